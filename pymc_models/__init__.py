@@ -1,0 +1,1 @@
+"""One PyMC twin per exact model."""

@@ -1,0 +1,1 @@
+"""Where the exact models and their PyMC twins meet."""
