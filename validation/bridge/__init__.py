@@ -1,0 +1,1 @@
+"""Evidence by bridge sampling: an estimator on plain arrays, and an adapter for PyMC models."""
