@@ -1,0 +1,60 @@
+"""What a cell's text means: a number, a missing value or a label."""
+
+import re
+from collections.abc import Iterable
+
+MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null"})
+TRUTH = {"true": 1.0, "false": 0.0}
+
+# Percentages, money, measurements with a unit, dates and times: numbers that we cannot read.
+QUANTITY = re.compile(
+    r"(?:[A-Z]{3} |R\$|\W{1,3})?\d[\d\W]*(?:\S{1,6}\W*)?"
+    r"|\d{4}-\d\d-\d\d\D.*|(?:\d\d?\W+)?[^\W\d]{3,9}\W+(?:\d\d?\W+)?\d{4}\b.*|\d\d?-\w{3}-\d\d"
+)
+
+
+def _number_pattern(decimal: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"(?:[1-9]\d{{0,2}}(?P<group>[{grouping} '’])\d{{3}}(?:(?P=group)\d{{3}})*|\d+)"
+    digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+    return re.compile(rf"[-+]?(?:{digits}(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
+
+
+# While the mark is unknown, "1,234" could be either of two numbers, so it is neither.
+_NUMBER = {
+    ".": _number_pattern(".", ","),
+    ",": _number_pattern(",", "."),
+    None: _number_pattern(".", ""),
+}
+
+
+def parse_number(text: str, decimal: str | None) -> float | None:
+    """The number that tidied text spells under this decimal mark, if it spells one."""
+    text = text.replace("−", "-")
+    match = _NUMBER[decimal].fullmatch(text)
+    if match is None:
+        return None
+    return float(text.replace(match["group"] or " ", "").replace(",", "."))
+
+
+def number_sql(column: str, decimal: str | None) -> str:
+    """SQL for the common cases of `parse_number`, and NULL for the rest."""
+    # DuckDB alone would read the code 1_2 as twelve.
+    plain = f"NOT contains({column}, '_')"
+    if decimal == ",":
+        plain, column = f"{plain} AND NOT contains({column}, '.')", f"replace({column}, ',', '.')"
+    return f"CASE WHEN {plain} THEN TRY_CAST({column} AS DOUBLE) END"
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark under which more of the cells are numbers; None when they do not tell."""
+    lead = sum(
+        (parse_number(cell, ".") is not None) - (parse_number(cell, ",") is not None)
+        for cell in cells
+    )
+    return None if lead == 0 else "." if lead > 0 else ","
+
+
+def is_ambiguous(text: str) -> bool:
+    """Whether the text is one number with a decimal point, and another with a decimal comma."""
+    point, comma = parse_number(text, "."), parse_number(text, ",")
+    return point is not None and comma is not None and point != comma

@@ -1,0 +1,211 @@
+"""The arrays that a model is fitted to, with their names."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from validation.data.names import listing, quote
+from validation.data.options import ReadOptions
+from validation.errors import InputError
+
+if TYPE_CHECKING:
+    from validation.data.recipe import Recipe
+    from validation.data.sources import Source
+
+INTERCEPT = "Intercept"
+FloatArray = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """Further rows, in the columns of an existing design.
+
+    Attributes
+    ----------
+    X
+        Shape (m, D).
+    y
+        Shape (m,) or (m, k); None when the table has no response, NaN where a row has none.
+    row_precision
+        Shape (m,); None when the design or the table has no weights.
+    rows
+        Each row's position in its table, from 0. Dropped rows leave gaps.
+    notes
+        What a user should know about how the table was read.
+    """
+
+    X: FloatArray
+    y: FloatArray | None
+    row_precision: FloatArray | None
+    rows: NDArray[np.intp]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A design matrix and its response: finite, named and read-only.
+
+    Attributes
+    ----------
+    X
+        Shape (n, D). The intercept, if there is one, is the first column.
+    y
+        Shape (n,), or (n, k) for several responses.
+    columns, responses
+        The names of the columns of `X` and of `y`.
+    row_precision
+        Shape (n,): each row's noise precision, relative to the model's. None stands for ones.
+    terms
+        For each column, the formula term that it belongs to. By default each is its own term.
+    formula
+        As the user wrote it; None for a design made from arrays.
+    notes
+        What a user should know about how the table was read, such as the rows that were dropped.
+    """
+
+    X: FloatArray
+    y: FloatArray
+    columns: tuple[str, ...]
+    responses: tuple[str, ...]
+    row_precision: FloatArray | None = None
+    terms: tuple[str, ...] = ()
+    formula: str | None = None
+    notes: tuple[str, ...] = ()
+    recipe: "Recipe | None" = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in ("X", "y", "row_precision"):
+            if getattr(self, name) is not None:
+                view = _as_floats(name, getattr(self, name)).view()
+                view.flags.writeable = False
+                object.__setattr__(self, name, view)
+        object.__setattr__(self, "columns", tuple(self.columns))
+        object.__setattr__(self, "responses", tuple(self.responses))
+        object.__setattr__(self, "terms", tuple(self.terms) or self.columns)
+        self._check_shapes()
+        self._check_values()
+
+    @classmethod
+    def from_arrays(
+        cls, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None
+    ) -> Self:
+        """Copy arrays, lists, DataFrames or Series into a design. No column is added.
+
+        Names come from pandas objects. Otherwise they are x1, x2, ... and y (or y1, y2, ...), and a
+        first column of ones is the Intercept.
+        """
+        _check_row_order(X, y, row_precision)
+        matrix, response = _as_floats("X", X).copy(), _as_floats("y", y).copy()
+        if matrix.ndim == 1:
+            matrix = matrix[:, None]
+        if matrix.ndim != 2 or response.ndim not in (1, 2):
+            raise InputError(_WRONG_SHAPES.format(matrix.shape, response.shape))
+        intercept = int(matrix.size > 0 and (matrix[:, 0] == 1).all())
+        slopes = [f"x{j + 1}" for j in range(matrix.shape[1] - intercept)]
+        outputs = [f"y{j + 1}" for j in range(response.shape[1])] if response.ndim == 2 else ["y"]
+        return cls(
+            matrix,
+            response,
+            _pandas_names(X) or (*[INTERCEPT] * intercept, *slopes),
+            _pandas_names(y) or tuple(outputs),
+            None if row_precision is None else _as_floats("row_precision", row_precision).copy(),
+        )
+
+    @property
+    def term_columns(self) -> dict[str, tuple[int, ...]]:
+        """The positions of each term's columns, in the order of the design."""
+        positions: dict[str, list[int]] = {}
+        for j, term in enumerate(self.terms):
+            positions.setdefault(term, []).append(j)
+        return {term: tuple(columns) for term, columns in positions.items()}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of X, y and the row precisions. Names play no part."""
+        return _digest(self.X, self.y, self.row_precision)
+
+    @cached_property
+    def response_fingerprint(self) -> str:
+        """A hash of y alone. Evidences can be compared only where it is the same."""
+        return _digest(self.y.reshape(len(self.y), -1))
+
+    def new_rows(self, source: "Source", options: ReadOptions | None = None) -> NewRows:
+        """Put another table through the formula, with the centres, levels and bases of this one.
+
+        The table needs the predictors; the response and the weights are read if it has them.
+        """
+        from validation.data.load import load_new_rows
+
+        if self.recipe is None:
+            raise InputError("a design made from arrays has no formula to apply to new rows")
+        return load_new_rows(self.recipe, source, options or ReadOptions())
+
+    def _check_shapes(self) -> None:
+        X, y = self.X, self.y
+        if X.ndim != 2 or y.ndim not in (1, 2) or len(X) != len(y):
+            raise InputError(_WRONG_SHAPES.format(X.shape, y.shape))
+        if X.size == 0 or y.size == 0:
+            raise InputError(f"there is nothing to fit: X has shape {X.shape} and y {y.shape}")
+        if self.row_precision is not None and self.row_precision.shape != (len(X),):
+            raise InputError(
+                f"row_precision must have shape ({len(X)},), not {self.row_precision.shape}"
+            )
+        if not len(self.columns) == len(self.terms) == X.shape[1]:
+            raise InputError(f"X has {X.shape[1]} columns, and each needs one name and one term")
+        if len(self.responses) != y.size // len(y):
+            raise InputError(f"y has {y.size // len(y)} columns, and each needs one name")
+        for names in (self.columns, self.responses):
+            if repeated := [name for name, count in Counter(names).items() if count > 1]:
+                raise InputError(f"more than one column is named {listing(repeated)}")
+
+    def _check_values(self) -> None:
+        for values, names in ((self.X, self.columns), (self.y, self.responses)):
+            finite = np.isfinite(values).reshape(len(values), -1)
+            if not finite.all():
+                row, column = divmod(int(finite.argmin()), len(names))
+                raise InputError(f"column {quote(names[column])} is not finite at row index {row}")
+        weights = self.row_precision
+        if weights is not None and not (np.isfinite(weights) & (weights > 0)).all():
+            raise InputError("row_precision must be positive and finite")
+
+
+_WRONG_SHAPES = "X must have shape (n, D), and y shape (n,) or (n, k); they have {} and {}"
+
+
+def _as_floats(name: str, values: Any) -> FloatArray:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cmM" or np.ma.is_masked(values):
+            raise TypeError("it holds complex, masked or date values")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def _pandas_names(values: Any) -> tuple[str, ...]:
+    if hasattr(values, "columns"):
+        return tuple(map(str, values.columns))
+    name = getattr(values, "name", None)
+    return () if name is None or np.ndim(values) != 1 else (str(name),)
+
+
+def _check_row_order(*arrays: Any) -> None:
+    """Rows are paired by position, which a pandas user would not expect of a shuffled index."""
+    indexes = [array.index for array in arrays if hasattr(array, "iloc")]
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
+            raise InputError("X, y and row_precision have the same index in different orders")
+
+
+def _digest(*arrays: FloatArray | None) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        if array is not None:
+            digest.update(str(array.shape).encode())
+            digest.update(np.ascontiguousarray(array, dtype="<f8").data)
+    return digest.hexdigest()[:16]

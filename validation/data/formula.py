@@ -1,0 +1,177 @@
+"""Parse a formula against a header.
+
+A formula is code, and a column's name is not: each name is replaced by an alias such as `_3_`
+before formulaic sees anything, and put back in what the user reads.
+"""
+
+import keyword
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from formulaic import SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Term
+
+from validation.data.limits import MAX_INTERACTION, MAX_PRODUCTS, check_size
+from validation.data.names import quote, tidy
+from validation.data.table import Table
+from validation.errors import InputError
+
+_TOKEN = re.compile(
+    r"""`(?P<quoted>[^`]*)`|\bQ\(\s*(?P<mark>["'])(?P<argument>.*?)(?P=mark)\s*\)"""
+    r"""|"[^"]*"|'[^']*'|(?<![\w.])(?P<bare>[^\W\d][\w.]*)(?P<call>(?=\s*(?:\(|=(?!=))))?"""
+)
+_ALIAS = re.compile(r"\b_(\d+)_\b")
+_NAMESPACES = ("np", "contr")
+
+
+@dataclass(frozen=True)
+class Side:
+    """The terms on one side of the tilde, in aliases."""
+
+    terms: SimpleFormula
+    header: tuple[str, ...]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The columns that the terms use, by alias."""
+        return self._find(_ALIAS)
+
+    @property
+    def declared_categorical(self) -> list[str]:
+        """The columns that stand alone in C(...), or are compared with text."""
+        pattern = re.compile(r"(?:\bC\(|(?=_\d+_ [=!]= ['\"]))_(\d+)_\b(?=[,)]| [=!]=)")
+        return list(self._find(pattern).values())
+
+    def restore(self, text: str) -> str:
+        """Put the user's names back."""
+        return _restore(text, self.header)
+
+    def _find(self, pattern: re.Pattern[str]) -> dict[str, str]:
+        code = " ".join(factor.expr for term in self.terms for factor in term.factors)
+        return {f"_{j}_": self.header[int(j)] for j in pattern.findall(code)}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parsed formula, with the intercept first and the other terms as they were written."""
+
+    text: str
+    responses: Side
+    predictors: Side
+
+
+def mentioned_names(text: str) -> set[str]:
+    """The names in a formula that may be columns."""
+    if not isinstance(text, str):
+        raise InputError(f"a formula must be text, such as 'y ~ x1 + x2', not {text!r}")
+    return {name for token in _TOKEN.finditer(_composed(text)) if (name := _name(token))}
+
+
+def parse(text: str, table: Table, *, reserved: str | None = None) -> Formula:
+    """Parse a formula. Its `.` stands for every column but the responses and `reserved`."""
+    code = _TOKEN.sub(lambda token: _alias(token, table), _composed(text))
+    if code.count("~") == 0 or not code.split("~")[0].strip():
+        raise InputError(f"formula {quote(text)} needs a response, as in 'y ~ x1 + x2'")
+    taken = {table.header[int(j)] for j in _ALIAS.findall(code.split("~")[0])} | {reserved, ""}
+    others = [f"_{j}_" for j, name in enumerate(table.header) if name not in taken]
+    try:
+        left, right = _expand(code, others)
+    except (FormulaicError, SyntaxError, InputError) as error:
+        reason = _restore(str(error).splitlines()[0], table.header)
+        raise InputError(f"formula {quote(text)}: {tidy(reason)}") from None
+    right.sort(key=lambda term: term.degree > 0)
+    sides = (Side(SimpleFormula(terms, _ordering="none"), table.header) for terms in (left, right))
+    return Formula(text, *sides)
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _restore(text: str, header: tuple[str, ...]) -> str:
+    return _ALIAS.sub(lambda m: header[int(m[1])] if int(m[1]) < len(header) else m[0], text)
+
+
+def _name(token: re.Match[str]) -> str:
+    """The column that a token names: nothing for a string, a function or a keyword argument."""
+    bare = token["bare"] if token["call"] is None else None
+    return tidy(token["quoted"] or token["argument"] or bare or "")
+
+
+def _alias(token: re.Match[str], table: Table) -> str:
+    name, bare = _name(token), token["bare"]
+    if name in table.positions:
+        return f"_{table.position(name)}_"
+    if bare:
+        owner, dot, attribute = bare.rpartition(".")
+        if bare.split(".")[0] in _NAMESPACES or keyword.iskeyword(bare):
+            return bare
+        if dot and not name:  # a method, as in x.clip(0, 1)
+            return f"_{table.position(owner)}_.{attribute}"
+        for spaced in (column for column in table.positions if column.startswith(bare)):
+            if name and token.string.startswith(spaced, token.start()):
+                raise InputError(f"column {quote(spaced)} must stand in `backticks` in a formula")
+    return f"_{table.position(name)}_" if name else token[0]
+
+
+def _expand(code: str, others: list[str]) -> tuple[list[Term], list[Term]]:
+    parser = DefaultFormulaParser()
+    context = {"__formulaic_variables_available__": others}
+    tree = parser.get_ast(code, context=context)
+    if not isinstance(tree, ASTNode) or tree.operator.symbol != "~":
+        raise InputError("it must have the form 'y ~ x1 + x2'")
+    responses, predictors = tree.args
+    if any(node.operator.symbol != "+" for node in _nodes(responses)):
+        raise InputError("responses are joined by +; for arithmetic write I(...), as in I(y - x)")
+    _check_expansion(predictors, len(others))
+    terms = parser.get_terms(code, context=context)
+    left, right = list(terms.lhs), list(terms.rhs)
+    if not right or not left or any(term.degree == 0 for term in left):
+        raise InputError("it needs a column on the left and at least one term on the right")
+    if set(left) & set(right):
+        raise InputError("a response is also among the predictors")
+    if max(len(term.factors) for term in right) > MAX_INTERACTION:
+        raise InputError(f"a term may multiply at most {MAX_INTERACTION} factors")
+    check_size("its design", 0, len(right))
+    return left, right
+
+
+def _nodes(tree: object) -> list[ASTNode]:
+    """Every operator, parents first. A long sum is too deep a tree for recursion."""
+    nodes = [tree] if isinstance(tree, ASTNode) else []
+    for node in nodes:
+        nodes.extend(arg for arg in node.args if isinstance(arg, ASTNode))
+    return nodes
+
+
+def _check_expansion(tree: object, dot: int) -> None:
+    """Bound the number of terms without forming them, and refuse operators that would mislead."""
+    sizes: dict[int, int] = {}
+    for node in reversed(_nodes(tree)):
+        counts = [sizes.get(id(arg), 1) for arg in node.args]
+        sizes[id(node)] = dot if node.operator.symbol == "." else _count(node, counts)
+        if sizes[id(node)] > MAX_PRODUCTS:
+            raise InputError(f"it expands to more than {MAX_PRODUCTS:,} products")
+
+
+def _count(node: ASTNode, counts: list[int]) -> int:
+    match node.operator.symbol:
+        case "|" | "~":
+            raise InputError("it may have one ~ and no |; for a group's own intercept write C(g)")
+        case "**" | "^":
+            power = str(list(node.args)[1])
+            if counts[0] == 1:
+                raise InputError("a power of one column is that column; write I(x**2) for a square")
+            if not power.isdecimal() or not 1 <= int(power) <= MAX_INTERACTION:
+                raise InputError(f"a power must be a whole number from 1 to {MAX_INTERACTION}")
+            return int(counts[0] ** int(power))
+        case ":":
+            return math.prod(counts)
+        case "*":
+            return math.prod(counts) + sum(counts)
+        case _:
+            return sum(counts)

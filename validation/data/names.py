@@ -1,0 +1,31 @@
+"""Column names, and how messages quote them."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+
+_SHOWN = 8
+
+
+def tidy(name: object) -> str:
+    """The spelling under which a name or a label is matched: what looks the same is the same."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).split())
+
+
+def quote(text: str) -> str:
+    """A user's text for a one-line message: short, and with no control characters."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(names: Sequence[str]) -> str:
+    """The first few names, quoted."""
+    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+    return ", ".join(map(quote, names[:_SHOWN])) + more
+
+
+def closest(name: str, known: Sequence[str]) -> str | None:
+    """The known name that was probably meant."""
+    folded = {other.casefold(): other for other in known}
+    near = difflib.get_close_matches(name.casefold(), folded, n=1)
+    starts = [other for other in folded if other.startswith(name.casefold() + " ")]
+    return next((folded[other] for other in near + starts), None)

@@ -1,0 +1,67 @@
+"""The choices that settle how a table is read."""
+
+from dataclasses import dataclass
+
+from validation.data.limits import MAX_FOOTER
+from validation.errors import InputError
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read a table. Most files need none of these.
+
+    Attributes
+    ----------
+    drop_missing
+        Drop the rows that lack a value which some formula needs, instead of refusing them.
+    weights
+        The column of row precisions: a row of weight 2 has half the noise variance.
+    missing
+        Further spellings of a missing value, such as ``"?"`` or ``"-999"``.
+    separator
+        One character, ``"tab"``, or ``"space"`` for any run of spaces.
+    decimal
+        The decimal mark, ``"."`` or ``","``. The other one may then group thousands.
+    skip_rows
+        The number of lines above the header.
+    skip_footer
+        The number of lines, blank ones aside, below the data.
+    sheet
+        The name of the workbook's sheet.
+    encoding
+        The text encoding, by any name that Python knows.
+    """
+
+    drop_missing: bool = False
+    weights: str | None = None
+    missing: tuple[str, ...] = ()
+    separator: str | None = None
+    decimal: str | None = None
+    skip_rows: int | None = None
+    skip_footer: int | None = None
+    sheet: str | None = None
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        # Values may come straight from a TOML file, so their types are not to be trusted.
+        for name in ("weights", "separator", "decimal", "sheet", "encoding"):
+            self._require(name, isinstance(getattr(self, name), str | None), "text")
+        for name in ("skip_rows", "skip_footer"):
+            count = getattr(self, name)
+            self._require(name, count is None or (type(count) is int and count >= 0), "0 or more")
+        self._require("skip_footer", (self.skip_footer or 0) <= MAX_FOOTER, f"{MAX_FOOTER} at most")
+        self._require("drop_missing", isinstance(self.drop_missing, bool), "true or false")
+        self._require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
+        self._require("missing", isinstance(self.missing, list | tuple), "a list")
+        object.__setattr__(self, "missing", tuple(str(value).strip() for value in self.missing))
+        if self.separator is not None:
+            separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
+            valid = len(separator) == 1 and separator not in '"\r\n'
+            self._require("separator", valid, "one character, 'tab' or 'space'")
+            object.__setattr__(self, "separator", separator)
+
+    def _require(self, name: str, holds: bool, expected: str) -> None:
+        if not holds:
+            raise InputError(f"{name} must be {expected}, not {getattr(self, name)!r}")

@@ -1,0 +1,249 @@
+"""An open table: reads the columns asked for as numbers or labels, and refuses a mixture."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from validation.data import cells
+from validation.data.delimited import Body
+from validation.data.limits import check_levels, check_size
+from validation.data.names import closest, listing, quote, tidy
+from validation.data.options import ReadOptions
+from validation.errors import InputError
+
+Column: TypeAlias = np.ndarray | pd.Categorical  # NaN where a value is missing
+
+_SAMPLE_CELLS = 20_000
+_CHUNK_VECTORS = 64  # of 2,048 rows each
+
+
+class Kind(Enum):
+    """What a column is expected to hold."""
+
+    NUMBERS = auto()
+    LABELS = auto()
+    EITHER = auto()  # labels only where the text is plainly not meant as numbers
+    DECLARED = auto()  # in C(...): numbers if every cell is one, and otherwise labels
+
+
+@dataclass
+class Table:
+    """A header over the DuckDB view `cells`, whose columns are c0, c1, ..."""
+
+    name: str
+    header: tuple[str, ...]
+    database: duckdb.DuckDBPyConnection
+    rows: int
+    options: ReadOptions
+    body: Body | None = None
+    levels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # of pandas categoricals
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def positions(self) -> dict[str, list[int]]:
+        """Where each name stands in the header. Columns with no name are out of reach."""
+        positions: dict[str, list[int]] = {}
+        for j, name in enumerate(self.header):
+            if name:
+                positions.setdefault(name, []).append(j)
+        return positions
+
+    def position(self, name: str) -> int:
+        """Where the one column of this name stands."""
+        if name not in self.positions:
+            raise InputError(f"{self.name} has no column {quote(name)}; {self._suggestion(name)}")
+        if len(self.positions[name]) > 1:
+            raise InputError(f"{self.name} has more than one column named {quote(name)}")
+        return self.positions[name][0]
+
+    def where(self, rows: Sequence[int] | np.ndarray) -> str:
+        """Name some rows, counted from 0, as the user would find them."""
+        shown = [self.body.line(int(row)) if self.body else row + 1 for row in rows[:5]]
+        unit = ("line" if self.body else "row") + "s" * (len(rows) > 1)
+        more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+        return f"{unit} {', '.join(map(str, shown))}{more} of {self.name}"
+
+    def read(self, kinds: Mapping[str, Kind]) -> dict[str, Column]:
+        """Read the named columns."""
+        index = {name: self.position(name) for name in kinds}
+        if self.rows == 0:
+            raise InputError(f"{self.name} has no rows below its header")
+        check_size(self.name, self.rows, len(kinds))
+        kinds = {
+            name: Kind.LABELS if index[name] in self.levels and kind is not Kind.NUMBERS else kind
+            for name, kind in kinds.items()
+        }
+        with self._plain_errors():
+            decimal = self.options.decimal or self._decimal_mark(list(index.values()))
+            # DuckDB reads the plain numbers. Only what is left over is seen as text in Python.
+            sql = {name: self._number_sql(j, decimal) for name, j in index.items()}
+            numbers = self._fetch_numbers(sql)
+            text = self._fetch_text(
+                {
+                    name: f"c{index[name]}::VARCHAR"
+                    if kind in (Kind.LABELS, Kind.DECLARED)
+                    else f"CASE WHEN isnan(coalesce({sql[name]}, 'nan')) "
+                    f"THEN c{index[name]}::VARCHAR END"
+                    for name, kind in kinds.items()
+                    if kind is Kind.LABELS or np.isnan(numbers[name]).any()
+                }
+            )
+        columns: dict[str, Column] = dict(numbers)
+        for name in text:
+            columns[name] = self._interpret(name, kinds[name], numbers[name], text[name], decimal)
+        return columns
+
+    def _suggestion(self, name: str) -> str:
+        if near := closest(name, list(self.positions)):
+            plain = re.fullmatch(r"[^\W\d][\w.]*", near)
+            return f"did you mean {quote(near)}{'' if plain else ' (in a formula, in backticks)'}?"
+        layout = " (--separator and --skip-rows say where the header is)" if self.body else ""
+        return f"its columns are {listing(list(self.positions))}{layout}"
+
+    @cached_property
+    def _is_text(self) -> list[bool]:
+        numeric = re.compile(r"BOOLEAN|FLOAT|DOUBLE|DECIMAL\(.*\)|U?[A-Z]*INT(EGER)?")
+        return [not numeric.fullmatch(str(kind)) for kind in self.database.view("cells").types]
+
+    def _select(self, expressions: Iterable[str], limit: int | None = None) -> Any:
+        columns = ", ".join(f"{sql} AS v{i}" for i, sql in enumerate(expressions))
+        return self.database.execute(f"SELECT {columns} FROM cells LIMIT {limit or 'ALL'}")
+
+    def _number_sql(self, j: int, decimal: str | None) -> str:
+        if self._is_text[j]:
+            return cells.number_sql(f"c{j}::VARCHAR", decimal)
+        return f"c{j}::DOUBLE"
+
+    def _decimal_mark(self, needed: Sequence[int]) -> str | None:
+        """Judge by the first rows. A later cell that disagrees is refused as not a number."""
+        separator = self.body.separator if self.body else None
+        sample = self._sample(needed)
+        mark = cells.decimal_mark(sample)
+        doubtful = next(filter(cells.is_ambiguous, sample), None)
+        # Files that use semicolons mostly do so because their decimal mark is a comma.
+        if mark is None and doubtful and separator == ";":
+            mark = cells.decimal_mark(self._sample(range(len(self.header))))
+            if mark is None:
+                raise InputError(f"{self.name} holds {quote(doubtful)}; {_WHICH_MARK}")
+        if mark == ",":
+            self.notes.append(f"Read {self.name} with a comma as its decimal mark.")
+        return mark
+
+    def _sample(self, columns: Sequence[int]) -> list[str]:
+        text = [f"c{j}::VARCHAR" for j in columns if self._is_text[j]]
+        if not text:
+            return []
+        rows = self._select(text, limit=_SAMPLE_CELLS // len(text) + 1)
+        return [tidy(cell) for row in rows.fetchall() for cell in row if cell]
+
+    def _fetch_numbers(self, sql: Mapping[str, str]) -> dict[str, np.ndarray]:
+        fetched = self._select(f"coalesce({each}, 'nan')" for each in sql.values()).fetchnumpy()
+        numbers = {name: np.asarray(each) for name, each in zip(sql, fetched.values(), strict=True)}
+        for spelling in self.options.missing:
+            code = cells.parse_number(spelling, self.options.decimal)
+            for values in numbers.values():
+                values[values == code] = np.nan
+        return numbers
+
+    def _fetch_text(self, sql: Mapping[str, str]) -> dict[str, pd.Categorical]:
+        """Fetch in chunks, so that no more than one chunk's cells are ever Python strings."""
+        if not sql:
+            return {}
+        result = self._select(sql.values())
+        seen: dict[str, dict[str, int]] = {name: {} for name in sql}
+        codes: dict[str, list[np.ndarray]] = {name: [] for name in sql}
+        missing = cells.MISSING.union(self.options.missing)
+        while len(chunk := result.fetch_df_chunk(_CHUNK_VECTORS)):
+            for name, (_, column) in zip(sql, chunk.items(), strict=True):
+                local, distinct = pd.factorize(column)
+                known = seen[name]
+                labels = map(tidy, distinct.tolist())
+                recode = [-1 if s in missing else known.setdefault(s, len(known)) for s in labels]
+                codes[name].append(np.array([*recode, -1], dtype=np.int32)[local])
+        return {
+            name: pd.Categorical.from_codes(np.concatenate(codes[name]), list(seen[name]))
+            for name in sql
+        }
+
+    def _interpret(
+        self, name: str, kind: Kind, numbers: np.ndarray, text: pd.Categorical, decimal: str | None
+    ) -> Column:
+        """Decide what a column is, from the numbers that DuckDB read and the text that remains."""
+        labels = text.categories.tolist()
+        if kind is not Kind.LABELS:
+            parsed = [cells.parse_number(label, decimal) for label in labels]
+            if np.isnan(numbers).all() and all(label.lower() in cells.TRUTH for label in labels):
+                parsed = [cells.TRUTH[label.lower()] for label in labels]
+            values = np.array([*parsed, None], dtype=float)[text.codes]
+            numbers = np.where(text.codes < 0, numbers, values)
+            if None not in parsed:
+                return numbers
+            stray = np.flatnonzero(np.isnan(numbers) & (text.codes >= 0))
+            if kind is Kind.NUMBERS or (kind is Kind.EITHER and not np.isnan(numbers).all()):
+                raise self._not_a_number(name, kind, text[stray[0]], stray)
+            if kind is Kind.EITHER:
+                self._check_labels(name, labels, stray)
+        check_levels(f"column {quote(name)}", len(labels))
+        declared = self.levels.get(self.position(name), ())
+        return text.set_categories(list(dict.fromkeys([*declared, *sorted(labels)])))
+
+    def _not_a_number(self, name: str, kind: Kind, cell: str, rows: np.ndarray) -> InputError:
+        if any(cells.parse_number(cell, mark) is not None for mark in ".,"):
+            fix = _WHICH_MARK
+        elif cells.QUANTITY.fullmatch(cell):
+            fix = "write plain numbers, with no unit, sign or date"
+        else:
+            fix = f"correct it, or pass --missing {quote(cell)} if it means a missing value"
+        if kind is Kind.EITHER:
+            fix += f"; {_AS_CATEGORIES}"
+        return InputError(
+            f"column {quote(name)} holds {quote(cell)}, which is not a number "
+            f"({self.where(rows)}); {fix}"
+        )
+
+    def _check_labels(self, name: str, labels: list[str], rows: np.ndarray) -> None:
+        """Refuse text that would become categories without being meant as such."""
+        quantities = [label for label in labels[:1000] if cells.QUANTITY.fullmatch(label)]
+        if 2 * len(quantities) > len(labels[:1000]):
+            raise self._not_a_number(name, Kind.EITHER, quantities[0], rows)
+        if len(labels) > max(10, len(rows) / 2):
+            raise InputError(
+                f"column {quote(name)} holds {len(labels):,} different labels in {len(rows):,} "
+                f"rows, such as {quote(labels[0])}; leave it out, or, {_AS_CATEGORIES}"
+            )
+        folded: dict[str, str] = {}
+        for label in labels:
+            if (other := folded.setdefault(label.casefold(), label)) != label:
+                raise InputError(
+                    f"column {quote(name)} holds both {quote(other)} and {quote(label)}; "
+                    "spell them alike, or write C(column) in the formula to keep them apart"
+                )
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            message = str(error)
+            line = re.search(r"CSV Error on Line: (\d+)", message)
+            if line is None:
+                raise InputError(f"cannot read {self.name}: {message.splitlines()[0]}") from None
+            problem = (
+                "has a quotation mark that is not closed"
+                if "unterminated quote" in message
+                else f"does not have the header's {len(self.header)} cells; correct it, or see "
+                "--separator, --skip-rows and --skip-footer"
+            )
+            raise InputError(f"{self.where([int(line[1]) - 1])} {problem}") from None
+
+
+_WHICH_MARK = "say which decimal mark the file uses, with --decimal . or --decimal ,"
+_AS_CATEGORIES = "if it holds categories, write C(column) in the formula"
