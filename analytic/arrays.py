@@ -1,0 +1,81 @@
+"""Checked conversion of what callers pass into float arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+FloatArray = NDArray[np.float64]
+Parameters = Mapping[str, FloatArray]
+"""Values of a model's parameters by name, with draws along the first axis."""
+
+EPSILON = float(np.finfo(float).eps)
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+def numeric(name: str, value: Any) -> FloatArray:
+    """`value` as a float array; text and complex numbers are refused, not coerced."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "biufO" and value is not None:
+            return np.asarray(array, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"{name} must be a number or a rectangular array of numbers")
+
+
+def finite(name: str, value: Any) -> FloatArray:
+    array = numeric(name, value)
+    if not np.isfinite(array).all():
+        where = np.argwhere(~np.isfinite(array))[0].tolist()
+        place = f"{name}{where}" if where else "it"
+        raise ValueError(f"{name} must be finite, but {place} is {array[tuple(where)]}")
+    return array
+
+
+def positive(name: str, value: Any) -> float:
+    array = finite(name, value)
+    if array.ndim or array <= 0:
+        raise ValueError(f"{name} must be one positive number, not {value!r}")
+    return float(array)
+
+
+def literal(array: FloatArray) -> Any:
+    """Nested tuples of floats: immutable, comparable, and printed as they are typed."""
+    return tuple(map(literal, array)) if array.ndim else float(array)
+
+
+def read_only(array: ArrayLike) -> FloatArray:
+    copy = np.array(array, dtype=float)
+    copy.setflags(write=False)
+    return copy
+
+
+def design_matrix(X: ArrayLike, columns: int) -> FloatArray:
+    """New rows for a model that was fitted to `columns` columns."""
+    X = finite("X", X)
+    if X.ndim != 2 or X.shape[1] != columns:
+        raise ValueError(f"X must have shape (rows, {columns}), as in the fit, not {X.shape}")
+    return X
+
+
+def row_precisions(row_precision: ArrayLike | None, rows: int) -> FloatArray:
+    """Each row's noise precision as a multiple of the model's: ones when none are given."""
+    if row_precision is None:
+        return np.ones(rows)
+    precision = finite("row_precision", row_precision)
+    if precision.shape != (rows,):
+        raise ValueError(f"row_precision must have shape ({rows},), not {precision.shape}")
+    if (precision <= 0).any():
+        row = int(np.argmax(precision <= 0))
+        raise ValueError(f"row_precision must be positive, but entry {row} is {precision[row]:g}")
+    return precision
+
+
+def prior_mean(mean: ArrayLike, columns: int, responses: int) -> FloatArray:
+    """A scalar, one entry per column, or a full matrix, as shape (columns, responses)."""
+    array = np.asarray(mean, dtype=float)
+    if array.shape not in ((), (columns,), (columns, responses)):
+        raise ValueError(f"mean has shape {array.shape}, but the design has {columns} columns")
+    return np.broadcast_to(array[:, None] if array.ndim == 1 else array, (columns, responses))

@@ -1,0 +1,148 @@
+"""What every Bayesian model and every posterior offers.
+
+The harness, the commands and the reports use nothing else, so a new model needs no change there.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from analytic.arrays import FloatArray, Parameters, design_matrix, finite, literal, positive
+from analytic.arrays import row_precisions as checked_precisions
+from analytic.factor import Factor
+from analytic.marginal import Marginal
+from analytic.positive_matrix import PositiveMatrix
+from analytic.predictive import Predictive, add_noise
+
+Support = Literal["real", "positive", "covariance"]
+Seed = Generator | int | None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """How an evidence was computed, and how far it and the posterior can be trusted.
+
+    `effective_size` is the number of independent draws that the posterior is worth: infinite
+    unless it is itself a Monte Carlo estimate. `doubts` is empty if it can serve as the truth.
+    """
+
+    value: float
+    error: float = 0.0
+    method: str = "closed form"
+    effective_size: float = np.inf
+    doubts: tuple[str, ...] = ()
+
+
+class Posterior(ABC):
+    """A posterior over the weights `w` and the model's other parameters."""
+
+    factor: Factor
+
+    @property
+    @abstractmethod
+    def reference(self) -> Reference: ...
+
+    @property
+    def log_evidence(self) -> float:
+        """log p(y), with every constant."""
+        return self.reference.value
+
+    @property
+    @abstractmethod
+    def mean(self) -> FloatArray:
+        """The weights' mean, shape (D,), or (D, k) for k responses."""
+
+    @property
+    @abstractmethod
+    def covariance(self) -> FloatArray:
+        """The covariance of the weights, in the order of ``mean.ravel()``."""
+
+    @property
+    @abstractmethod
+    def supports(self) -> dict[str, Support]:
+        """The parameters' names, and where each lives."""
+
+    @abstractmethod
+    def draw(self, size: int, seed: Seed = None) -> dict[str, FloatArray]:
+        """Independent draws of every parameter."""
+
+    @abstractmethod
+    def log_density(self, parameters: Parameters) -> FloatArray:
+        """The normalised log density at each draw; over the lower triangle of a covariance."""
+
+    def quantities(self, parameters: Parameters) -> dict[str, FloatArray]:
+        """What to check and report, `w` first, from draws of the parameters."""
+        return {name: parameters[name] for name in self.supports if name in parameters}
+
+    @abstractmethod
+    def marginals(self) -> dict[str, Marginal]:
+        """The distribution of each of the `quantities` for which one is known."""
+
+    @abstractmethod
+    def fitted(self, X: ArrayLike) -> Marginal:
+        """The distribution of the regression function at each row of X, without noise."""
+
+    def regression(self, parameters: Parameters, X: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Per draw, the mean of y, shape (draws, rows, k), and its covariance, (draws, k, k)."""
+        return (parameters["w"] @ X.T)[..., None], parameters["noise_variance"][:, None, None]
+
+    def predict(self, X: ArrayLike, row_precision: ArrayLike | None = None) -> Predictive:
+        """The distribution of new responses at the rows of X."""
+        X = design_matrix(X, self.factor.columns)
+        return self._predict(X, checked_precisions(row_precision, len(X)))
+
+    @abstractmethod
+    def _predict(self, X: FloatArray, row_precision: FloatArray) -> Predictive: ...
+
+
+P = TypeVar("P", bound=Posterior, covariant=True)
+
+
+class Model(ABC, Generic[P]):
+    """A prior for a regression with Gaussian noise. Subclasses are frozen dataclasses."""
+
+    proper: ClassVar[bool] = True
+    evidence_of: ClassVar[str] = "y given X, under a proper prior"
+    """Evidences can be compared only between models that agree on this."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None) -> P:
+        """Condition on data. Row i has `row_precision[i]` times the model's noise precision."""
+        return self.fit_factor(Factor.of(X, y, row_precision))
+
+    @abstractmethod
+    def fit_factor(self, factor: Factor) -> P:
+        """Condition on data that have been factored, perhaps a chunk at a time."""
+
+    @abstractmethod
+    def _draw_prior(self, factor: Factor, rng: Generator) -> dict[str, FloatArray]:
+        """One draw of every parameter, with no leading axis."""
+
+    def _noise_covariance(self, parameters: Parameters) -> FloatArray:
+        return np.atleast_2d(parameters["noise_variance"])
+
+    def simulate(
+        self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None, seed: Seed = None
+    ) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
+        """Parameters from the prior, and the X and y that follow. The y given sets only a shape."""
+        rng, factor = np.random.default_rng(seed), Factor.of(X, y, row_precision)
+        X, parameters = finite("X", X), self._draw_prior(factor, rng)
+        fitted = (X @ parameters["w"]).reshape(1, len(X), -1)
+        precision = checked_precisions(row_precision, len(X))
+        noisy = add_noise(fitted, self._noise_covariance(parameters)[None], precision, rng)
+        return parameters, X, noisy.reshape(np.shape(y))
+
+    def _check(self, **kinds: Literal["array", "positive", "matrix"]) -> None:
+        """Validate fields, and store them as immutable literals."""
+        for name, kind in kinds.items():
+            value: Any = getattr(self, name)
+            if kind == "matrix":
+                PositiveMatrix.of(name, value)
+            if kind == "positive":
+                value = positive(name, value)
+            elif not isinstance(value, PositiveMatrix):
+                value = literal(finite(name, value))
+            object.__setattr__(self, name, value)

@@ -1,0 +1,189 @@
+"""One-dimensional distributions, an array of them at a time."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import integrate, special, stats
+from scipy.optimize import elementwise
+
+from analytic.arrays import LOG_2PI, FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal(ABC):
+    """The distribution of each entry of an array. Arguments broadcast against `mean`.
+
+    `variance` is infinite where it does not exist.
+    """
+
+    mean: FloatArray
+    variance: FloatArray
+
+    @property
+    def sd(self) -> FloatArray:
+        return np.sqrt(self.variance)
+
+    @abstractmethod
+    def score(self, x: ArrayLike) -> FloatArray:
+        """The standard normal value with the same CDF as x; accurate in both tails."""
+
+    @abstractmethod
+    def log_density(self, x: ArrayLike) -> FloatArray: ...
+
+    @abstractmethod
+    def _quantile(self, probability: float) -> FloatArray: ...
+
+    def cdf(self, x: ArrayLike) -> FloatArray:
+        return special.ndtr(self.score(x))
+
+    def quantile(self, probability: float) -> FloatArray:
+        return self._quantile(_strictly_inside(probability))
+
+    def interval(self, probability: float = 0.95) -> tuple[FloatArray, FloatArray]:
+        """The equal-tailed interval."""
+        tail = (1 - _strictly_inside(probability)) / 2
+        return self.quantile(tail), self.quantile(1 - tail)
+
+
+def _strictly_inside(probability: float) -> float:
+    if not 0 < probability < 1:
+        raise ValueError(f"probability must lie strictly between 0 and 1, not {probability}")
+    return probability
+
+
+def student(df: float) -> Any:
+    return stats.norm() if np.isinf(df) else stats.t(df)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Marginal):
+    """Shifted and scaled copies of one SciPy distribution; the last axis runs over the copies."""
+
+    standard: Any
+    location: FloatArray
+    scale: FloatArray
+    weights: FloatArray
+
+    def _standardised(self, x: ArrayLike) -> FloatArray:
+        gap, scale = np.broadcast_arrays(np.asarray(x)[..., None] - self.location, self.scale)
+        # A row of zeros has a fitted value that is certain.
+        certain = np.where(gap == 0, 0.0, np.copysign(np.inf, gap))
+        return np.divide(gap, scale, out=certain, where=scale > 0)
+
+    def score(self, x: ArrayLike) -> FloatArray:
+        standardised = self._standardised(x)
+        below = np.asarray(self.standard.cdf(standardised) @ self.weights)
+        score, high = np.asarray(special.ndtri(below)), below > 0.999
+        score[high] = -special.ndtri(self.standard.sf(standardised[high]) @ self.weights)
+        return score
+
+    def log_density(self, x: ArrayLike) -> FloatArray:
+        terms = self.standard.logpdf(self._standardised(x)) - np.log(self.scale)
+        return special.logsumexp(terms, b=self.weights, axis=-1)
+
+    def _quantile(self, probability: float) -> FloatArray:
+        location, scale = np.broadcast_arrays(self.location, self.scale)
+        heaviest = self.weights.argmax()
+        guess = location[..., heaviest] + scale[..., heaviest] * self.standard.ppf(probability)
+        if len(self.weights) == 1:
+            return guess
+        location, scale = (a.reshape(guess.size, -1) for a in (location, scale))
+        start, unit = guess.ravel(), scale[:, heaviest]
+
+        def excess(step: FloatArray, i: Any) -> FloatArray:
+            x = (start[i] + step * unit[i])[..., None]
+            return self.standard.cdf((x - location[i]) / scale[i]) @ self.weights - probability
+
+        steps, free = np.zeros(guess.size), (np.flatnonzero(unit > 0),)
+        bracket = elementwise.bracket_root(excess, -0.25, 0.25, args=free).bracket
+        steps[free] = elementwise.find_root(
+            excess, bracket, args=free, tolerances={"xatol": 1e-13}
+        ).x
+        return (start + steps * unit).reshape(guess.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Tabulated(Marginal):
+    """Normal scores at increasing points, interpolated. One table per entry of `mean`."""
+
+    points: tuple[FloatArray, ...]
+    scores: tuple[FloatArray, ...]
+
+    @classmethod
+    def of_density(
+        cls, points: FloatArray, density: FloatArray, mean: ArrayLike, variance: ArrayLike
+    ) -> Self:
+        """From a density, up to a constant, in a variable in which `points` are equally spaced."""
+        below = integrate.cumulative_simpson(density, initial=0)
+        above = integrate.cumulative_simpson(density[::-1], initial=0)[::-1]
+        tail = np.minimum(below, above) / below[-1]
+        scores = np.where(below < above, 1, -1) * special.ndtri(np.maximum(tail, 0))
+        keep = _increasing(points, scores)
+        return cls(np.asarray(mean), np.asarray(variance), (points[keep],), (scores[keep],))
+
+    @classmethod
+    def of_sample(cls, sample: FloatArray, weights: FloatArray | None = None) -> Self:
+        """From draws along the first axis, with weights that sum to 1 if they are unequal."""
+        weights = np.full(len(sample), 1 / len(sample)) if weights is None else weights
+        mean = np.tensordot(weights, sample, 1)
+        reach = -special.ndtri(min(0.1, 5 * weights @ weights))
+        scores = np.linspace(-reach, reach, 201)
+        tables = []
+        for column in sample.reshape(len(sample), -1).T:
+            order = np.argsort(column)
+            below = np.cumsum(weights[order]) - weights[order] / 2
+            tables.append(np.interp(special.ndtr(scores), below, column[order]))
+        variance = np.tensordot(weights, (sample - mean) ** 2, 1)
+        return cls(mean, variance, tuple(tables), (scores,) * len(tables))
+
+    @classmethod
+    def stack(cls, scalars: "list[Tabulated]") -> Self:
+        mean, variance = np.array([(m.mean, m.variance) for m in scalars]).T
+        return cls(
+            mean, variance, *zip(*((m.points[0], m.scores[0]) for m in scalars), strict=True)
+        )
+
+    def _each(self, function: Any, x: ArrayLike) -> FloatArray:
+        x = np.asarray(x, dtype=float) + np.zeros(self.mean.shape)
+        columns = x.reshape(-1, self.mean.size).T
+        tables = zip(columns, self.points, self.scores, strict=True)
+        return np.stack([function(*table) for table in tables], axis=-1).reshape(x.shape)
+
+    def score(self, x: ArrayLike) -> FloatArray:
+        return self._each(_interpolated_score, x)
+
+    def log_density(self, x: ArrayLike) -> FloatArray:
+        def one(x: FloatArray, points: FloatArray, scores: FloatArray) -> FloatArray:
+            at_points = np.log(np.gradient(scores, points)) - (scores**2 + LOG_2PI) / 2
+            return np.interp(x, points, at_points, left=-np.inf, right=-np.inf)
+
+        return self._each(one, x)
+
+    def at_score(self, score: ArrayLike) -> FloatArray:
+        """The inverse of `score`: standard normal draws become draws from this distribution."""
+        return self._each(lambda z, points, scores: np.interp(z, scores, points), score)
+
+    def _quantile(self, probability: float) -> FloatArray:
+        return self.at_score(special.ndtri(probability))
+
+
+def _increasing(points: FloatArray, scores: FloatArray) -> Any:
+    """The entries at which a table is finite and still rising, despite rounding."""
+    usable = np.flatnonzero(np.isfinite(scores))
+    for values in (points, scores):
+        highest = np.maximum.accumulate(values[usable])
+        usable = usable[np.diff(highest, prepend=-np.inf) > 0]
+    return usable
+
+
+def _interpolated_score(x: FloatArray, points: FloatArray, scores: FloatArray) -> FloatArray:
+    score = np.interp(x, points, scores)
+    # Past the table nothing is known, so assume a heavy tail: it falls as distance⁻³.
+    median = np.interp(0, scores, points)
+    for end, outside in ((0, x < points[0]), (-1, x > points[-1])):
+        distance = np.abs(x[outside] - median) / max(abs(points[end] - median), 1e-300)
+        score[outside] = np.sign(scores[end]) * np.sqrt(scores[end] ** 2 + 6 * np.log(distance))
+    return score

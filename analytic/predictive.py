@@ -1,0 +1,107 @@
+"""The distribution of new responses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from analytic.arrays import LOG_2PI, FloatArray, finite, positive
+from analytic.marginal import Marginal
+
+if TYPE_CHECKING:
+    from analytic.base import Posterior, Seed
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """Arrays have one entry per row, or shape (rows, k) for k responses.
+
+    `variance` is `noise_variance`, which more data would leave, plus `weight_variance`, which
+    more data would remove.
+    """
+
+    noise_variance: FloatArray
+    weight_variance: FloatArray
+    _marginal: Marginal
+    _log_density: Callable[[FloatArray], FloatArray]
+    _posterior: "Posterior"
+    _X: FloatArray
+    _row_precision: FloatArray
+
+    @property
+    def mean(self) -> FloatArray:
+        return self._marginal.mean
+
+    @property
+    def variance(self) -> FloatArray:
+        return self.noise_variance + self.weight_variance
+
+    @property
+    def sd(self) -> FloatArray:
+        return np.sqrt(self.variance)
+
+    def cdf(self, y: ArrayLike) -> FloatArray:
+        return self._marginal.cdf(y)
+
+    def quantile(self, probability: float) -> FloatArray:
+        return self._marginal.quantile(probability)
+
+    def interval(self, probability: float = 0.95) -> tuple[FloatArray, FloatArray]:
+        """The equal-tailed interval."""
+        return self._marginal.interval(probability)
+
+    def log_density(self, y: ArrayLike) -> FloatArray:
+        """The log density of each row's y: jointly over its responses, one row at a time."""
+        y = finite("y", y)
+        if y.shape[y.ndim - self.mean.ndim :] != self.mean.shape:
+            raise ValueError(f"y must have shape {self.mean.shape}, not {y.shape}")
+        return self._log_density(y)
+
+    def draw(self, size: int, seed: "Seed" = None) -> FloatArray:
+        """Joint draws of all rows: within a draw they share their weights."""
+        rng = np.random.default_rng(seed)
+        regression = self._posterior.regression(self._posterior.draw(size, rng), self._X)
+        return add_noise(*regression, self._row_precision, rng).reshape(size, *self.mean.shape)
+
+    def best(
+        self,
+        loss: Literal["squared", "absolute", "asymmetric"] = "squared",
+        *,
+        under_cost: float = 1.0,
+        over_cost: float = 1.0,
+    ) -> FloatArray:
+        """The prediction of least expected loss: the mean, the median or a quantile.
+
+        The asymmetric loss is linear: `under_cost` per unit too low, `over_cost` per unit too high.
+        """
+        under, over = positive("under_cost", under_cost), positive("over_cost", over_cost)
+        if loss not in ("squared", "absolute", "asymmetric"):
+            raise ValueError(f"loss must be 'squared', 'absolute' or 'asymmetric', not {loss!r}")
+        if loss != "asymmetric" and under != over:
+            raise ValueError("unequal costs need loss='asymmetric'")
+        return self.mean if loss == "squared" else self.quantile(under / (under + over))
+
+    def __repr__(self) -> str:
+        return f"Predictive(mean={self.mean!r}, sd={self.sd!r})"
+
+
+def add_noise(
+    fitted: FloatArray, noise_covariance: FloatArray, row_precision: FloatArray, rng: Generator
+) -> FloatArray:
+    """Responses, shape (draws, rows, k), from the output of `Posterior.regression`."""
+    noise = rng.standard_normal(fitted.shape) @ np.linalg.cholesky(noise_covariance).mT
+    return fitted + noise / np.sqrt(row_precision)[:, None]
+
+
+def log_likelihood(
+    fitted: FloatArray, noise_covariance: FloatArray, row_precision: FloatArray, y: FloatArray
+) -> FloatArray:
+    """The log likelihood of each row, shape (draws, rows), from the same output."""
+    k, lower = fitted.shape[-1], np.linalg.cholesky(noise_covariance)
+    whitened = (y.reshape(-1, k) - fitted) @ np.linalg.inv(lower).mT
+    log_scale = np.log(np.diagonal(lower, axis1=-2, axis2=-1)).sum(-1, keepdims=True)
+    distance = row_precision * (whitened**2).sum(-1)
+    return (k * (np.log(row_precision) - LOG_2PI) - distance) / 2 - log_scale

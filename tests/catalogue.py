@@ -1,0 +1,34 @@
+"""One example of every Bayesian model, with small data, for the contract tests."""
+
+import numpy as np
+
+import analytic
+
+PRECISION = [[2.0, 0.3, 0.0], [0.3, 1.0, -0.2], [0.0, -0.2, 0.5]]
+MEAN = [0.5, -1.0, 0.2]
+MODELS = [
+    analytic.KnownNoise(mean=MEAN, precision=PRECISION, noise_precision=3),
+    analytic.NormalInverseGamma(mean=MEAN, precision=[2, 1, 0.5], noise_shape=2.5, noise_scale=1.5),
+    analytic.SemiConjugate(mean=MEAN, precision=PRECISION, noise_shape=2.5, noise_scale=1.5),
+    analytic.Hierarchical(weight_shape=2.5, weight_rate=1.5, noise_shape=3, noise_rate=2),
+    analytic.GPrior(g=7),
+    analytic.HyperG(a=3.5),
+    analytic.ZellnerSiow(),
+    analytic.MultiOutput(
+        mean=MEAN, precision=PRECISION, noise_df=5, noise_scale=[[1, 0.3], [0.3, 2]]
+    ),
+    analytic.JointGaussian(mean=MEAN, mean_precision=0.7, df=6, scale=PRECISION),
+]
+
+
+def name(model):
+    return type(model).__name__
+
+
+def data_for(model, rows=14, seed=0):
+    """X, y and row precisions, the last being None for a model that takes none."""
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(rows), rng.normal(1, 1, (rows, 2))])
+    Y = X @ [[1, 0], [-0.7, 0.4], [0.3, 1]] + rng.normal(0, 0.6, (rows, 2))
+    weights = None if isinstance(model, analytic.JointGaussian) else rng.uniform(0.5, 2, rows)
+    return X, Y if isinstance(model, analytic.MultiOutput) else Y[:, 0], weights
