@@ -38,11 +38,10 @@ def parse_number(text: str, decimal: str | None) -> float | None:
 
 def number_sql(column: str, decimal: str | None) -> str:
     """SQL for the common cases of `parse_number`, and NULL for the rest."""
-    # DuckDB alone would read the code 1_2 as twelve.
-    plain = f"NOT contains({column}, '_')"
+    text = f"replace({column}, '_', '?')"  # DuckDB would read the code 1_2 as twelve
     if decimal == ",":
-        plain, column = f"{plain} AND NOT contains({column}, '.')", f"replace({column}, ',', '.')"
-    return f"CASE WHEN {plain} THEN TRY_CAST({column} AS DOUBLE) END"
+        text = f"replace(replace({text}, '.', '?'), ',', '.')"
+    return f"TRY_CAST({text} AS DOUBLE)"
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

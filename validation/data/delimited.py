@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from validation.data.limits import HEADER_WITHIN
 from validation.data.names import quote, tidy
 from validation.data.options import ReadOptions
 from validation.errors import InputError
 
 _SEPARATORS = ",\t;| "
-_HEADER_WITHIN = 100  # lines
 _BATCH = 50_000  # lines
 _SPACES = re.compile(r'("[^"]*")|[ \t]+')
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\b", re.IGNORECASE)
@@ -41,7 +41,7 @@ def extract_body(
 ) -> Body:
     """Copy the data rows to `path`. The header should hold the `wanted` names."""
     skipped = sum(1 for _ in islice(lines, options.skip_rows or 0))
-    head = [line.lstrip("\ufeff") for line in islice(lines, _HEADER_WITHIN)]
+    head = [line.lstrip("\ufeff") for line in islice(lines, HEADER_WITHIN)]
     separator, header, above = _find_header(head, wanted, options)
     rest: Iterable[str] = chain(head[above:], lines)
     if separator == " ":

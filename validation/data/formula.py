@@ -74,8 +74,8 @@ def mentioned_names(text: str) -> set[str]:
 def parse(text: str, table: Table, *, reserved: str | None = None) -> Formula:
     """Parse a formula. Its `.` stands for every column but the responses and `reserved`."""
     code = _TOKEN.sub(lambda token: _alias(token, table), _composed(text))
-    if code.count("~") == 0 or not code.split("~")[0].strip():
-        raise InputError(f"formula {quote(text)} needs a response, as in 'y ~ x1 + x2'")
+    if code.count("~") != 1 or not all(side.strip() for side in code.split("~")):
+        raise InputError(f"formula {quote(text)} must have the form 'y ~ x1 + x2'")
     taken = {table.header[int(j)] for j in _ALIAS.findall(code.split("~")[0])} | {reserved, ""}
     others = [f"_{j}_" for j, name in enumerate(table.header) if name not in taken]
     try:
@@ -160,8 +160,8 @@ def _check_expansion(tree: object, dot: int) -> None:
 
 def _count(node: ASTNode, counts: list[int]) -> int:
     match node.operator.symbol:
-        case "|" | "~":
-            raise InputError("it may have one ~ and no |; for a group's own intercept write C(g)")
+        case "|":
+            raise InputError("it may have no |; for each group's own intercept write C(g)")
         case "**" | "^":
             power = str(list(node.args)[1])
             if counts[0] == 1:

@@ -1,11 +1,13 @@
 """The functions that formulas can call, beyond formulaic's own."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import transforms
+from formulaic import FactorValues, transforms
 
+from analytic import bases
 from validation.data.limits import check_levels, check_size
 
 
@@ -20,7 +22,46 @@ def _categorical(values: Any, *args: Any, **kwargs: Any) -> Any:
     return transforms.C(values, *args, **kwargs)
 
 
+def _in_formulas(kind: Callable[..., bases.Basis]) -> Callable[..., Any]:
+    """A basis as a function of columns, as in radial(x1, x2, centres=9), that keeps its fit."""
+
+    def expand(*args: Any, _state: dict[str, Any], _context: Any, **options: Any) -> Any:
+        if _context is None:  # formulaic's dry run of a nested call, whose result it discards
+            return args[0]
+        inputs = [arg for arg in args if isinstance(arg, pd.Series | np.ndarray)]
+        if not inputs:
+            raise ValueError("a basis takes one or more columns first")
+        X = np.column_stack([_numbers(values) for values in inputs])
+        if not _state:
+            basis = kind(*args[len(inputs) :], **options)
+            plain = [_plain_name(values, _context) for values in inputs]
+            if None in plain or len(set(plain)) != X.shape[1]:
+                plain = [f"#{j + 1}" for j in range(X.shape[1])]
+            names = basis.names(list(map(str, plain)))
+            check_size("it", len(X), len(names))
+            _state.update(basis=basis.fit(X), names=tuple(names))
+        return FactorValues(_state["basis"](X), kind="numerical", column_names=_state["names"])
+
+    return transforms.stateful_transform(expand)
+
+
+def _numbers(values: Any) -> np.ndarray:
+    if values.dtype.kind not in "biuf":
+        raise ValueError("a basis takes numbers, not labels")
+    return np.asarray(getattr(values, "__wrapped__", values), dtype=float)
+
+
+def _plain_name(values: Any, columns: Mapping[str, Any]) -> str | None:
+    """The column's name, if the values are that column: log(x) is also a Series named x."""
+    name = getattr(values, "name", None)
+    return name if name in columns and np.array_equal(values, columns[name]) else None
+
+
 FUNCTIONS: dict[str, Any] = {
+    "polynomial": _in_formulas(bases.Polynomial),
+    "radial": _in_formulas(bases.Radial),
+    "logistic": _in_formulas(bases.Logistic),
+    "trigonometric": _in_formulas(bases.Trigonometric),
     "C": _categorical,
     "exp10": lambda x: 10.0**x,  # formulaic 1.2 raises x to the tenth power
     **{name: getattr(np, name) for name in ("abs", "sqrt", "log1p", "sin", "cos", "tanh")},

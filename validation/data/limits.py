@@ -7,6 +7,7 @@ MAX_CELLS = 10**9  # rows × columns: 8 GB
 MAX_LEVELS = 2_000  # of one categorical column
 MAX_PRODUCTS = 100_000  # formed while expanding `*`, `:` and `**`, before duplicates are merged
 MAX_INTERACTION = 8  # factors in one term
+HEADER_WITHIN = 100  # lines from the top, unless the user says where it is
 MAX_FOOTER = 1_000  # lines
 
 

@@ -12,6 +12,12 @@ def tidy(name: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
+def likeness(label: str) -> str:
+    """What is left of a label without the differences that are usually slips of typing."""
+    visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", label)))
+    return visible.casefold().strip(".,; ")
+
+
 def quote(text: str) -> str:
     """A user's text for a one-line message: short, and with no control characters."""
     return repr(text if len(text) <= 60 else text[:57] + "...")

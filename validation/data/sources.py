@@ -50,6 +50,8 @@ def open_table(source: Source, wanted: Collection[str], options: ReadOptions) ->
         duckdb.connect(config=_SETTINGS | {"temp_directory": scratch}) as database,
     ):
         database.execute("SET enable_progress_bar = false")
+        # This pass takes time quadratic in the number of columns, and has nothing to find.
+        database.execute("SET disabled_optimizers = 'common_subexpressions'")
         if isinstance(source, pd.DataFrame):
             yield _from_frame(database, source, "the DataFrame", options)
         elif str(source) in BUNDLED and not Path(source).is_file():
@@ -106,7 +108,7 @@ def _from_file(
         if suffix in (".xlsx", ".xlsm"):
             decimal = options.decimal or "."
             options = replace(options, separator=workbook.SEPARATOR, decimal=decimal)
-            lines = workbook.sheet_lines(path, options.sheet, decimal)
+            lines = workbook.sheet_lines(path, options.sheet, wanted, decimal)
             return _from_lines(database, lines, name, wanted, options, scratch)
         with (gzip.open if suffix == ".gz" else open)(
             path, "rt", encoding=options.encoding
@@ -153,4 +155,9 @@ def _from_lines(
         escapechar='"',
         columns={f"c{j}": "VARCHAR" for j in range(len(body.header))},
     ).create_view("cells")
-    return Table(name, body.header, database, body.rows, options, body=body)
+    notes = (
+        [f"Left out the last {options.skip_footer} line(s) of {name}."]
+        if options.skip_footer
+        else []
+    )
+    return Table(name, body.header, database, body.rows, options, body=body, notes=notes)

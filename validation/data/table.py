@@ -15,7 +15,7 @@ import pandas as pd
 from validation.data import cells
 from validation.data.delimited import Body
 from validation.data.limits import check_levels, check_size
-from validation.data.names import closest, listing, quote, tidy
+from validation.data.names import closest, likeness, listing, quote, tidy
 from validation.data.options import ReadOptions
 from validation.errors import InputError
 
@@ -90,8 +90,7 @@ class Table:
                 {
                     name: f"c{index[name]}::VARCHAR"
                     if kind in (Kind.LABELS, Kind.DECLARED)
-                    else f"CASE WHEN isnan(coalesce({sql[name]}, 'nan')) "
-                    f"THEN c{index[name]}::VARCHAR END"
+                    else f"CASE WHEN {sql[name]} IS NULL THEN c{index[name]}::VARCHAR END"
                     for name, kind in kinds.items()
                     if kind is Kind.LABELS or np.isnan(numbers[name]).any()
                 }
@@ -145,12 +144,12 @@ class Table:
         return [tidy(cell) for row in rows.fetchall() for cell in row if cell]
 
     def _fetch_numbers(self, sql: Mapping[str, str]) -> dict[str, np.ndarray]:
-        fetched = self._select(f"coalesce({each}, 'nan')" for each in sql.values()).fetchnumpy()
-        numbers = {name: np.asarray(each) for name, each in zip(sql, fetched.values(), strict=True)}
+        fetched = self._select(sql.values()).fetchnumpy()
+        numbers = {name: np.ma.filled(fetched.pop(f"v{i}"), np.nan) for i, name in enumerate(sql)}
         for spelling in self.options.missing:
             code = cells.parse_number(spelling, self.options.decimal)
-            for values in numbers.values():
-                values[values == code] = np.nan
+            for name, values in numbers.items():
+                numbers[name] = np.where(values == code, np.nan, values)
         return numbers
 
     def _fetch_text(self, sql: Mapping[str, str]) -> dict[str, pd.Categorical]:
@@ -221,7 +220,7 @@ class Table:
             )
         folded: dict[str, str] = {}
         for label in labels:
-            if (other := folded.setdefault(label.casefold(), label)) != label:
+            if (other := folded.setdefault(likeness(label), label)) != label:
                 raise InputError(
                     f"column {quote(name)} holds both {quote(other)} and {quote(label)}; "
                     "spell them alike, or write C(column) in the formula to keep them apart"
