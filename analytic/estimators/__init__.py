@@ -1,0 +1,1 @@
+"""Point estimates. Penalties add to the residual sum of squares and spare the intercept."""
