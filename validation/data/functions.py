@@ -53,7 +53,7 @@ def _numbers(values: Any) -> np.ndarray:
 
 def _plain_name(values: Any, columns: Mapping[str, Any]) -> str | None:
     """The column's name, if the values are that column: log(x) is also a Series named x."""
-    name = getattr(values, "name", None)
+    name = getattr(values, "name", "")
     return name if name in columns and np.array_equal(values, columns[name]) else None
 
 

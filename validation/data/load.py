@@ -68,7 +68,7 @@ def load_new_rows(recipe: Recipe, source: Source, options: ReadOptions) -> NewRo
 
 
 def _kinds(formulas: Sequence[Formula], weights: str | None) -> dict[str, Kind]:
-    kinds = {}
+    kinds: dict[str, Kind] = {}
     for formula in formulas:
         kinds |= dict.fromkeys(formula.predictors.variables.values(), Kind.EITHER)
     for formula in formulas:

@@ -155,9 +155,9 @@ def _from_lines(
         escapechar='"',
         columns={f"c{j}": "VARCHAR" for j in range(len(body.header))},
     ).create_view("cells")
-    notes = (
-        [f"Left out the last {options.skip_footer} line(s) of {name}."]
-        if options.skip_footer
-        else []
-    )
+    notes = []
+    if body.first_line > 2:
+        notes.append(f"Took line {body.first_line - 1} of {name} as its header.")
+    if options.skip_footer:
+        notes.append(f"Left out the last {options.skip_footer} line(s) of {name}.")
     return Table(name, body.header, database, body.rows, options, body=body, notes=notes)

@@ -145,12 +145,16 @@ class Table:
 
     def _fetch_numbers(self, sql: Mapping[str, str]) -> dict[str, np.ndarray]:
         fetched = self._select(sql.values()).fetchnumpy()
-        numbers = {name: np.ma.filled(fetched.pop(f"v{i}"), np.nan) for i, name in enumerate(sql)}
-        for spelling in self.options.missing:
-            code = cells.parse_number(spelling, self.options.decimal)
-            for name, values in numbers.items():
-                numbers[name] = np.where(values == code, np.nan, values)
-        return numbers
+        return {
+            name: self._without_codes(np.ma.filled(fetched.pop(f"v{i}"), np.nan))
+            for i, name in enumerate(sql)
+        }
+
+    def _without_codes(self, values: np.ndarray) -> np.ndarray:
+        """A code for a missing value, such as -999, is one however the number is spelt."""
+        parsed = (cells.parse_number(text, self.options.decimal) for text in self.options.missing)
+        codes = [code for code in parsed if code is not None]
+        return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
     def _fetch_text(self, sql: Mapping[str, str]) -> dict[str, pd.Categorical]:
         """Fetch in chunks, so that no more than one chunk's cells are ever Python strings."""
@@ -184,7 +188,7 @@ class Table:
             values = np.array([*parsed, None], dtype=float)[text.codes]
             numbers = np.where(text.codes < 0, numbers, values)
             if None not in parsed:
-                return numbers
+                return self._without_codes(numbers)
             stray = np.flatnonzero(np.isnan(numbers) & (text.codes >= 0))
             if kind is Kind.NUMBERS or (kind is Kind.EITHER and not np.isnan(numbers).all()):
                 raise self._not_a_number(name, kind, text[stray[0]], stray)
