@@ -1,45 +1,94 @@
 """Bridge sampling on plain arrays."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from numbers import Integral
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit
+from numpy.typing import ArrayLike
 
+from validation.bridge import diagnostics, solver
+from validation.bridge.chains import autocorrelation_time
+from validation.bridge.plan import classical_plan, flow_plan
 from validation.bridge.result import Evidence
+from validation.bridge.target import Function, Target, checked_draws
+from validation.bridge.weights import weigh
+from validation.errors import InputError
+
+METHODS = ("flow", "normal", "warp3")
+DEFAULT_EVALUATIONS = 50_000
+MIN_EVALUATIONS = 500
 
 
 def bridge_sample(
-    log_density: Callable[[Any], Any],
-    points: Any,
-    gradient: Callable[[Any], Any] | None = None,
+    log_density: Function,
+    points: ArrayLike,
+    gradient: Function | None = None,
     seed: int = 0,
     *,
     method: str = "flow",
     max_evaluations: int | None = None,
 ) -> Evidence:
-    """Estimate the log of the integral of exp(log_density) from draws of it."""
+    """Estimate the log of the integral of ``exp(log_density)``, given draws from it.
+
+    Parameters
+    ----------
+    log_density
+        Maps points of shape (n, d) to (n,). For an evidence it keeps every normalising constant
+        and the Jacobian of the map to unconstrained space. −∞ is allowed; NaN is not.
+    points
+        Unconstrained posterior draws in the order drawn, shape (chain, draw, d).
+    gradient
+        Maps (n, d) to (n, d). It only shapes the proposal, so a wrong one costs precision and
+        nothing else. Without it, finite differences stand in when the budget allows.
+    seed
+        The same seed and inputs give the same result.
+    method
+        ``"flow"`` fits a transport map and integrates by quasi-Monte Carlo. ``"normal"`` and
+        ``"warp3"`` are the classical estimators, for matching a paper.
+    max_evaluations
+        Most points at which to evaluate the density or its gradient; 50,000 by default.
+    """
+    budget = checked_options(seed, method, max_evaluations)
+    target, draws = Target(log_density, gradient), checked_draws(points)
     rng = np.random.default_rng(seed)
-    points = np.asarray(points, dtype=float)
-    chains, length, d = points.shape
-    count = (max_evaluations or 2**14) // 2
-    fit = points[:, : length // 2].reshape(-1, d)
-    held = points[:, length // 2 :].reshape(-1, d)
-    held = held[:: -(-len(held) // count)]
-    mean, root = fit.mean(0), np.linalg.cholesky(np.atleast_2d(np.cov(fit.T)))
-    constant = np.log(np.diag(root)).sum() + d / 2 * np.log(2 * np.pi)
-    z = rng.standard_normal((count, d))
-    new = log_density(mean + z @ root.T) + (z**2).sum(1) / 2 + constant
-    old = log_density(held) + (np.linalg.solve(root, (held - mean).T) ** 2).sum(0) / 2 + constant
-    shift = np.log(len(old) / len(new))
+    slowest = float(autocorrelation_time(draws).max())
+    if method == "flow":
+        plan = flow_plan(target, draws, budget, slowest, rng)
+    else:
+        plan = classical_plan(draws, budget, slowest, rng, mirrored=method == "warp3")
+    weights = weigh(target, plan)
+    solution = solver.solve(weights, plan.log_bridge, plan.ratio, plan.held_time)
 
-    def terms(value: float) -> tuple[Any, Any]:
-        return expit(new - value + shift), expit(value - shift - old)
-
-    value = brentq(
-        lambda v: terms(v)[0].sum() - terms(v)[1].sum(), old.min() - 1e3, old.max() + 1e3
+    doubts = diagnostics.overlap(solution, plan.held_time)
+    if doubts:
+        doubts = diagnostics.drift(plan, weights) + doubts
+    else:
+        doubts = diagnostics.agreement(plan, weights, solution, draws)
+    doubts += diagnostics.mixing(draws, slowest)
+    return Evidence(
+        log_evidence=solution.log_evidence,
+        mcse=math.hypot(solution.mcse, weights.rounding),
+        reliable=not doubts,
+        warnings=(*doubts, *weights.notes),
+        error_df=solution.error_df,
+        method=method,
+        draws=draws.shape[0] * draws.shape[1],
+        evaluations=target.evaluations,
+        overlap=solution.overlap,
     )
-    batches = [np.array([b.mean() for b in np.array_split(t, 20)]) for t in terms(value)]
-    mcse = float(np.sqrt(sum(b.var(ddof=1) / 20 / b.mean() ** 2 for b in batches)))
-    return Evidence(value, mcse, True, (), 19, method, chains * length, count + len(held))
+
+
+def checked_options(seed: int, method: str, max_evaluations: int | None) -> int:
+    """Refuse bad options; return the budget of evaluations."""
+    if method not in METHODS:
+        raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed must be a non-negative integer, not {seed!r}")
+    if max_evaluations is None:
+        return DEFAULT_EVALUATIONS
+    if not isinstance(max_evaluations, Integral) or not MIN_EVALUATIONS <= max_evaluations <= 10**7:
+        raise InputError(
+            f"max_evaluations must be an integer from {MIN_EVALUATIONS} to 10,000,000, "
+            f"not {max_evaluations!r}"
+        )
+    return max_evaluations

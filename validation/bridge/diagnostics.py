@@ -1,0 +1,106 @@
+"""Reasons to distrust an estimate. Each function returns its reasons as sentences."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from validation.bridge.chains import autocorrelation_time, split_r_hat
+from validation.bridge.flow.base import Array, squared_norm
+from validation.bridge.plan import Plan, spread
+from validation.bridge.solver import Solution
+from validation.bridge.weights import Weights
+
+_FALSE_ALARMS = 1e-7
+_FOREIGN = "they come from another model or other data, or the sampler is biased"
+
+
+def mixing(draws: Array, slowest: float) -> list[str]:
+    r_hat = float(np.max(split_r_hat(draws)))
+    if not r_hat <= 1.15:
+        return [f"the chains have not mixed (R-hat {r_hat:.2f}): run them longer or reparameterise"]
+    effective = draws.shape[0] * draws.shape[1] / slowest
+    if effective < 30:
+        return [f"the chains mix slowly ({effective:.0f} effective draws): run them longer"]
+    return []
+
+
+def overlap(solution: Solution, slowest: float) -> list[str]:
+    """The error formula saturates when the samples barely meet, so count the points that do."""
+    if not solution.converged:
+        return ["the bridge equation has no solution: the proposal misses the posterior"]
+    support = min(solution.proposal_support / 4, solution.posterior_support / np.sqrt(slowest))
+    if support < 8 or solution.mcse > 0.3:
+        return [
+            "the proposal and the draws overlap too little for the error to be trusted: take more "
+            "draws, allow more evaluations or reparameterise"
+        ]
+    return []
+
+
+def drift(plan: Plan, weights: Weights) -> list[str]:
+    """The gradient of the log density averages to zero over true draws, barring a boundary.
+
+    It needs no overlap, so it can say why there is none.
+    """
+    sample = plan.sample
+    if sample is None or sample.gradient is None or not np.isfinite(weights.each).all():
+        return []
+    outward = ((sample.points - sample.points.mean(axis=0)) * sample.gradient).sum(axis=1)
+    series = np.column_stack([sample.gradient, outward + sample.points.shape[1]])
+    effective = len(series) / autocorrelation_time(series[None])
+    z = series.mean(axis=0) / np.maximum(series.std(axis=0), 1e-100) * np.sqrt(effective)
+    if _significant(z, effective):
+        return [f"the density's gradient does not average to zero over the draws: {_FOREIGN}"]
+    return []
+
+
+def agreement(plan: Plan, weights: Weights, solution: Solution, draws: Array) -> list[str]:
+    """Compare the draws' location and spread with those of the reweighted proposal.
+
+    Unlike the gradient's identity, this holds at boundaries, jumps and cusps. Both sides carry
+    the bridge function, so that rare large weights cannot raise a false alarm.
+    """
+    sides, _, d = weights.kept.shape
+    count = weights.kept.shape[1]
+    log_shares = (
+        weights.each.reshape(sides, -1)[:, :count] + solution.proposal_log_k.ravel()[:count]
+    )
+    if log_shares.max() == -np.inf:
+        return []
+    shares = np.exp(log_shares - log_shares.max()).ravel()
+    values = _statistics(weights.kept.reshape(-1, d))
+    scores = [_compare(_statistics(weights.held), solution.posterior_k, values, shares)]
+    if solution.posterior_k.mean() > 0.999:
+        # No weight is capped, so the draws that fitted the flow can speak on location too. On
+        # spread they cannot: a fit hugs its own draws.
+        some = draws[:, spread(draws.shape[1], max(2000, 100_000 // d) // len(draws) + 4)]
+        z = plan.proposal.flow.forward(some.reshape(-1, d))[0].reshape(some.shape)
+        scores.append(_compare(z.clip(-3, 3), np.ones(z.shape[:2]), values[:, :d], shares))
+    for z, effective in scores:
+        if _significant(z, effective):
+            gap = f"by {np.abs(z).max():.0f} standard errors"
+            return [f"the draws do not follow the density ({gap}): {_FOREIGN}"]
+    return []
+
+
+def _statistics(z: Array) -> Array:
+    """Bounded measures of each coordinate's location and spread, and of the spread overall."""
+    clipped = z.clip(-3, 3)
+    size = np.sqrt(squared_norm(clipped.reshape(-1, z.shape[-1]))).reshape(*z.shape[:-1], 1)
+    return np.concatenate([clipped, np.abs(clipped), size], axis=-1)
+
+
+def _compare(seen: Array, k: Array, values: Array, weights: Array) -> tuple[Array, Array]:
+    """z-scores between two weighted means, of draws and of proposal points, and effective draws."""
+    share = weights / weights.sum()
+    expected = share @ values
+    squares = (values - expected) ** 2
+    series = (seen - expected) * (k / k.mean())[..., None]
+    effective = k.size / autocorrelation_time(series)
+    variance = np.maximum(series.var(axis=(0, 1)), share @ squares) / effective
+    variance += 2 * share**2 @ squares  # twice, as mirrored points come in pairs
+    return series.mean(axis=(0, 1)) / np.sqrt(variance + 1e-300), effective
+
+
+def _significant(z: Array, effective: Array) -> bool:
+    limit = -stdtrit(np.maximum(effective / 4, 3), _FALSE_ALARMS / (2 * len(z)))
+    return bool((np.abs(z) > limit).any())
