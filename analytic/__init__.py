@@ -1,6 +1,10 @@
 """Exact mathematics on arrays. Importing this package needs only NumPy and SciPy."""
 
 from analytic.base import Model, Posterior
+from analytic.bases import Basis, Constant, Inputs, Logistic, Polynomial, Radial, Trigonometric
+from analytic.comparison.averaging import ModelAverage
+from analytic.comparison.empirical_bayes import EmpiricalBayes
+from analytic.comparison.subsets import all_subsets
 from analytic.estimators.base import Estimator, PointEstimate
 from analytic.estimators.early_stopping import EarlyStopping
 from analytic.estimators.lasso import Lasso
@@ -21,25 +25,35 @@ from analytic.predictive import Predictive
 
 __all__ = [
     "BackwardDeletion",
+    "Basis",
+    "Constant",
     "EarlyStopping",
+    "EmpiricalBayes",
     "Estimator",
     "Factor",
     "ForwardSelection",
     "GPrior",
     "Hierarchical",
     "HyperG",
+    "Inputs",
     "JointGaussian",
     "JointGaussianMLE",
     "KnownNoise",
     "Lasso",
     "LeastSquares",
+    "Logistic",
     "Model",
+    "ModelAverage",
     "MultiOutput",
     "NormalInverseGamma",
     "PointEstimate",
+    "Polynomial",
     "Posterior",
     "Predictive",
+    "Radial",
     "Ridge",
     "SemiConjugate",
+    "Trigonometric",
     "ZellnerSiow",
+    "all_subsets",
 ]

@@ -1,12 +1,22 @@
 """The problem that is left for the slopes once a free intercept has been fitted."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from analytic.arrays import FloatArray
-from analytic.factor import Factor
+from analytic.factor import Factor, upper_root
+from analytic.spectrum import Spectrum
+
+
+class Directions(NamedTuple):
+    """The thin SVD U·diag(s)·Vᵀ of a design, without the directions that are rounding error."""
+
+    axes: FloatArray  # V, (slopes, rank)
+    singular: FloatArray  # s
+    response: FloatArray  # Uᵀy, (rank, k)
+    leftover: FloatArray  # a root of the residuals' cross products, (any, k)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +46,18 @@ class Centred:
     @property
     def slopes(self) -> int:
         return self.design.shape[1]
+
+    def directions(self) -> Directions:
+        if not self.slopes:
+            return Directions(np.zeros((0, 0)), np.zeros(0), self.response[:0], self.response)
+        triangle = upper_root(np.hstack([self.design, self.response]))
+        slopes = replace(self.factor, triangle=triangle, names=self.factor.names[-self.slopes :])
+        spectrum = Spectrum.of(slopes, 0.0, 1.0)
+        real = spectrum.singular > self.rounding @ np.abs(spectrum.axes)
+        leftover = np.vstack([spectrum.response[~real], spectrum.leftover])
+        return Directions(
+            spectrum.axes[:, real], spectrum.singular[real], spectrum.response[real], leftover
+        )
 
     def coefficients(self, slopes: FloatArray) -> FloatArray:
         """Columns of slopes, one per response or one per step of a path, with their intercepts."""

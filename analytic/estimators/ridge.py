@@ -1,6 +1,6 @@
 """Ridge regression, by penalty or by a bound on the slopes' squared norm."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize
@@ -8,8 +8,7 @@ from scipy import optimize
 from analytic.arrays import EPSILON, FloatArray
 from analytic.estimators.base import Estimator, PointEstimate
 from analytic.estimators.centred import Centred
-from analytic.factor import Factor, upper_root
-from analytic.spectrum import Spectrum
+from analytic.factor import Factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +50,7 @@ class Ridge(Estimator[RidgeEstimate]):
         if self.penalty == 0:
             factor.require_full_rank("Ridge with no penalty")
         centred = Centred.of(factor)
-        axes, singular, response = _directions(centred)
+        axes, singular, response, _ = centred.directions()
         penalty = self.penalty
         if penalty is None:
             penalty = _penalty_for(self.max_norm_squared or 0.0, singular, response)
@@ -63,19 +62,6 @@ class Ridge(Estimator[RidgeEstimate]):
             norm_squared=float((slopes**2).sum()),
             effective_parameters=float(gain @ singular + factor.has_intercept),
         )
-
-
-def _directions(centred: Centred) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """V, s and Uᵀy of the centred design, without the directions that are rounding error."""
-    if not centred.slopes:
-        return np.zeros((0, 0)), np.zeros(0), centred.response[:0]
-    triangle = upper_root(np.hstack([centred.design, centred.response]))
-    slopes = replace(
-        centred.factor, triangle=triangle, names=centred.factor.names[-centred.slopes :]
-    )
-    spectrum = Spectrum.of(slopes, 0.0, 1.0)
-    real = spectrum.singular > centred.rounding @ np.abs(spectrum.axes)
-    return spectrum.axes[:, real], spectrum.singular[real], spectrum.response[real]
 
 
 def _penalty_for(bound: float, singular: FloatArray, response: FloatArray) -> float:

@@ -1,0 +1,1 @@
+"""Comparing models: likelihoods, averages, empirical Bayes and every subset of terms."""

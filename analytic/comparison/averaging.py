@@ -1,0 +1,113 @@
+"""A prediction averaged over models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+from scipy.optimize import elementwise
+
+from analytic.arrays import FloatArray, finite, read_only
+
+
+class Prediction(Protocol):
+    """A distribution for each of some rows, such as a `Predictive`."""
+
+    @property
+    def mean(self) -> FloatArray: ...
+
+    @property
+    def variance(self) -> FloatArray: ...
+
+    def cdf(self, y: Any, /) -> FloatArray: ...
+
+    def quantile(self, probability: float, /) -> FloatArray: ...
+
+    def log_density(self, y: Any, /) -> FloatArray: ...
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class ModelAverage:
+    """The mixture of several models' predictions for the same rows.
+
+    Where the models disagree it has several modes, and it is wider than any average of their
+    variances: `variance` is `within_variance` plus `between_variance`.
+
+    Parameters
+    ----------
+    predictions
+        Each model's ``posterior.predict(X_new)``.
+    probabilities
+        The models' posterior probabilities, or any weights in proportion to them.
+    """
+
+    predictions: tuple[Prediction, ...]
+    probabilities: FloatArray
+
+    def __init__(self, predictions: Sequence[Prediction], probabilities: ArrayLike) -> None:
+        weights = finite("probabilities", probabilities)
+        if weights.shape != (len(predictions),) or (weights < 0).any() or not weights.any():
+            raise ValueError("each prediction needs a probability: zero or more, and not all zero")
+        if len({prediction.mean.shape for prediction in predictions}) > 1:
+            raise ValueError("the predictions must be for the same rows and responses")
+        kept = np.flatnonzero(weights)
+        object.__setattr__(self, "predictions", tuple(predictions[i] for i in kept))
+        object.__setattr__(self, "probabilities", read_only(weights[kept] / weights.sum()))
+
+    def _average(self, values: Sequence[FloatArray]) -> FloatArray:
+        return np.tensordot(self.probabilities, values, 1)
+
+    @property
+    def mean(self) -> FloatArray:
+        return self._average([each.mean for each in self.predictions])
+
+    @property
+    def within_variance(self) -> FloatArray:
+        """The average of the models' own variances."""
+        return self._average([each.variance for each in self.predictions])
+
+    @property
+    def between_variance(self) -> FloatArray:
+        """The variance of the models' means."""
+        mean = self.mean
+        return self._average([(each.mean - mean) ** 2 for each in self.predictions])
+
+    @property
+    def variance(self) -> FloatArray:
+        return self.within_variance + self.between_variance
+
+    @property
+    def sd(self) -> FloatArray:
+        return np.sqrt(self.variance)
+
+    def cdf(self, y: ArrayLike) -> FloatArray:
+        return self._average([each.cdf(y) for each in self.predictions])
+
+    def log_density(self, y: ArrayLike) -> FloatArray:
+        terms = np.stack([each.log_density(y) for each in self.predictions], axis=-1)
+        return special.logsumexp(terms + np.log(self.probabilities), axis=-1)
+
+    def quantile(self, probability: float) -> FloatArray:
+        """Of the mixture itself. It lies between the least and the greatest of the models' own."""
+        own = np.array([each.quantile(probability) for each in self.predictions])
+        low, width = own.min(0).ravel(), np.ptp(own, axis=0).ravel()
+
+        def excess(share: FloatArray, open_rows: Any) -> FloatArray:
+            y = low.copy()
+            y[open_rows] += share * width[open_rows]
+            return self.cdf(y.reshape(own.shape[1:])).ravel()[open_rows] - probability
+
+        found = elementwise.find_root(
+            excess, (0.0, 1.0), args=(np.arange(low.size),), tolerances={"xatol": 1e-13}
+        )
+        # When one model has all the weight, rounding can put the root just outside the bracket.
+        share = np.where(found.success, found.x, found.f_bracket[1] < 0)
+        return (low + share * width).reshape(own.shape[1:])
+
+    def interval(self, probability: float = 0.95) -> tuple[FloatArray, FloatArray]:
+        """The equal-tailed interval."""
+        if not 0 < probability < 1:
+            raise ValueError(f"probability must lie strictly between 0 and 1, not {probability}")
+        return self.quantile((1 - probability) / 2), self.quantile((1 + probability) / 2)
