@@ -1,5 +1,7 @@
 """Exact mathematics on arrays. Importing this package needs only NumPy and SciPy."""
 
+from typing import Any
+
 from analytic.base import Model, Posterior
 from analytic.bases import Basis, Constant, Inputs, Logistic, Polynomial, Radial, Trigonometric
 from analytic.comparison.averaging import ModelAverage
@@ -51,9 +53,18 @@ __all__ = [
     "Posterior",
     "Predictive",
     "Radial",
+    "Regressor",
     "Ridge",
     "SemiConjugate",
     "Trigonometric",
     "ZellnerSiow",
     "all_subsets",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Regressor":  # it loads scikit-learn
+        from analytic.regressor import Regressor
+
+        return Regressor
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

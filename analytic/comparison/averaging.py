@@ -52,7 +52,7 @@ class ModelAverage:
             raise ValueError("each prediction needs a probability: zero or more, and not all zero")
         if len({prediction.mean.shape for prediction in predictions}) > 1:
             raise ValueError("the predictions must be for the same rows and responses")
-        kept = np.flatnonzero(weights)
+        kept = np.flatnonzero(weights).tolist()
         object.__setattr__(self, "predictions", tuple(predictions[i] for i in kept))
         object.__setattr__(self, "probabilities", read_only(weights[kept] / weights.sum()))
 

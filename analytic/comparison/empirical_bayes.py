@@ -149,7 +149,7 @@ class _Profile:
             far = self.at(self.log_squares.max() + 100)
             return far._replace(weight_precision=infinite, effective_parameters=np.zeros(()))
         far = self.at(self.log_squares.min() - 100)
-        alpha = rank / (self.mean(-np.inf) ** 2).sum()
+        alpha = np.asarray(rank / (self.mean(-np.inf) ** 2).sum())
         log_evidence = far.log_evidence if rank == self.factor.rows else infinite
         return EvidenceCurve(alpha, infinite, log_evidence, far.effective_parameters)
 

@@ -37,7 +37,7 @@ class GBayesFactor:
             ) - slopes / 2 * np.log1p(model.g)
         gain = -np.log(np.minimum(unexplained, 1))
         result, place = (n - 1) / 2 * gain, np.log1p(n * gain)
-        for k in np.flatnonzero(np.bincount(slopes)):
+        for k in np.flatnonzero(np.bincount(slopes)).tolist():
             if k not in self._interpolants:
                 self._interpolants[k] = self._interpolate(model, k)
             chosen = slopes == k

@@ -28,7 +28,8 @@ def normal_residual(
         halves = _split(columns)
         fitted, error = _total(*_product(columns, halves, minus_w, w_halves))
         residual, carry = _sum(y[rows], fitted)
-        weighted, tail = residual, _ = _sum(residual, carry + error)
+        residual, tail = _sum(residual, carry + error)
+        weighted = residual
         if precision is not None:
             p = precision[rows]
             weighted, carry = _product(residual, _split(residual), p, _split(p))
@@ -37,8 +38,8 @@ def normal_residual(
         part, error = _total(terms.T, errors.T)
         high, carry = _sum(high, part)
         low += carry + error + columns @ tail
-        squares += weighted @ residual
-    return high + low, float(squares)
+        squares += float(weighted @ residual)
+    return high + low, squares
 
 
 def _sum(a: FloatArray, b: FloatArray) -> Pair:
