@@ -4,8 +4,9 @@ The harness, the commands and the reports use nothing else, so a new model needs
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -20,6 +21,10 @@ from analytic.predictive import Predictive, add_noise
 
 Support = Literal["real", "positive", "covariance"]
 Seed = Generator | int | None
+
+
+class NoReferenceError(ValueError):
+    """No route without sampling reaches this posterior."""
 
 
 @dataclass(frozen=True)
@@ -109,13 +114,27 @@ class Model(ABC, Generic[P]):
     evidence_of: ClassVar[str] = "y given X, under a proper prior"
     """Evidences can be compared only between models that agree on this."""
 
-    def fit(self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None) -> P:
-        """Condition on data. Row i has `row_precision[i]` times the model's noise precision."""
-        return self.fit_factor(Factor.of(X, y, row_precision))
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        row_precision: ArrayLike | None = None,
+        *,
+        names: Sequence[str] | None = None,
+    ) -> P:
+        """Condition on data. Row i has `row_precision[i]` times the model's noise precision.
+
+        Errors cite columns by `names`, or by a DataFrame's own.
+        """
+        return self.fit_factor(Factor.of(X, y, row_precision, names=names))
 
     @abstractmethod
     def fit_factor(self, factor: Factor) -> P:
         """Condition on data that have been factored, perhaps a chunk at a time."""
+
+    def rescaled(self, factor: float) -> Self | None:
+        """This model with the weights' prior sd times `factor`; None if it has no such scale."""
+        return None
 
     @abstractmethod
     def _draw_prior(self, factor: Factor, rng: Generator) -> dict[str, FloatArray]:

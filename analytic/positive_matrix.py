@@ -76,3 +76,10 @@ def _root(name: str, value: ArrayLike) -> FloatArray:
         return linalg.cholesky((array + array.T) / 2)
     except linalg.LinAlgError:
         raise ValueError(f"{name} must be positive definite") from None
+
+
+def widened(precision: MatrixLike, factor: float) -> MatrixLike:
+    """The precision of a Gaussian whose sds are `factor` times as large."""
+    if isinstance(precision, PositiveMatrix):
+        return PositiveMatrix(precision.root / factor)
+    return np.asarray(precision, dtype=float) / factor**2

@@ -1,1 +1,42 @@
-"""Where the exact models and their PyMC twins meet."""
+"""Where the exact models and their PyMC twins meet. Each name is imported on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from validation.bridge.adapter import estimate_evidence
+    from validation.bridge.estimator import bridge_sample
+    from validation.bridge.odds import bayes_factor, model_probabilities
+    from validation.bridge.result import Evidence
+    from validation.runs.crosscheck import crosscheck
+    from validation.runs.result import Result
+
+_MODULES = {
+    "Evidence": "bridge.result",
+    "Result": "runs.result",
+    "bayes_factor": "bridge.odds",
+    "bridge_sample": "bridge.estimator",
+    "crosscheck": "runs.crosscheck",
+    "estimate_evidence": "bridge.adapter",
+    "model_probabilities": "bridge.odds",
+}
+
+__all__ = [
+    "Evidence",
+    "Result",
+    "bayes_factor",
+    "bridge_sample",
+    "crosscheck",
+    "estimate_evidence",
+    "model_probabilities",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

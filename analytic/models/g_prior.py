@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -74,6 +74,9 @@ class GPrior(GFamily["GPriorPosterior"]):
 
     def __post_init__(self) -> None:
         self._check(g="positive")
+
+    def rescaled(self, factor: float) -> Self:
+        return replace(self, g=self.g * factor**2)
 
     def fit_factor(self, factor: Factor) -> "GPriorPosterior":
         return GPriorPosterior(self._spectrum(factor), self._given)

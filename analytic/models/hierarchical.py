@@ -1,7 +1,7 @@
 """Ridge regression with both precisions unknown."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -29,6 +29,9 @@ class Hierarchical(Model["HierarchicalPosterior"]):
 
     def __post_init__(self) -> None:
         self._check(**dict.fromkeys(vars(self), "positive"))
+
+    def rescaled(self, factor: float) -> Self:
+        return replace(self, weight_rate=self.weight_rate * factor**2)
 
     def fit_factor(self, factor: Factor) -> "HierarchicalPosterior":
         factor.require_one_response("Hierarchical")

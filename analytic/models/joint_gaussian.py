@@ -1,5 +1,6 @@
 """Regression as a by-product of a Gaussian model for the responses and the inputs together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -39,9 +40,14 @@ class JointGaussian(Model["JointGaussianPosterior"]):
         self._check(mean="array", mean_precision="positive", df="positive", scale="matrix")
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        row_precision: ArrayLike | None = None,
+        *,
+        names: Sequence[str] | None = None,
     ) -> "JointGaussianPosterior":
-        factor = Factor.of(X, y, row_precision)
+        factor = Factor.of(X, y, row_precision, names=names)
         if factor.has_intercept:
             return self.fit_factor(factor)
         padded = Factor.of(_with_ones(finite("X", X)), y, row_precision)

@@ -1,6 +1,7 @@
 """Gaussian weights, known noise."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
@@ -12,7 +13,7 @@ from analytic.conjugate import ClosedFormPosterior
 from analytic.factor import Factor
 from analytic.marginal import Marginal
 from analytic.mixture import Conditionals
-from analytic.positive_matrix import MatrixLike, PositiveMatrix
+from analytic.positive_matrix import MatrixLike, PositiveMatrix, widened
 from analytic.spectrum import Spectrum
 
 
@@ -29,6 +30,9 @@ class KnownNoise(Model["KnownNoisePosterior"]):
 
     def __post_init__(self) -> None:
         self._check(mean="array", precision="matrix", noise_precision="positive")
+
+    def rescaled(self, factor: float) -> Self:
+        return replace(self, precision=widened(self.precision, factor))
 
     def fit_factor(self, factor: Factor) -> "KnownNoisePosterior":
         factor.require_one_response("KnownNoise")

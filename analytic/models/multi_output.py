@@ -1,7 +1,8 @@
 """Several responses with correlated noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
@@ -14,7 +15,7 @@ from analytic.conjugate import ConjugatePosterior
 from analytic.factor import Factor, upper_root
 from analytic.marginal import Marginal, Mixture
 from analytic.mixture import log_rising, scale_mixture, scaled, variance_inflation
-from analytic.positive_matrix import MatrixLike, PositiveMatrix
+from analytic.positive_matrix import MatrixLike, PositiveMatrix, widened
 from analytic.predictive import Predictive
 from analytic.quadrature import Grid
 from analytic.spectrum import Spectrum
@@ -41,6 +42,9 @@ class MultiOutput(Model["MultiOutputPosterior"]):
         if self.noise_df <= k - 1:
             raise ValueError(f"noise_df must exceed {k - 1} for {k} responses")
         return PositiveMatrix.of("noise_scale", self.noise_scale, k)
+
+    def rescaled(self, factor: float) -> Self:
+        return replace(self, precision=widened(self.precision, factor))
 
     def fit_factor(self, factor: Factor) -> "MultiOutputPosterior":
         return MultiOutputPosterior(self, Spectrum.of(factor, self.mean, self.precision))

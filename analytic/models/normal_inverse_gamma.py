@@ -1,6 +1,7 @@
 """The conjugate prior for unknown noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.random import Generator
@@ -12,7 +13,7 @@ from analytic.conjugate import ClosedFormPosterior
 from analytic.factor import Factor
 from analytic.mixture import Conditionals
 from analytic.models.known_noise import draw_weights
-from analytic.positive_matrix import MatrixLike
+from analytic.positive_matrix import MatrixLike, widened
 from analytic.spectrum import Spectrum
 
 
@@ -29,6 +30,9 @@ class NormalInverseGamma(Model["NormalInverseGammaPosterior"]):
         self._check(
             mean="array", precision="matrix", noise_shape="positive", noise_scale="positive"
         )
+
+    def rescaled(self, factor: float) -> Self:
+        return replace(self, precision=widened(self.precision, factor))
 
     def fit_factor(self, factor: Factor) -> "NormalInverseGammaPosterior":
         factor.require_one_response("NormalInverseGamma")

@@ -1,7 +1,7 @@
 """Gaussian weights, independent of an inverse gamma noise variance."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -14,7 +14,7 @@ from analytic.factor import Factor
 from analytic.marginal import Marginal
 from analytic.mixture import Conditionals, MixturePosterior
 from analytic.models.known_noise import draw_weights
-from analytic.positive_matrix import MatrixLike
+from analytic.positive_matrix import MatrixLike, widened
 from analytic.spectrum import Spectrum
 
 
@@ -31,6 +31,9 @@ class SemiConjugate(Model["SemiConjugatePosterior"]):
         self._check(
             mean="array", precision="matrix", noise_shape="positive", noise_scale="positive"
         )
+
+    def rescaled(self, factor: float) -> Self:
+        return replace(self, precision=widened(self.precision, factor))
 
     def fit_factor(self, factor: Factor) -> "SemiConjugatePosterior":
         factor.require_one_response("SemiConjugate")

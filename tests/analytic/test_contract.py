@@ -99,7 +99,7 @@ def test_batches_in_any_order_equal_one_fit(model, order, cuts):
 @pytest.mark.parametrize("outlier", [0, 1e5])
 @pytest.mark.parametrize("model", SEQUENTIAL, ids=name)
 def test_leave_one_out_equals_refitting(model, outlier):
-    X, y, precision = data = data_for(model)
+    X, y, _ = data = data_for(model)
     X[3, 1] += outlier
     y[5] += outlier
     for row, density in enumerate(model.fit(*data).leave_one_out(*data)):

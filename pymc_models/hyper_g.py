@@ -1,0 +1,27 @@
+"""The twin of `HyperG`."""
+
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+
+from pymc_models.g_prior import given_g
+from pymc_models.parts import (
+    Names,
+    coordinates,
+    number,
+)
+
+
+def hyper_g(
+    X: ArrayLike,
+    y: ArrayLike,
+    row_precision: ArrayLike | None = None,
+    *,
+    a: float = 3.0,
+    columns: Names = None,
+) -> pm.Model:
+    """The g-prior with p(g) = (a − 2)/2 · (1 + g)^(−a/2): log(1 + g) is exponential."""
+    with pm.Model(coords=coordinates(X, columns)) as model:
+        log1p_g = pm.Exponential("log1p_g", lam=number("a", a) / 2 - 1)
+        given_g(pm.Deterministic("g", pt.expm1(log1p_g)), X, y, row_precision)
+    return model

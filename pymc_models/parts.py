@@ -1,0 +1,60 @@
+"""Pieces that the twins share.
+
+Every number enters a twin as `pm.Data`, so one compiled sampler serves other data and other priors.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from scipy import linalg
+
+Tensor = Any
+Names = Sequence[str] | None
+
+
+def number(name: str, value: ArrayLike, dims: str | tuple[str, ...] | None = None) -> Tensor:
+    return pm.Data(name, np.array(value, dtype=float, order="C"), dims=dims)
+
+
+def coordinates(X: ArrayLike, columns: Names) -> dict[str, Any]:
+    return {"coefficient": list(columns or range(np.shape(X)[1]))}
+
+
+def regression_data(X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None) -> list[Tensor]:
+    """X, y, and each row's noise sd as a multiple of the model's."""
+    precision = np.ones(np.shape(X)[0]) if row_precision is None else np.asarray(row_precision)
+    return [
+        number("X", X, ("row", "coefficient")),
+        number("y_observed", y, ("row", "response")[: np.ndim(y)]),
+        number("row_sd", 1 / np.sqrt(precision), "row"),
+    ]
+
+
+def inverse_gamma_variance(shape: float, scale: float) -> Tensor:
+    alpha, beta = number("noise_shape", shape), number("noise_scale", scale)
+    return pm.InverseGamma("noise_variance", alpha=alpha, beta=beta)
+
+
+def covariance_root(precision: ArrayLike, size: int) -> np.ndarray:
+    """C such that C·Cᵀ is the inverse of a scalar, diagonal or full precision."""
+    matrix = np.asarray(precision, dtype=float)
+    if matrix.ndim < 2:
+        return np.eye(size) / np.sqrt(matrix)
+    return linalg.solve_triangular(linalg.cholesky(matrix), np.eye(size))
+
+
+def gaussian_weights(mean: ArrayLike, precision: ArrayLike, scale: Tensor = 1.0) -> Tensor:
+    """w ~ N(mean, scale² · precision⁻¹)."""
+    size = len(pm.modelcontext(None).coords["coefficient"])
+    centre = number("prior_mean", np.broadcast_to(np.ravel(mean), size), "coefficient")
+    if np.ndim(precision) < 2:
+        sd = number("prior_sd", np.ones(size) / np.sqrt(precision), "coefficient")
+        return pm.Normal("w", mu=centre, sigma=scale * sd, dims="coefficient")
+    # The same as an MvNormal, without a matrix factorisation in every gradient.
+    root = number("prior_root", covariance_root(precision, size))
+    whitened = pm.Normal("whitened", sigma=scale, dims="coefficient")
+    return pm.Deterministic("w", centre + pt.dot(root, whitened), dims="coefficient")

@@ -1,0 +1,33 @@
+"""The twin of `SemiConjugate`."""
+
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+
+from pymc_models.parts import (
+    Names,
+    coordinates,
+    gaussian_weights,
+    inverse_gamma_variance,
+    regression_data,
+)
+
+
+def semi_conjugate(
+    X: ArrayLike,
+    y: ArrayLike,
+    row_precision: ArrayLike | None = None,
+    *,
+    mean: ArrayLike = 0.0,
+    precision: ArrayLike,
+    noise_shape: float,
+    noise_scale: float,
+    columns: Names = None,
+) -> pm.Model:
+    """w ~ N(mean, precision⁻¹), σ² ~ InvGamma(noise_shape, noise_scale), y ~ N(Xw, σ²)."""
+    with pm.Model(coords=coordinates(X, columns)) as model:
+        design, observed, row_sd = regression_data(X, y, row_precision)
+        noise_sd = pt.sqrt(inverse_gamma_variance(noise_shape, noise_scale))
+        w = gaussian_weights(mean, precision)
+        pm.Normal("y", mu=pt.dot(design, w), sigma=noise_sd * row_sd, observed=observed, dims="row")
+    return model

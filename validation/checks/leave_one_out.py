@@ -1,0 +1,82 @@
+"""ArviZ's PSIS-LOO against the exact leave-one-out densities."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy import special
+
+from analytic.arrays import FloatArray, Parameters, row_precisions
+from analytic.conjugate import LinearPosterior
+from analytic.predictive import log_likelihood
+from validation.checks.record import Check
+from validation.checks.series import Statistics, judge, law_of
+from validation.checks.truth import Draws, Truth, spaced
+
+_ROWS = 30
+_LEAST_DRAWS = 400  # below this, fitting a Pareto tail is noise
+# Past this variance of its importance ratios, a row's estimate is too skewed to have a z-score.
+_MAX_VARIANCE = 0.25
+
+
+class _Rows:
+    """Chosen by the reference sample, never by the draws on trial."""
+
+    def __init__(self, truth: Truth, posterior: LinearPosterior) -> None:
+        design, self._posterior = truth.design, posterior
+        data = design.X, design.y, row_precisions(design.row_precision, len(design.y))
+        rows = spaced(len(design.y), _ROWS)
+        self._data = [part[rows] for part in data]
+        try:
+            self.exact = posterior.leave_one_out(*data)[rows]
+        except ValueError:  # without some row, the posterior is improper
+            self.exact = np.empty(0)
+            return
+        with np.errstate(over="ignore"):
+            ratios = np.exp(self.exact - self.log_likelihood(truth.parameters))
+            mild = ((ratios - 1) ** 2).mean(0) < _MAX_VARIANCE
+        self._data, self.exact = [part[mild] for part in self._data], self.exact[mild]
+        self.total_ratio = ratios[:, mild].sum(1, keepdims=True)
+
+    def log_likelihood(self, parameters: Parameters) -> FloatArray:
+        X, y, precision = self._data
+        return log_likelihood(*self._posterior.regression(parameters, X), precision, y)
+
+
+_rows = lru_cache(maxsize=1)(_Rows)
+
+
+def check_leave_one_out(draws: Draws, false_alarm_rate: float) -> Check | None:
+    """None where there is no exact value, or no row on which PSIS can be held to an error."""
+    posterior = draws.truth.posterior
+    if not isinstance(posterior, LinearPosterior) or np.prod(draws.shape) < _LEAST_DRAWS:
+        return None
+    rows = _rows(draws.truth, posterior)
+    if not len(rows.exact) or rows.total_ratio.std() < 1e-7:
+        return None
+    pointwise = rows.log_likelihood(draws.parameters)
+    estimate, exact = psis_loo(pointwise)[0].sum(), rows.exact.sum()
+    # To first order, the estimate's error is minus the error in the mean importance ratio.
+    ratios = np.exp(np.minimum(rows.exact - pointwise, 20)).sum(1)
+    _, variance, skewness = law_of(-rows.total_ratio)
+    label = f"elpd of {len(rows.exact)} rows"
+    statistics = Statistics.of([label], draws.by_chain(ratios), exact, variance, skewness)
+    statistics = replace(statistics, mean=np.array([estimate]))
+    check = judge("leave-one-out", statistics.z_scores, false_alarm_rate)
+    z = check.z_scores[label]
+    return replace(check, detail=f"{label}: PSIS {estimate:.3f}, exact {exact:.3f}, z = {z:+.1f}")
+
+
+def psis_loo(pointwise: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each row's leave-one-out log density and Pareto k, from (draws, rows) log likelihoods."""
+    log_weights = np.full(pointwise.shape, -np.log(len(pointwise)))
+    shape = np.zeros(pointwise.shape[1])
+    for row, column in enumerate(pointwise.T):
+        # ArviZ negates its input, and raises if the largest weights are all equal.
+        lowest = np.partition(column, 4)[:5]
+        if np.ptp(lowest) > 0:
+            log_weights[:, row], shape[row] = array_stats.psislw(column, axis=-1)
+        else:
+            log_weights[:, row] = special.log_softmax(-column)
+    return special.logsumexp(log_weights + pointwise, axis=0), shape

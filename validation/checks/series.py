@@ -1,0 +1,136 @@
+"""The mean of an autocorrelated series against its exact value, as an honest z-score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import fft, special
+
+from analytic.arrays import FloatArray
+from validation.checks.record import Check, Verdict
+
+_BLOCK_ENTRIES = 2**20
+
+
+def effective_size(series: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The ESS of each series in (chain, draw, m), and the degrees of freedom of that estimate.
+
+    This is the split-chain estimator of Vehtari et al. (2021), so disagreement between chains
+    lowers it. A series that never moves has an ESS of NaN.
+    """
+    half = series.shape[1] // 2
+    if half < 2:
+        return np.ones(series.shape[2]), np.ones(series.shape[2])
+    block = max(1, _BLOCK_ENTRIES // series[..., 0].size)
+    parts = [
+        _effective_size(np.concatenate([part[:, :half], part[:, -half:]]).transpose(2, 0, 1))
+        for part in np.split(series, range(block, series.shape[2], block), axis=2)
+    ]
+    size, df = map(np.concatenate, zip(*parts, strict=True))
+    return size, df
+
+
+def _effective_size(chains: FloatArray) -> tuple[FloatArray, FloatArray]:
+    count, length = chains.shape[1:]
+    means, padded = chains.mean(2), fft.next_fast_len(2 * length, real=True)
+    spectrum = fft.rfft(chains - means[..., None], padded)
+    power = (spectrum.real**2 + spectrum.imag**2).mean(1)
+    covariance = fft.irfft(power, padded)[:, :length] / length
+    within = covariance[:, :1] * length / (length - 1)
+    total = covariance[:, :1] + means.var(1, ddof=1, keepdims=True)
+    moves = np.ptp(chains, axis=(1, 2)) > 0
+    correlation = 1 - (within - covariance) / np.where(moves[:, None], total, 1)
+    correlation[:, 0] = 1
+    # Geyer: sums of adjacent pairs are positive and falling, until noise takes over.
+    even = correlation[:, : length // 2 * 2 : 2]
+    pairs = np.minimum.accumulate(even + correlation[:, 1::2], axis=1).clip(0)
+    used = (pairs > 0).sum(1)
+    next_even = np.pad(even, ((0, 0), (0, 1)))[np.arange(len(even)), used].clip(0)
+    draws = count * length
+    time = np.maximum(2 * pairs.sum(1) - 1 + next_even, 1 / np.log10(max(draws, 10)))
+    # A sum over ±M lags has about draws / (2M + 1) degrees of freedom.
+    return np.where(moves, draws / time, np.nan), np.maximum(draws / (4 * used + 1), count - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """Functions of the draws, each with the mean, variance and skewness it should have.
+
+    `reference_size` is the number of independent draws that those means are worth.
+    """
+
+    labels: Sequence[str]
+    mean: FloatArray
+    size: FloatArray
+    df: FloatArray
+    expected: ArrayLike
+    variance: ArrayLike
+    skewness: ArrayLike = 0.0
+    reference_size: ArrayLike = np.inf
+
+    @classmethod
+    def of(
+        cls, labels: Sequence[str], series: FloatArray, *law: ArrayLike, still: ArrayLike = 1.0
+    ) -> "Statistics":
+        """From (chain, draw, m) values. `still` is the ESS to assume of one that never moves."""
+        size, df = effective_size(series)
+        return cls(labels, series.mean((0, 1)), np.where(np.isnan(size), still, size), df, *law)
+
+    @cached_property
+    def joint_size(self) -> FloatArray:
+        return 1 / (1 / self.size + np.divide(1, self.reference_size))
+
+    @property
+    def joint_df(self) -> FloatArray:
+        """A mean of few effective draws is itself heavier in the tails than a Gaussian."""
+        return 1 / (1 / self.df + 1 / (self.size + 3))
+
+    def deviation(self, mean: ArrayLike) -> FloatArray:
+        """The distance of `mean` from its expectation, in standard errors.
+
+        On the long side of a skewed statistic it is the signed root deviance of the gamma
+        distribution with that skewness, which is exact for a sum of squared normal scores.
+        """
+        plain = np.subtract(mean, self.expected) / np.sqrt(self.variance)
+        excess = np.maximum(plain * self.skewness / 2, 1e-4)
+        return plain * np.sqrt(2 * self.joint_size * (excess - np.log1p(excess))) / excess
+
+    @cached_property
+    def z_scores(self) -> dict[str, float]:
+        z = normal_equivalent(self.deviation(self.mean), self.joint_df)
+        return dict(zip(self.labels, z.tolist(), strict=True))
+
+
+def normal_equivalent(t: ArrayLike, df: ArrayLike) -> FloatArray:
+    """The z-score with the tail probability of a Student t value, up to ±37."""
+    return -np.sign(t) * special.ndtri(np.maximum(special.stdtr(df, -np.abs(t)), 1e-300))
+
+
+def z_limit(comparisons: int, false_alarm_rate: float) -> float:
+    """The two-sided Bonferroni bound, which holds however the comparisons are correlated."""
+    return float(-special.ndtri(false_alarm_rate / (2 * comparisons)))
+
+
+def judge(name: str, z_scores: dict[str, float], false_alarm_rate: float) -> Check:
+    """Fail if any z-score is past the limit."""
+    if np.isnan(list(z_scores.values())).any():
+        raise FloatingPointError(f"a z-score of the {name} check is NaN")
+    limit = z_limit(len(z_scores), false_alarm_rate)
+    worst = max(z_scores, key=lambda label: abs(z_scores[label]))
+    past = sum(abs(z) > limit for z in z_scores.values())
+    largest = f"{worst}, z = {z_scores[worst]:+.1f}"
+    if past:
+        detail = f"{past} of {len(z_scores)} are past ±{limit:.1f}; the worst is {largest}"
+        return Check(name, Verdict.FAIL, detail, z_scores, limit)
+    detail = f"{len(z_scores)} within ±{limit:.1f}; the largest is {largest}"
+    return Check(name, Verdict.PASS, detail, z_scores, limit)
+
+
+def law_of(sample: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The mean, variance and skewness of each column."""
+    centred = sample - (mean := sample.mean(0))
+    squared = centred * centred
+    variance = squared.mean(0)
+    return mean, variance, (squared * centred).mean(0) / variance**1.5

@@ -1,0 +1,78 @@
+"""The `crosscheck` command. Each subcommand parses, calls the library, and prints."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Sequence
+
+import typer
+
+from validation.cli.output import Exit, complain, logging_to_stderr
+from validation.errors import InputError
+
+_COMMANDS = (
+    "validate",
+    "fit",
+    "compare",
+    "evidence",
+    "prototype",
+    "calibrate",
+    "report",
+    "gallery",
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"bayes-crosscheck {version('bayes-crosscheck')}")
+        raise typer.Exit
+
+
+def _app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+    )
+
+    @app.callback()
+    def crosscheck(
+        version: bool = typer.Option(
+            False, "--version", callback=_version, help="Show the version."
+        ),
+    ) -> None:
+        """Check a PyMC model, its sampler and its evidence estimate against exact mathematics.
+
+        Exit status: 0 pass, 1 fail, 2 bad input, 3 inconclusive, 4 internal error.
+        """
+
+    for name in _COMMANDS:
+        if importlib.util.find_spec(f"{__name__}.{name}"):
+            app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        with logging_to_stderr():
+            _app()(arguments, prog_name="crosscheck", obj=arguments)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except InputError as error:
+        complain(f"error: {error}")
+        return Exit.BAD_INPUT
+    except OSError as error:
+        complain(f"error: {error}")
+        in_the_way = FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError
+        return Exit.BAD_INPUT if isinstance(error, in_the_way | PermissionError) else Exit.INTERNAL
+    except BaseException:  # a Rust panic is not an Exception, and must not exit as a "fail"
+        traceback.print_exc()
+        complain("internal error: this is a fault in crosscheck, not a verdict on your model")
+        return Exit.INTERNAL
+    return Exit.PASS

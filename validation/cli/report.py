@@ -1,0 +1,24 @@
+"""`crosscheck report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from validation.cli import options
+from validation.cli.output import complain, say
+
+
+def report(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
+    jobs: options.Jobs = None,
+    json: options.Json = False,
+) -> None:
+    """Render a stored run again, without sampling."""
+    from validation.report import render
+    from validation.runs.folder import RunFolder, to_json
+
+    folder = RunFolder.open(run)
+    (complain if json else say)(f"Report: {render(folder, jobs)}")
+    if json:
+        print(to_json(folder.document), end="")

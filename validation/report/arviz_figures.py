@@ -1,0 +1,87 @@
+"""ArviZ's diagnostic plots of a stored trace."""
+
+import warnings
+from typing import Any
+
+import arviz_plots
+import xarray as xr
+from arviz_base.labels import NoVarLabeller
+
+from validation.report.page import data_uri, plot_style
+
+_LEAST_DRAWS = 20
+_PLOTTED_DRAWS = 2000
+
+Figure = dict[str, str]
+
+
+def diagnostic_figures(draws: xr.DataArray, trace: xr.DataTree) -> list[Figure]:
+    """Trace and rank plots of `draws`, (chain, draw, quantity), then what else `trace` allows."""
+    if draws.sizes["draw"] < _LEAST_DRAWS:
+        return []
+    step, count = -(-draws.sizes["draw"] // _PLOTTED_DRAWS), draws.sizes["quantity"]
+    labels = [_short(label) for label in draws["quantity"].values]
+    if len(set(labels)) == count:
+        draws = draws.assign_coords(quantity=labels)
+    chains = xr.DataTree.from_dict({"posterior": draws[:, ::step].to_dataset(name="value")})
+    row: dict[str, Any] = {"labeller": NoVarLabeller(), "col_wrap": count}
+    figures = [
+        _figure(
+            "Trace",
+            "The chains should overlap, with no drift and no flat stretch.",
+            arviz_plots.plot_trace,
+            chains,
+            2.7 * count,
+            **row,
+        ),
+        _figure(
+            "Rank",
+            "Each chain's ranks against uniform. Lines should stay close to zero.",
+            arviz_plots.plot_rank,
+            chains,
+            2.7 * count,
+            **row,
+        ),
+    ]
+    if "energy" in trace.children.get("sample_stats", {}):
+        caption = "The two curves should be alike; if not, the sampler explores the tails slowly."
+        figures.append(_figure("Energy", caption, arviz_plots.plot_energy, trace, 5.3))
+    if "observed_data" in trace.children and trace["observed_data"].sizes["row"] > 1:
+        responses = min(4, trace["observed_data"].sizes["response"])
+        groups = ("observed_data", "posterior_predictive")
+        data = {g: trace[g].to_dataset().isel(response=slice(responses)) for g in groups}
+        caption = "The observed y (dark) among replicates. This judges the model's fit, which the verdict does not."
+        options = {
+            "kind": "ecdf",
+            "num_samples": min(20, data[groups[1]].sizes["draw"]),
+            "cols": ["response"],
+            "labeller": NoVarLabeller(),
+        }
+        figures.append(
+            _figure(
+                "Posterior predictive",
+                caption,
+                arviz_plots.plot_ppc_dist,
+                xr.DataTree.from_dict(data),
+                5.3,
+                **options,
+            )
+        )
+    return figures
+
+
+def _short(label: str) -> str:
+    label = "".join(c if c.isprintable() else "?" for c in label)
+    return label if len(label) <= 30 else f"{label[:18]}…{label[-11:]}"
+
+
+def _figure(title: str, caption: str, plot: Any, data: Any, width: float, **options: Any) -> Figure:
+    with plot_style(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        layout = {"figsize": (width, 2.3), "layout": "constrained"}
+        try:
+            drawn = plot(data, backend="matplotlib", figure_kwargs=layout, **options)
+        except (ValueError, ZeroDivisionError, OverflowError) as error:
+            # Broken draws, such as a chain that never moves, are just when the report is needed.
+            return {"title": title, "caption": f"ArviZ could not draw this: {error}", "src": ""}
+        return {"title": title, "caption": caption, "src": data_uri(drawn.viz["figure"].item())}

@@ -1,0 +1,58 @@
+"""Templates, and matplotlib figures for them."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+from validation.report import wording
+
+EXACT, SAMPLED, MUTED, ALARM = "#1b1f24", "#3b7dbf", "#8a939e", "#c0392b"
+PALETTE = (SAMPLED, "#e08a1e", "#2e8b57", "#8e5bb5", ALARM, "#17a2a2", "#8c6d46", MUTED)
+
+_ENVIRONMENT = Environment(
+    loader=PackageLoader("validation.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
+_ENVIRONMENT.filters |= {"number": wording.number, "sentence": wording.sentence}
+_ENVIRONMENT.globals |= {"wording": wording}
+
+
+def fragment(template: str, **context: Any) -> str:
+    return _ENVIRONMENT.get_template(template).render(context)
+
+
+def has_template(name: str) -> bool:
+    return name in _ENVIRONMENT.list_templates()
+
+
+@contextmanager
+def plot_style() -> Iterator[None]:
+    """The house style. A dollar sign in a column's name stays a dollar sign."""
+    import matplotlib as mpl
+
+    mpl.use("agg")
+    style: Any = {
+        "text.parse_math": False,
+        "font.size": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+        "legend.frameon": False,
+    }
+    with mpl.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def data_uri(figure: Any) -> str:
+    """The figure as an image's `src`. Call it inside `plot_style`; it closes the figure."""
+    from matplotlib import pyplot
+
+    image = io.BytesIO()
+    figure.savefig(image, format="webp", dpi=110, pil_kwargs={"quality": 85, "method": 2})
+    pyplot.close(figure)
+    return "data:image/webp;base64," + base64.b64encode(image.getvalue()).decode()

@@ -1,0 +1,61 @@
+"""Numbers and verdicts in words, the same on a page and in a terminal."""
+
+import math
+from collections import Counter
+from typing import Any
+
+ABSENT = "–"
+
+
+def number(value: float | None, digits: int = 5) -> str:
+    return ABSENT if value is None else f"{value:.{digits}g}"
+
+
+def with_error(value: float | None, error: float | None) -> str:
+    """Rounded at the error's second digit, and to at most six decimals."""
+    if value is None:
+        return ABSENT
+    if not error or error < 1e-6:
+        return f"{value:.6f}" + (f" ± {error:.0e}" if error else "")
+    decimals = min(6, max(0, 1 - math.floor(math.log10(error))))
+    return f"{value:.{decimals}f} ± {error:.{decimals}f}"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
+
+
+def evidence_cells(case: dict[str, Any]) -> tuple[str, str]:
+    """The reference and the estimate of a case's log evidence."""
+    reference, estimate = (case["log_evidence"][key] for key in ("reference", "estimate"))
+    exact = sampled = ABSENT
+    if reference:
+        error = reference["error"] if (reference["error"] or 0) >= 1e-6 else 0
+        exact = with_error(reference["value"], error) + " (doubtful)" * bool(
+            reference.get("doubts")
+        )
+    if estimate:
+        sampled = with_error(estimate["value"], estimate["mcse"])
+        sampled += "" if estimate["reliable"] else " (unreliable)"
+    return exact, sampled
+
+
+def largest_z(case: dict[str, Any]) -> str:
+    sizes = [abs(z) for check in case["checks"] for z in check.get("z_scores", {}).values()]
+    return f"{max(sizes):.1f}" if sizes else ABSENT
+
+
+def headline(run: dict[str, Any]) -> str:
+    """What a run that checks cases found."""
+    cases = run["cases"]
+    if len(cases) == 1:
+        return cases[0]["reason"]
+    if run["verdict"] == "pass":
+        return f"All {len(cases)} cases agree with their references."
+    counts = Counter(case["verdict"] for case in cases)
+    words = {"fail": "failed", "inconclusive": "could not be decided", "pass": "passed"}
+    return (
+        f"Of {len(cases)} cases, "
+        + ", ".join(f"{counts[v]} {w}" for v, w in words.items() if counts[v])
+        + "."
+    )

@@ -1,0 +1,1 @@
+"""Cases, the built-in suite, sampling, execution and the run folder."""

@@ -1,0 +1,91 @@
+"""A case is a named piece of work that ends in a verdict. This runs many, and can resume."""
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from validation.checks.record import Verdict
+from validation.errors import InputError
+from validation.runs.folder import Entry, Record, RunFolder, to_json, versions
+from validation.runs.workers import Crash, Workers
+
+log = logging.getLogger(__name__)
+
+
+class Case(Protocol):
+    """Picklable, and cheap to build: `--list` builds them all, without PyMC."""
+
+    @property
+    def name(self) -> str: ...
+
+    def inputs(self) -> dict[str, Any]:
+        """All that the outcome depends on, as JSON values. It is stored with the case."""
+
+    def run(self) -> Record:
+        """The entry needs a verdict, a cause, a reason and checks, as `Result.to_dict` gives."""
+
+
+def run_cases(
+    cases: Sequence[Case],
+    folder: RunFolder,
+    workers: Workers,
+    on_done: Callable[[Entry], None] = lambda entry: None,
+) -> list[Entry]:
+    """Entries in the order of `cases`. Those that the folder already holds are not run again."""
+    for name, times in Counter(case.name for case in cases).items():
+        if times > 1:
+            raise InputError(f"{times} cases are named {name!r}")
+    entries = _reusable(cases, folder)
+    for entry in entries.values():
+        on_done(entry)
+    missing = [case for case in cases if case.name not in entries]
+    for index, outcome in workers.map(_run, missing):
+        case = missing[index]
+        if isinstance(outcome, Crash):
+            if outcome.bad_input and len(cases) == 1:
+                raise outcome.error()
+            log.debug("%s crashed:\n%s", case.name, outcome.traceback)
+            outcome = Record(_crashed(outcome))
+        entry = {"name": case.name, **outcome.entry, "inputs": case.inputs()}
+        entries[case.name] = folder.store(Record(entry, outcome.trace))
+        on_done(entries[case.name])
+    return [entries[case.name] for case in cases]
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _run(case: Case) -> Record:
+    return case.run()
+
+
+def _crashed(crash: Crash) -> Entry:
+    return {
+        "verdict": Verdict.INCONCLUSIVE,
+        "cause": None,
+        "reason": f"The case could not be run: {crash.message}",
+        "error": {
+            "message": crash.message,
+            "bad_input": crash.bad_input,
+            "traceback": crash.traceback,
+        },
+    }
+
+
+def _reusable(cases: Sequence[Case], folder: RunFolder) -> dict[str, Entry]:
+    """Finished cases. Any change is refused: results of two set-ups must not share a run."""
+    stored, planned = folder.finished_cases(), {case.name: case for case in cases}
+    advice = "so the run cannot be resumed: choose another --out, or add --overwrite"
+    if stored and folder.document["versions"] != versions():
+        raise InputError(f"the installed versions have changed, {advice}")
+    stored = {name: entry for name, entry in stored.items() if not entry.get("error")}
+    for name, entry in stored.items():
+        if name not in planned:
+            raise InputError(f"the stored case {name!r} is no longer asked for, {advice}")
+        now, then = planned[name].inputs(), entry.get("inputs", {})
+        if changed := [key for key in now if to_json(now[key]) != to_json(then.get(key))]:
+            raise InputError(f"case {name!r} has changed ({', '.join(changed)}), {advice}")
+    return stored

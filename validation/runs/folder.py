@@ -1,0 +1,257 @@
+"""The run folder: results.json, a NetCDF file of draws per case, and index.html.
+
+Every file is written under a temporary name and then renamed, so it is whole or absent. Until a
+run is complete, each finished case waits in a checkpoint file of its own.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import os
+import platform
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from validation.checks.verdict import overall
+from validation.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT_VERSION = 1
+RESULTS, REPORT = "results.json", "index.html"
+_CHECKPOINT = ".case.json"
+_PACKAGES = ("bayes-crosscheck", "pymc", "pytensor", "nutpie", "arviz-stats", "numpy", "scipy")
+
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A finished case: its entry in results.json, which has at least a name, and its draws."""
+
+    entry: Entry
+    trace: xr.DataTree | None = None
+
+
+class RunFolder:
+    """As a context manager, it takes back what it created if the run stops with nothing to keep."""
+
+    def __init__(self, path: Path, document: dict[str, Any], *, made: bool = False) -> None:
+        self.path, self.document, self._made = path, document, made
+
+    @classmethod
+    def create(
+        cls,
+        out: Path | None,
+        command: str,
+        *,
+        seed: int | None = None,
+        command_line: str | None = None,
+        overwrite: bool = False,
+    ) -> Self:
+        """Claim `out`, or else a new folder under reports/."""
+        path = _new_folder(command) if out is None else Path(out)
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{str(path)!r} is a file, not a folder")
+        if overwrite and (path / RESULTS).exists():
+            cls.open(path, unfinished=True)._remove_files()
+        made = out is None or not path.exists()
+        path.mkdir(parents=True, exist_ok=True)
+        taken = f"{str(path)!r} already holds {{}}: choose another --out"
+        if (path / REPORT).exists() and not (path / RESULTS).exists():
+            raise InputError(taken.format(f"an {REPORT} that is not a run's"))
+        try:
+            (path / RESULTS).touch(exist_ok=False)  # atomic, so two runs cannot both claim it
+        except FileExistsError:
+            raise InputError(taken.format("a run") + ", or add --resume or --overwrite") from None
+        document = {
+            "format_version": FORMAT_VERSION,
+            "command": command,
+            "verdict": None,
+            "complete": False,
+            "seed": seed,
+            "command_line": command_line,
+            "versions": versions(),
+            "files": [],
+            "cases": [],
+        }
+        folder = cls(path, document, made=made)
+        with folder:
+            folder._save()
+        return folder
+
+    @classmethod
+    def open(cls, path: Path, *, unfinished: bool = False) -> Self:
+        """A stored run, given its folder or its results.json."""
+        path = Path(path).parent if Path(path).name == RESULTS else Path(path)
+        if not (path / RESULTS).is_file():
+            raise InputError(f"{str(path)!r} is not a run folder: it has no {RESULTS}")
+        document = _read_json(path / RESULTS)
+        stored = document.get("format_version")
+        if isinstance(stored, int) and stored > FORMAT_VERSION:
+            raise InputError(
+                f"{str(path)!r} is in format {stored}, and this release reads up to "
+                f"{FORMAT_VERSION}: upgrade bayes-crosscheck"
+            )
+        cases = document.get("cases")
+        named = isinstance(cases, list) and all(isinstance(c, dict) and "name" in c for c in cases)
+        if stored != FORMAT_VERSION or not named or not isinstance(document.get("command"), str):
+            raise InputError(f"{str(path / RESULTS)!r} is damaged, or is not a run's results")
+        if not unfinished and not document.get("complete", True):
+            raise InputError(f"the run in {str(path)!r} is unfinished: repeat it with --resume")
+        return cls(path, document)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        stopped = kind is not None and not self.document["complete"]
+        if stopped and not (self.document["cases"] or self._checkpoints()):
+            self._remove_files()
+            if self._made:
+                with suppress(OSError):
+                    self.path.rmdir()
+
+    def finished_cases(self) -> dict[str, Entry]:
+        """What an earlier attempt completed, by name, leaving out any whose draws have gone."""
+        entries = [*self.document["cases"], *map(_read_json, self._checkpoints())]
+        whole = (e for e in entries if not e.get("trace") or self._inside(e["trace"]).is_file())
+        return {entry["name"]: entry for entry in whole}
+
+    def store(self, record: Record) -> Entry:
+        """Checkpoint one case, and return its entry."""
+        stem, entry = file_stem(record.entry["name"]), {**record.entry, "trace": None}
+        if record.trace is not None:
+            entry["trace"] = f"{stem}.nc"
+            # In memory first: HDF5 does not recover from a disk that fills as it writes.
+            _write(self.path / entry["trace"], record.trace.to_netcdf(engine="h5netcdf"))
+        _write(self.path / f"{stem}{_CHECKPOINT}", to_json(entry).encode())
+        return entry
+
+    @contextmanager
+    def extra_file(self, name: str) -> Iterator[Path]:
+        """A temporary path that becomes the run's file `name` once it has been written."""
+        if name not in self.document["files"]:
+            if (self.path / name).exists():
+                raise InputError(f"{str(self.path / name)!r} already exists: choose another --out")
+            self.document["files"].append(name)
+            self._save()
+        with _replacing(self.path / name) as temporary:
+            yield temporary
+
+    def finish(self, cases: Sequence[Entry], **extra: Any) -> dict[str, Any]:
+        """Write results.json. `extra` adds top-level keys; the verdict is the worst case's."""
+        blank = {"name": None, "verdict": None, "cause": None, "coefficients": None}
+        blank |= {"log_evidence": {"reference": None, "estimate": None}, "checks": []}  # type: ignore[dict-item]
+        verdict = overall([case.get("verdict") for case in cases])
+        document = self.document | {"verdict": verdict, "complete": True} | extra
+        document = json.loads(to_json(document | {"cases": [blank | case for case in cases]}))
+        _write(self.path / RESULTS, to_json(document).encode())
+        self.document = document
+        for checkpoint in self._checkpoints():
+            checkpoint.unlink()
+        return self.document
+
+    def write_report(self, html: str) -> Path:
+        _write(self.path / REPORT, html.encode())
+        return self.path / REPORT
+
+    def trace(self, entry: Entry) -> xr.DataTree | None:
+        """A case's stored draws, if it has any."""
+        import xarray as xr
+
+        if not entry.get("trace"):
+            return None
+        path = self._inside(entry["trace"])
+        try:
+            return xr.load_datatree(path, engine="h5netcdf")
+        except (OSError, ValueError, KeyError, RuntimeError):
+            raise InputError(f"the draws in {str(path)!r} are missing or damaged") from None
+
+    def _inside(self, name: str) -> Path:
+        """A stored name never leads out of the folder."""
+        return self.path / Path(name).name
+
+    def _checkpoints(self) -> list[Path]:
+        return sorted(self.path.glob(f"*{_CHECKPOINT}"))
+
+    def _save(self) -> None:
+        _write(self.path / RESULTS, to_json(self.document).encode())
+
+    def _remove_files(self) -> None:
+        """Only what the run lists as its own."""
+        traces = [entry["trace"] for entry in self.finished_cases().values() if entry.get("trace")]
+        own = [*map(self._inside, [*traces, *self.document.get("files", []), REPORT])]
+        for path in [*own, *self._checkpoints(), self.path / RESULTS]:
+            path.unlink(missing_ok=True)
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+def file_stem(name: str) -> str:
+    """Safe on every file system, and different for different names."""
+    words = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:60].rstrip("-") or "case"
+    return f"{words}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def to_json(document: Any) -> str:
+    """Strict JSON: arrays become lists, and a number that is not finite becomes null."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            value = value.tolist()
+        if isinstance(value, Mapping):
+            return {str(key): plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(plain(document), indent=1, allow_nan=False) + "\n"
+
+
+def _new_folder(command: str) -> Path:
+    stem = f"{command}-{datetime.now():%Y%m%d-%H%M%S}"
+    for attempt in count(1):
+        path = Path("reports", stem if attempt == 1 else f"{stem}-{attempt}")
+        with suppress(FileExistsError):
+            path.mkdir(parents=True)
+            break
+    return path
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(document := json.loads(path.read_bytes()), dict):
+            return document
+    raise InputError(f"{str(path)!r} is damaged: it does not hold a JSON object")
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    temporary = path.with_name(f".{os.getpid()}.{path.name}.partial")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _write(path: Path, content: Any) -> None:
+    with _replacing(path) as temporary:
+        temporary.write_bytes(content)

@@ -1,0 +1,219 @@
+"""One case from start to finish: the identity, the control, the draws, the evidence."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+import analytic
+from analytic.arrays import Parameters
+from validation.bridge.adapter import estimate_evidence
+from validation.bridge.result import Evidence
+from validation.checks.battery import SHARES, check_control, check_draws, moments_of
+from validation.checks.evidence import check_evidence, detectable_error
+from validation.checks.health import TARGET_ACCEPT, Health, check_health
+from validation.checks.identity import Identity, check_identity
+from validation.checks.moments import Moments
+from validation.checks.power import Power, check_power
+from validation.checks.record import Check, Verdict
+from validation.checks.truth import Draws, Truth
+from validation.checks.verdict import decide
+from validation.data import Design
+from validation.errors import InputError
+from validation.naming import Names
+from validation.runs.exact import fit_exactly
+from validation.runs.pairs import shipped_twin, twin_kind
+from validation.runs.result import Detectable, Result, coefficients_of
+from validation.runs.sampling import Nuts
+from validation.runs.settings import PILOT_DRAWS, Settings
+from validation.runs.stored_draws import stored_draws
+from validation.traces import parameters_in, read_trace
+from validation.twin import Twin
+
+log = logging.getLogger(__name__)
+
+Estimator = Callable[..., Evidence]
+"""Called as `estimate_evidence` is: it sees the twin's density and the draws, nothing exact."""
+
+_CONTROL_DRAWS = (4, 2000)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Draws on trial, with what can be said of them before any z-score is looked at."""
+
+    draws: Draws
+    trace: xr.DataTree
+    false_alarm_rate: float
+    of_twin: bool
+    """Whether `trace` holds the twin's own free variables."""
+
+    @cached_property
+    def moments(self) -> Moments:
+        return moments_of(self.draws)
+
+    @cached_property
+    def health(self) -> Health:
+        return Health.of(self.draws, self.trace)
+
+    @cached_property
+    def power(self) -> Power:
+        return Power.of(self.draws, self.moments, SHARES["means"] * self.false_alarm_rate)
+
+
+class Harness:
+    """An exact posterior and a twin, ready to judge any number of runs."""
+
+    def __init__(
+        self,
+        model: analytic.Model,
+        design: Design,
+        settings: Settings,
+        twin: Any = None,
+        names: Names | None = None,
+    ) -> None:
+        self.design, self.settings, self._names = design, settings, names
+        self._most_draws = settings.most_draws(design.X.shape[1] * len(design.responses))
+        self.posterior = fit_exactly(model, design)
+        self.truth = Truth(self.posterior, design, self._rng("reference"))
+        self._own_twin = twin is not None
+        if self._own_twin:
+            self.twin = Twin(_built(twin, design), self.truth, names)
+        else:
+            self.twin = Twin(shipped_twin(model, design), self.truth)
+        kind = None if self._own_twin else twin_kind(model)
+        self._nuts = Nuts(self.twin.model, settings.sampler, kind)
+
+    def _rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, *purpose.encode()])
+
+    def _seed(self, purpose: str) -> int:
+        return int(self._rng(purpose).integers(2**31))
+
+    @cached_property
+    def identity(self) -> Identity:
+        log.info("checking the log-density identity")
+        return check_identity(self.twin, self.truth, self._rng("identity"))
+
+    def run(self, trace: Any = None, estimator: Estimator = estimate_evidence) -> Result:
+        """Judge `trace`, or else NUTS on the twin."""
+        given = None if trace is None else self._given(read_trace(trace))
+        if given is None and self._names and not self._own_twin:
+            raise InputError("names map the variables of your own twin or trace, but there is none")
+        if self.identity.check.verdict == Verdict.FAIL:
+            return self._result([self.identity.check])
+        sample = given or self.sample()
+        if not (possible := self.truth.supports(sample.draws.parameters)).all():
+            detail = f"{(~possible).sum():,} draws have a variance that is not positive"
+            return self._result([self.identity.check, Check("support", Verdict.FAIL, detail)])
+        return self.judge(sample, self.estimate(sample, estimator))
+
+    def _given(self, trace: xr.DataTree) -> Sample:
+        draws = Draws(self.truth, parameters_in(trace, self.truth, self._names))
+        chains, length = draws.shape
+        replace(self.settings, chains=1, draws=chains * length).most_draws(self.twin.size)
+        named = all(rv.name in trace["posterior"] for rv in self.twin.model.free_RVs)
+        return Sample(draws, trace, self.settings.false_alarm_rate, named and self._own_twin)
+
+    def sample(self) -> Sample:
+        """NUTS draws. A rerun is decided by ESS and divergences alone, never by a z-score."""
+        settings, accepts = self.settings, list(TARGET_ACCEPT)
+        draws = settings.draws or min(PILOT_DRAWS, self._most_draws)
+        for attempt in range(4):
+            log.info("sampling %d chains of %d draws", settings.chains, draws)
+            seed = self._seed(f"sampler {attempt}")
+            trace = self._nuts.sample(
+                draws=draws, chains=settings.chains, seed=seed, target_accept=accepts[0]
+            )
+            chained = Draws(self.truth, self.twin.parameters(trace))
+            sample = Sample(chained, trace, settings.false_alarm_rate, of_twin=True)
+            more = max(sample.power.more_draws, 1 if sample.health.mixed else 2)
+            if sample.health.diverged and len(accepts) > 1:
+                accepts.pop(0)
+            elif more > 1 and draws < self._most_draws:
+                draws = int(min(self._most_draws, np.ceil(1.3 * more * draws / 500) * 500))
+            else:
+                break
+        return sample
+
+    def estimate(self, sample: Sample, estimator: Estimator = estimate_evidence) -> Evidence | None:
+        """None if the draws do not determine a point of the twin's density."""
+        trace: xr.DataTree | None = sample.trace
+        if not sample.of_twin:
+            complete = len(sample.draws.chained) == len(self.truth.shapes)
+            invertible = complete and self.identity.check.verdict != Verdict.SKIPPED
+            trace = self.twin.trace(sample.draws.chained) if invertible else None
+        if trace is None:
+            return None
+        log.info("estimating the evidence")
+        try:
+            return estimator(
+                self.twin.density, trace, allow_improper=True, seed=self._seed("bridge")
+            )
+        except InputError as error:  # too few draws, say: a reason for doubt, not a user's mistake
+            return Evidence(np.nan, np.nan, reliable=False, warnings=(str(error),))
+
+    def judge(self, sample: Sample, estimate: Evidence | None) -> Result:
+        log.info("checking the draws")
+        rate, reference = self.settings.false_alarm_rate, self.posterior.reference
+        checks = [
+            self.identity.check,
+            check_control(Draws(self.truth, self.exact_draws(*_CONTROL_DRAWS)), rate),
+            check_health(sample.health),
+            *check_draws(sample.draws, sample.moments, rate),
+            check_power(sample.power),
+        ]
+        for name in self.truth.shapes.keys() - sample.draws.chained.keys():
+            checks.append(Check(name, Verdict.SKIPPED, "skipped: there are no draws of it"))
+        evidence_error = None
+        if estimate is None:
+            detail = "skipped: the draws do not determine the twin's variables"
+            checks.append(Check("evidence", Verdict.SKIPPED, detail))
+        else:
+            arguments = estimate, reference, self.identity.rounding, SHARES["evidence"] * rate
+            checks.append(check_evidence(*arguments))
+            evidence_error = detectable_error(*arguments) if estimate.reliable else None
+        detectable = Detectable(sample.power.mean_error, sample.power.sd_error, evidence_error)
+        rng = self._rng("replicates")
+        return replace(
+            self._result(checks),
+            evidence=estimate,
+            detectable=detectable,
+            trace=stored_draws(sample.draws, sample.trace, rng),
+        )
+
+    def exact_draws(self, chains: int, draws: int) -> Parameters:
+        drawn = self.posterior.draw(chains * draws, self._rng("control"))
+        return {name: v.reshape(chains, draws, *v.shape[1:]) for name, v in drawn.items()}
+
+    def _result(self, checks: list[Check]) -> Result:
+        reference = self.posterior.reference
+        if reference.doubts:
+            checks = [
+                Check("reference", Verdict.INCONCLUSIVE, "; ".join(reference.doubts)),
+                *checks,
+            ]
+        decision = decide(checks, exact_reference=np.isinf(reference.effective_size))
+        coefficients = coefficients_of(self.design, self.posterior.mean)
+        return Result(
+            decision.verdict,
+            decision.cause,
+            decision.reason,
+            tuple(checks),
+            reference,
+            coefficients,
+        )
+
+
+def _built(twin: Any, design: Design) -> pm.Model:
+    if callable(twin) and not isinstance(twin, pm.Model):
+        twin = twin(np.array(design.X), np.array(design.y))
+    if not isinstance(twin, pm.Model):
+        kind = type(twin).__name__
+        raise InputError(f"a twin is a pm.Model, or a function of X and y that returns one: {kind}")
+    return twin

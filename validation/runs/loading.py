@@ -1,0 +1,68 @@
+"""An object from a user's Python file, named as FILE.py:NAME."""
+
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from validation.errors import InputError
+from validation.runs.cases import digest
+
+
+def load_object(reference: str) -> Any:
+    """Run the file and return NAME. It may import its neighbours."""
+    path, name = _split(reference)
+    # Last on the path, so that a neighbour named validation.py cannot shadow this package.
+    sys.path.append(str(path.resolve().parent))
+    with users_code(str(path)):
+        namespace = runpy.run_path(str(path), run_name="crosscheck_user_file")
+    if name not in namespace:
+        raise InputError(f"{str(path)!r} defines nothing named {name!r}")
+    return namespace[name]
+
+
+def load_model(reference: str, *arguments: Any) -> Any:
+    """NAME is a `pm.Model`, or a function of `arguments` that returns one."""
+    import pymc as pm
+
+    model = load_object(reference)
+    if callable(model) and not isinstance(model, pm.Model):
+        with users_code(reference):
+            model = model(*arguments)
+    if not isinstance(model, pm.Model):
+        kind = type(model).__name__
+        raise InputError(
+            f"{reference} must be a pm.Model or a function that returns one, not {kind}"
+        )
+    return model
+
+
+def source_of(reference: str) -> str:
+    """The reference with a hash of its file, so that a resumed run notices an edit."""
+    return f"{reference} {digest(_split(reference)[0].read_bytes())}"
+
+
+@contextmanager
+def users_code(where: str) -> Iterator[None]:
+    """Its errors are bad input, and what it prints stays out of the results."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if where.startswith(frame.filename)]
+        place = f"{where}, line {lines[-1]}," if lines else where
+        message = (str(error).strip().splitlines() or [""])[0]
+        raise InputError(f"{place} raised {type(error).__name__}: {message}") from error
+
+
+def _split(reference: str) -> tuple[Path, str]:
+    file, _, name = reference.rpartition(":")
+    if not file or not name.isidentifier():
+        raise InputError(f"expected FILE.py:NAME, not {reference!r}")
+    if not Path(file).is_file():
+        raise InputError(f"no such file: {file!r}")
+    return Path(file), name

@@ -1,0 +1,35 @@
+"""Which twin belongs to which exact model."""
+
+from dataclasses import fields
+from typing import Any
+
+import analytic
+import pymc_models
+from validation.data import Design
+from validation.errors import InputError
+
+TWINS: dict[type, Any] = {
+    analytic.KnownNoise: pymc_models.known_noise,
+    analytic.NormalInverseGamma: pymc_models.normal_inverse_gamma,
+    analytic.SemiConjugate: pymc_models.semi_conjugate,
+    analytic.Hierarchical: pymc_models.hierarchical,
+    analytic.GPrior: pymc_models.g_prior,
+    analytic.HyperG: pymc_models.hyper_g,
+    analytic.ZellnerSiow: pymc_models.zellner_siow,
+    analytic.MultiOutput: pymc_models.multi_output,
+    analytic.JointGaussian: pymc_models.joint_gaussian,
+}
+
+
+def shipped_twin(model: Any, design: Design) -> Any:
+    """The `pm.Model` for `model` on this design. It gets the model's arguments, nothing derived."""
+    if type(model) not in TWINS:
+        raise InputError(f"{type(model).__name__} has no PyMC twin; pass your own as `twin`")
+    arguments = {field.name: getattr(model, field.name) for field in fields(model)}
+    build = TWINS[type(model)]
+    return build(design.X, design.y, design.row_precision, columns=design.columns, **arguments)
+
+
+def twin_kind(model: Any) -> Any:
+    """Twins of one kind differ only in their data, so they can share compiled code."""
+    return type(model)
