@@ -140,8 +140,13 @@ def _build(formula: Formula, rows: Rows, weights: str | None, notes: tuple[str, 
         predictors.terms,
         formula.text,
         notes,
-        Recipe(responses, predictors, levels, weights),
+        Recipe(responses, predictors, levels, weights, _sole_input(formula, rows)),
     )
+
+
+def _sole_input(formula: Formula, rows: Rows) -> tuple[str, np.ndarray] | None:
+    inputs = [(name, rows.columns[name]) for name in formula.predictors.variables.values()]
+    return inputs[0] if len(inputs) == 1 and isinstance(inputs[0][1], np.ndarray) else None
 
 
 def _row_precision(rows: Rows, weights: str | None) -> np.ndarray | None:

@@ -105,6 +105,7 @@ class Recipe:
     predictors: Encoder
     levels: Mapping[str, tuple[str, ...]]  # of each column that holds labels
     weights: str | None
+    sole_input: tuple[str, np.ndarray] | None  # if all terms are functions of one numeric column
 
 
 class _Materializer(PandasMaterializer):

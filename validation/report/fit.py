@@ -1,0 +1,109 @@
+"""The page of a `fit` run. Its tables and sentences are also what the terminal shows."""
+
+from typing import Any
+
+from validation.report.fit_figures import figures
+from validation.report.wording import evidence_cells, number, sentence, with_error
+from validation.runs.folder import Entry, RunFolder
+from validation.runs.workers import Workers
+
+PREDICTIONS = "predictions.csv"
+
+Table = tuple[list[str], list[list[str]]]
+
+
+def context(folder: RunFolder, workers: Workers) -> dict[str, Any]:
+    case = folder.document["cases"][0]
+    return {
+        "case": case,
+        "findings": findings(case),
+        "tables": tables(case),
+        "figures": figures(case),
+    }
+
+
+def tables(case: Entry) -> dict[str, Table]:
+    """Headings and rows, by title."""
+    found = {"Posterior" if _is_bayesian(case) else "Estimate": _parameters(case)}
+    if case["details"]:
+        rows = [[_words(name), _detail(value)] for name, value in case["details"].items()]
+        found["About the estimate"] = ["quantity", "value"], rows
+    if predictions := case["predictions"]:
+        first, count = predictions["first"], predictions["rows"]
+        title = "Predictions" + f", the first {len(first)} of {count:,}" * (count > len(first))
+        found[title] = _predictions(first, case["responses"])
+    return found
+
+
+def findings(case: Entry) -> list[str]:
+    """The evidence and the held-out scores."""
+    lines = []
+    if _is_bayesian(case):
+        reference = case["log_evidence"]["reference"]
+        value = evidence_cells(case)[0]
+        lines.append(f"Log evidence {value} ({reference['method']}; {case['evidence_of']}).")
+        lines += map(sentence, reference["doubts"])
+    else:
+        lines.append("A point estimate has no evidence and no intervals.")
+    return lines + (_held_out(case) if case["held_out"] else [])
+
+
+def _is_bayesian(case: Entry) -> bool:
+    return case["log_evidence"]["reference"] is not None
+
+
+def _parameters(case: Entry) -> Table:
+    rows, tail = case["parameters"], 50 * (1 - case["interval_probability"])
+    if _is_bayesian(case):
+        headings = {"value": "mean", "sd": "sd", "lower": f"{tail:g}%", "upper": f"{100 - tail:g}%"}
+    else:
+        headings = {"value": "estimate"}
+        if rows[0]["sd"] is not None:
+            headings["sd"] = "standard error"
+    cells = [[row["name"], *(_size(row[key]) for key in headings)] for row in rows]
+    return ["parameter", *headings.values()], cells
+
+
+def _predictions(first: list[Entry], responses: list[str]) -> Table:
+    """A line for each row and response, which stays narrow. The file has more columns."""
+    suffixes = [f"[{response}]" for response in responses] if len(responses) > 1 else [""]
+    keys = [k for k in ("mean", "sd", "lower", "upper", "observed") if k + suffixes[0] in first[0]]
+    return ["row", *keys], [
+        [f"{row['row']} {suffix}".strip(), *(number(row[key + suffix]) for key in keys)]
+        for row in first
+        for suffix in suffixes
+    ]
+
+
+def _size(value: float | None) -> str:
+    """JSON has no infinity, so a moment that does not exist is stored as null."""
+    return "∞" if value is None else number(value, 6)
+
+
+def _words(name: str) -> str:
+    key, bracket, response = name.partition("[")
+    return key.replace("_", " ") + bracket + response
+
+
+def _detail(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return (", ".join(value) or "nothing") if isinstance(value, list) else _size(value)
+
+
+def _held_out(case: Entry) -> list[str]:
+    scores, lines = case["held_out"], []
+    for response in case["responses"]:
+        line = (
+            f"Held out, {response} in {scores['rows']:,} row{'s' * (scores['rows'] > 1)}: "
+            f"root mean squared error {number(scores['root_mean_squared_error'][response])}, "
+            f"mean absolute error {number(scores['mean_absolute_error'][response])}"
+        )
+        if scores["coverage"]:
+            inside, stated = scores["coverage"][response], case["interval_probability"]
+            line += f", {inside:.1%} inside their {100 * stated:g}% intervals"
+        lines.append(line + ".")
+    if scores["coverage"]:
+        density = with_error(scores["mean_log_density"], scores["mean_log_density_se"])
+        lines.append(f"Held out, mean log predictive density {density} per row.")
+    return lines

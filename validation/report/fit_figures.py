@@ -1,0 +1,109 @@
+"""The plots of a `fit` run, from the numbers stored with it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from validation.report.page import EXACT, MUTED, PALETTE, SAMPLED, data_uri, plot_style
+from validation.runs.folder import Entry
+
+_LABEL_LENGTH = 34
+
+
+def figures(case: Entry) -> list[dict[str, Any]]:
+    """Each plot that the case has numbers for, with a panel for each response."""
+    plots, level = case["plots"], f"{100 * case['interval_probability']:g}%"
+    shown = len(plots["training"]["mean"][0])
+    sample = f" {shown} of the rows are shown, at random." * (shown < case["rows"])
+    drawings: dict[str, tuple[Callable[..., None], str, str]] = {
+        "curve": (_curve, "The fit", f"The fitted function over the data.{sample}"),
+        "effects": (_effects, "Effects", "Each weight times the sd of its column."),
+        "training": (_residuals, "Residuals", f"A bend or a funnel is a misfit.{sample}"),
+        "path": (_path, "Path", "The step of least validation error is kept."),
+        "held_out": (_held_out, "Held-out rows", "Perfect predictions lie on the diagonal."),
+    }
+    found = []
+    for key, (draw, title, caption) in drawings.items():
+        if values := plots[key]:
+            if "fitted_lower" in values or "lower" in values:
+                caption += f" {'Bands' if key == 'curve' else 'Bars'} are {level} intervals."
+            if values.get("left_out"):
+                caption += f" The {values['left_out']:,} smallest are left out."
+            height = 0.2 * len(values.get("columns", ())) + 0.9
+            source = _figure(case, draw, max(height, 1.6 if key == "effects" else 3.2))
+            wide = len(case["responses"]) > 1
+            found.append({"src": source, "title": title, "caption": caption, "wide": wide})
+    return found
+
+
+def _figure(case: Entry, draw: Callable[..., None], height: float) -> str:
+    plots = case["plots"]
+    responses = case["responses"][: len(plots["training"]["mean"])]
+    across = min(len(responses), 3)
+    down = -(-len(responses) // across)
+    with plot_style():
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(figsize=(4.6 if across == 1 else 9.4, height * down), layout="tight")
+        for i, response in enumerate(responses):
+            draw(figure.add_subplot(down, across, i + 1), plots, i, _short(response))
+        return data_uri(figure)
+
+
+def _short(label: str) -> str:
+    """The end of a name is what tells a basis function or a level from its neighbours."""
+    label = "".join(filter(str.isprintable, label))
+    return label if len(label) <= _LABEL_LENGTH else f"{label[:10]}…{label[11 - _LABEL_LENGTH :]}"
+
+
+def _curve(axes: Any, plots: dict[str, Any], i: int, response: str) -> None:
+    curve = plots["curve"]
+    for prefix, label, alpha in (("", "a new row", 0.13), ("fitted_", "the function", 0.35)):
+        if f"{prefix}lower" in curve:
+            ends = curve[f"{prefix}lower"][i], curve[f"{prefix}upper"][i]
+            axes.fill_between(curve["grid"], *ends, color=SAMPLED, alpha=alpha, lw=0, label=label)
+    axes.plot(curve["grid"], curve["mean"][i], color=SAMPLED)
+    axes.scatter(
+        curve["points"], plots["training"]["observed"][i], s=9, color=EXACT, alpha=0.6, lw=0
+    )
+    axes.set(xlabel=_short(curve["input"]), ylabel=response)
+    if "fitted_lower" in curve:
+        axes.legend()
+
+
+def _effects(axes: Any, plots: dict[str, Any], i: int, response: str) -> None:
+    effects = plots["effects"]
+    rows = np.arange(len(effects["columns"]))
+    axes.axvline(0, color=MUTED, lw=0.8)
+    if "lower" in effects:
+        axes.hlines(rows, effects["lower"][i], effects["upper"][i], color=SAMPLED)
+    axes.plot(effects["mean"][i], rows, "o", color=SAMPLED, ms=4)
+    axes.set_yticks(rows, [_short(column) for column in effects["columns"]])
+    axes.set(xlabel=f"change in {response}", ylim=(len(rows) - 0.4, -0.6))
+
+
+def _residuals(axes: Any, plots: dict[str, Any], i: int, response: str) -> None:
+    mean, observed = (np.array(plots["training"][key][i]) for key in ("mean", "observed"))
+    axes.axhline(0, color=MUTED, lw=0.8)
+    axes.scatter(mean, observed - mean, s=12, color=SAMPLED, alpha=0.7, lw=0)
+    axes.set(xlabel=f"fitted {response}", ylabel="observed − fitted")
+
+
+def _held_out(axes: Any, plots: dict[str, Any], i: int, response: str) -> None:
+    rows = {key: values[i] for key, values in plots["held_out"].items()}
+    if "lower" in rows:
+        axes.vlines(rows["mean"], rows["lower"], rows["upper"], color=SAMPLED, alpha=0.25, lw=1)
+    axes.scatter(rows["mean"], rows["observed"], s=10, color=EXACT, alpha=0.7, lw=0, zorder=3)
+    axes.axline((rows["mean"][0],) * 2, slope=1, color=MUTED, lw=0.8)
+    axes.set(xlabel=f"predicted {response}", ylabel="observed")
+
+
+def _path(axes: Any, plots: dict[str, Any], i: int, response: str) -> None:
+    path = plots["path"]
+    for name, colour in zip(("training", "validation"), PALETTE, strict=False):
+        axes.plot(path["steps"], path[name], color=colour, label=name)
+    axes.axvline(path["chosen"], color=MUTED, ls="--", lw=0.8, label="kept")
+    axes.locator_params(axis="x", integer=True)
+    axes.set(xlabel="step", ylabel="mean squared error")
+    axes.legend()
