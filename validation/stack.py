@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
+from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -90,6 +91,12 @@ def low_rank_options() -> dict[str, Any]:
     if _release("nutpie") > (0, 16, 8):
         return {"adaptation": "low_rank"}
     return {"low_rank_modified_mass_matrix": True}
+
+
+def inline_graph(node: Any) -> list[Any]:
+    """The outputs of a PyTensor ``OpFromGraph`` node, written out in terms of its inputs."""
+    module = "compile.rewriting" if _release("pytensor") >= (3,) else "tensor.rewriting.ofg"
+    return import_module(f"pytensor.{module}").inline_ofg_node(node)
 
 
 def lkj_log_mass(size: int, eta: float) -> float:

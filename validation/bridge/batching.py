@@ -11,13 +11,16 @@ import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike, NDArray
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.link.vm import VMLinker
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
+
+from validation.stack import inline_graph
 
 _BATCH_BYTES = 2**24
 # NumPy gains nothing from the first four; the last fails on batched matrices in PyTensor 2.
@@ -29,6 +32,14 @@ def without_compiler() -> Any:
     return pytensor.config.change_flags(cxx="")
 
 
+@node_rewriter([OpFromGraph])
+def _inline(_: FunctionGraph, node: Any) -> list[Any] | None:
+    """A wrapped graph would be compiled apart and called once per point."""
+    if isinstance(node.op, pm.SymbolicRandomVariable):
+        return None
+    return inline_graph(node)
+
+
 class BatchedFunction:
     """An expression of single points, evaluated over many in batches of bounded memory.
 
@@ -38,13 +49,14 @@ class BatchedFunction:
 
     def __init__(self, inputs: Sequence[Any], expression: Any) -> None:
         self._inputs, self._expression = inputs, expression
+        self._sizes: dict[tuple[Any, ...], int] = {}
 
     @cached_property
     def _function(self) -> Any:
         stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in self._inputs]
         # Vectorised as it stands, one point's failed parameter check would fail its whole batch.
         graph = FunctionGraph(outputs=[self._expression], copy_inputs=False)
-        in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
+        in2out(_inline, local_check_parameter_to_ninf_switch, ignore_newtrees=False).rewrite(graph)
         output = vectorize_graph(graph.outputs[0], dict(zip(self._inputs, stacked, strict=True)))
         if output.ndim == self._expression.ndim:
             output = pt.repeat(output[None], stacked[0].shape[0], axis=0)
@@ -55,12 +67,16 @@ class BatchedFunction:
 
     def _bytes_per_point(self, *arrays: ArrayLike) -> int:
         """Memory that one point's intermediate results take."""
-        sizes = []
-        for count in (1, 2):
-            self._evaluate([np.repeat(np.asarray(a)[:1], count, axis=0) for a in arrays])
-            cells = self._function.vm.storage_map.values()
-            sizes.append(sum(getattr(cell[0], "nbytes", 0) for cell in cells))
-        return max(sizes[1] - sizes[0], 1)
+        data = [variable.get_value(borrow=True) for variable in self._function.get_shared()]
+        shapes = (*(np.shape(a)[1:] for a in arrays), *(getattr(a, "shape", ()) for a in data))
+        if shapes not in self._sizes:
+            totals = []
+            for count in (1, 2):
+                self._evaluate([np.repeat(np.asarray(a)[:1], count, axis=0) for a in arrays])
+                cells = self._function.vm.storage_map.values()
+                totals.append(sum(getattr(cell[0], "nbytes", 0) for cell in cells))
+            self._sizes[shapes] = max(totals[1] - totals[0], 1)
+        return self._sizes[shapes]
 
     def cost(self, *arrays: ArrayLike) -> int:
         """Rough nanoseconds per point: memory traffic, plus operations that loop in Python."""

@@ -12,7 +12,8 @@ def autocorrelation_time(series: Array) -> Array:
     Deviations are from the mean of all chains, so chains that disagree count as correlated.
     """
     length = series.shape[1]
-    centred = np.moveaxis(series - series.mean(axis=(0, 1)), 1, -1)
+    shifted = series - series[0, 0]  # so that a constant series is exactly zero, not rounding
+    centred = np.moveaxis(shifted - shifted.mean(axis=(0, 1)), 1, -1)
     size = fft.next_fast_len(length + length // 2, real=True)
     spectrum = fft.rfft(centred, size)
     power = (spectrum.real**2 + spectrum.imag**2).sum(axis=0)

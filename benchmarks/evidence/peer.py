@@ -1,0 +1,67 @@
+"""Run R's bridgesampling on given draws."""
+
+import subprocess
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+METHODS = {"normal": 4000, "warp3": 8000}  # and the evaluations that each makes of 4,000 draws
+_PREFIX = Path(__file__).resolve().parents[1] / ".peers" / "r"
+
+_SCRIPT = """
+suppressMessages(library(bridgesampling))
+stopifnot(packageVersion("bridgesampling") == "1.2.1")
+{fields}
+density <- compiler::cmpfun(function(x, data) {{ names(x) <- NULL; {body} }})
+size <- c({shape})
+draws <- array(readBin("draws.bin", "double", prod(size)), size)
+cat(sprintf("%.17g\\n", density(draws[, 1, 1, 1])))
+labels <- paste0("x", seq_len(size[1]))
+bound <- setNames(rep(Inf, size[1]), labels)
+estimate <- function(i, method) {{
+  chains <- coda::mcmc.list(lapply(seq_len(size[3]), function(chain)
+    coda::mcmc(`colnames<-`(t(draws[, , chain, i]), labels))))
+  set.seed(i)
+  start <- proc.time()
+  fit <- bridge_sampler(chains, log_posterior = density, data = NULL, lb = -bound, ub = bound,
+                        method = method, silent = TRUE)
+  c(fit$logml, sum((proc.time() - start)[1:2]))
+}}
+invisible(estimate(1, "warp3"))  # loading and compiling R's code is not timed
+for (method in c("normal", "warp3")) for (i in seq_len(size[4]))
+  cat(sprintf("%.17g\\n", estimate(i, method)))
+"""
+
+
+def install() -> Path:
+    """Install R and the package from conda-forge, once."""
+    rscript = _PREFIX / "bin" / "Rscript"
+    if not rscript.exists():
+        command = ["micromamba", "create", "--yes", "--prefix", _PREFIX, "--channel", "conda-forge"]
+        subprocess.run([*command, "r-bridgesampling=1.2_1"], check=True)
+    return rscript
+
+
+def run(rscript, density, draws):
+    """For each method, an array of (log evidence, CPU seconds), one row per set of chains."""
+    draws = np.array(draws)
+    script = _SCRIPT.format(
+        fields="\n".join(f"{name} <- {_literal(value)}" for name, value in asdict(density).items()),
+        body=density.r_source,
+        shape=", ".join(map(str, draws.shape[::-1])),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        draws.tofile(Path(folder) / "draws.bin")
+        (Path(folder) / "bridge.R").write_text(script)
+        output = subprocess.check_output([rscript, "bridge.R"], cwd=folder, text=True)
+    first, *results = map(float, output.split())
+    np.testing.assert_allclose(first, density.log_density(draws[0, 0, 0]), rtol=1e-9)
+    return dict(zip(METHODS, np.reshape(results, (len(METHODS), len(draws), 2)), strict=True))
+
+
+def _literal(value):
+    value = np.asarray(value, dtype=float)
+    numbers = "c(" + ",\n".join(map(repr, value.ravel(order="F").tolist())) + ")"
+    return f"matrix({numbers}, {len(value)})" if value.ndim == 2 else numbers

@@ -1,0 +1,65 @@
+"""A layer with a wrong Jacobian would shift every evidence, so each is checked numerically."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+from benchmarks.evidence.densities import Skewed
+from validation.bridge.flow import affine, conditional, marginal, radial
+from validation.bridge.flow.base import Sample
+from validation.bridge.sobol import normal_nets
+
+TARGET = Skewed(np.array([1.0, 2.0, 3.0, 4.0]), np.eye(4) + 0.2)
+
+MOVES = {
+    "moments": lambda s: s.through(affine.fit_moments(s.points)),
+    "gradients": lambda s: s.through(affine.fit_gradients(s.points, s.gradient)),
+    "contours": lambda s: s.through(affine.fit_contours(s)),
+    "rotation": lambda s: s.through(affine.fit_rotation(s.points, s.gradient)),
+    "quantiles": lambda s: s.through(marginal.fit_quantiles(s.points)),
+    "scores": lambda s: s.through(marginal.fit_scores(s.points, s.gradient, [0, 2])),
+    "radius": lambda s: s.through(radial.fit_radius(s)),
+    "one driver": lambda s: conditional.condition(s, [1]),
+    "two drivers": lambda s: conditional.condition(s, [3, 0]),
+}
+
+
+def derivative(function, z):
+    return np.stack([(function(z + h) - function(z - h)) / 2e-7 for h in 1e-7 * np.eye(4)], axis=1)
+
+
+@pytest.mark.parametrize("name", MOVES)
+def test_layers_invert_and_differentiate(name, rng):
+    x = TARGET.draw(1000, rng)
+    sample = MOVES[name](Sample(x, x, TARGET.log_density(x), TARGET.gradient(x)))
+    flow = sample.flow
+
+    z = rng.normal(size=(50, 4)) * np.linspace(0.5, 4, 50)[:, None]
+    image, log_det = flow.inverse(z)
+    back, log_det_back = flow.forward(image)
+    np.testing.assert_allclose(back, z, atol=1e-7)
+    np.testing.assert_allclose(log_det_back, log_det, atol=1e-7)
+    jacobian = derivative(lambda z: flow.inverse(z)[0], z)
+    np.testing.assert_allclose(np.linalg.slogdet(jacobian)[1], log_det, atol=1e-4)
+
+    def log_density(z):
+        image, log_det = flow.inverse(z)
+        return TARGET.log_density(image) + log_det
+
+    np.testing.assert_allclose(log_density(sample.points), sample.log_density, atol=1e-8)
+    numerical = derivative(log_density, sample.points[:50])
+    np.testing.assert_allclose(sample.gradient[:50], numerical, rtol=1e-4, atol=1e-4)
+
+
+def test_scrambles_keep_the_net_and_differ(rng):
+    nets = normal_nets(64, 5, rng)
+    first, second = special.ndtr(next(nets)), special.ndtr(next(nets))
+    assert (np.sort((first * 64).astype(int), axis=0) == np.arange(64)[:, None]).all()
+    assert (np.histogram2d(*first.T[:2], bins=8, range=[(0, 1)] * 2)[0] == 1).all()
+    assert ((first * 64).astype(int) != (second * 64).astype(int)).mean() > 0.9
+
+
+def test_each_scrambled_point_is_a_standard_normal(rng):
+    nets = normal_nets(4, 3, rng)
+    points = np.array([next(nets)[2] for _ in range(2000)])
+    np.testing.assert_allclose(points.T @ points / 2000, np.eye(3), atol=4 * np.sqrt(2 / 2000))

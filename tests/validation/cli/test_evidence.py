@@ -1,0 +1,68 @@
+import json
+
+import pytest
+
+from validation.cli import main
+from validation.stack import as_datatree
+
+SOURCE = """
+import pymc as pm
+
+def build(prior=pm.Normal):
+    with pm.Model() as model:
+        pm.Normal("y", prior("<b>w") * [1.0, 2.0, 3.0], observed=[1.0, 2.0, 2.0])
+    return model
+
+def flat():
+    return build(pm.Flat)
+"""
+EXACT = -4.577507
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch, rng):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.py").write_text(SOURCE)
+    for name, mean in {"right": 11 / 15, "wrong": 5}.items():
+        draws = {"<b>w": rng.normal(mean, 15**-0.5, (2, 500))}
+        as_datatree(draws).to_netcdf(f"{name}.nc", engine="h5netcdf")
+
+
+def test_it_samples_when_there_is_no_trace(capsys):
+    assert main(["evidence", "model.py:build", "--draws", "200", "--json", "--no-report"]) == 0
+    document = json.loads(capsys.readouterr().out)
+    estimate = document["cases"][0]["log_evidence"]["estimate"]
+    assert document["verdict"] is None
+    assert estimate["reliable"]
+    assert estimate["value"] == pytest.approx(EXACT, abs=1e-6)
+
+
+def test_the_report_of_a_given_trace(tmp_path, capsys):
+    assert main(["evidence", "model.py:build", "right.nc", "--out", "run"]) == 0
+    page = (tmp_path / "run" / "index.html").read_text()
+    assert str(EXACT) in capsys.readouterr().out
+    assert str(EXACT) in page
+    assert "&lt;b&gt;w" in page
+    assert "<b>w" not in page
+
+
+def test_an_unreliable_estimate_is_inconclusive(capsys):
+    assert main(["evidence", "model.py:build", "wrong.nc", "--no-report"]) == 3
+    printed = capsys.readouterr()
+    assert "Do not use" in printed.out
+    assert "other data" in printed.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["model.py:flat"], "--allow-improper"),
+        (["model.py:build", "absent.nc"], "no such trace"),
+        (["model.py:build", "right.nc", "--draws", "100"], "only when there is no trace"),
+        (["model.py:build", "--method", "magic"], "method must be"),
+    ],
+)
+def test_bad_input_leaves_nothing_behind(arguments, message, tmp_path, capsys):
+    assert main(["evidence", *arguments, "--out", "run"]) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()

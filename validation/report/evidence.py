@@ -1,0 +1,58 @@
+"""The page of an `evidence` run."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from validation.report.wording import evidence_cells, with_error
+from validation.runs.folder import Entry, RunFolder
+from validation.runs.workers import Workers
+
+_TRACED = 4
+
+
+def context(folder: RunFolder, workers: Workers) -> dict[str, Any]:
+    from validation.report.arviz_figures import diagnostic_figures
+
+    (case,) = folder.document["cases"]
+    trace, rows = folder.trace(case), case["slowest"][:_TRACED]
+    assert trace is not None
+    values = [trace["posterior"][row["variable"]].values[:, :, *row["index"]] for row in rows]
+    chains, length = values[0].shape
+    labels = [row["label"] for row in rows]
+    coords = {"chain": np.arange(chains), "draw": np.arange(length), "quantity": labels}
+    figures = diagnostic_figures(xr.DataArray(np.dstack(values), coords), trace)
+    return {"case": case, "facts": facts(case), "figures": figures}
+
+
+def facts(case: Entry) -> list[tuple[str, str, str]]:
+    """Label, value and meaning of each figure, for the page and the terminal."""
+    bridge, mcse = case["bridge"], case["log_evidence"]["estimate"]["mcse"]
+    low, high = (with_error(end, mcse).partition(" ")[0] for end in bridge["interval"])
+    rows = [
+        (
+            "log evidence",
+            evidence_cells(case)[1],
+            "Natural log of p(y), with its Monte Carlo standard error.",
+        ),
+        ("95% interval", f"{low} to {high}", "It allows for Monte Carlo error alone."),
+        (
+            "overlap",
+            f"{bridge['overlap']:.3f}",
+            "Of the proposal with the draws: 1 is identical, 0 disjoint.",
+        ),
+        ("method", bridge["method"], ""),
+        ("dimensions", f"{bridge['dimension']:,}", "Free parameters, unconstrained."),
+        ("draws", f"{bridge['draws']:,}", ""),
+        ("evaluations", f"{bridge['evaluations']:,}", "Of the density or its gradient."),
+    ]
+    rows += [
+        (f"correction for {each['variable']}", f"{each['value']:+.6g}", "Included above.")
+        for each in bridge["corrections"]
+    ]
+    meaning = "With --max-evaluations raised in the same proportion."
+    return rows + [
+        (f"draws for ± {each['mcse']:g}", f"{each['draws']:,}", meaning)
+        for each in bridge["draws_for"]
+    ]
