@@ -1,0 +1,163 @@
+"""A comparison's tables and sentences, the same on a page and in a terminal."""
+
+import math
+from typing import Any
+
+from validation.report.wording import ABSENT, number
+
+Run = dict[str, Any]
+Table = tuple[tuple[str, ...], list[tuple[str, ...]]]
+
+_VISIBLE_ERROR = 1e-6  # a quadrature's error is below this
+
+
+def _fixed(value: float | None, error: float = 0.0) -> str:
+    if value is None:
+        return ABSENT
+    return f"{value:z.3f}" + (f" ± {error:.2g}" if error >= _VISIBLE_ERROR else "")
+
+
+def _unbounded(value: float | None) -> str:
+    """JSON has no infinity, so it is stored as null."""
+    return "∞" if value is None else number(value, 4)
+
+
+def probability(value: float, error: float = 0.0) -> str:
+    text = f"{value:.4f}" if value >= 1e-3 else f"{value:.1e}" if value else "0"
+    return text + (f" ± {error:.1g}" if error > _VISIBLE_ERROR * value else "")
+
+
+def _evidence(case: Run) -> str:
+    reference, estimate = (case["log_evidence"][key] for key in ("reference", "estimate"))
+    if reference:
+        return _fixed(reference["value"], reference["error"]) + " (doubtful)" * bool(
+            reference["doubts"]
+        )
+    return _fixed(estimate["value"], estimate["mcse"] or math.inf) + " (unreliable)" * (
+        not estimate["reliable"]
+    )
+
+
+def _bayes_factor(log_value: float) -> str:
+    if log_value > -700:
+        return number(math.exp(log_value), 4)
+    return f"10^{log_value / math.log(10):.0f}"
+
+
+def tables(run: Run) -> dict[str, Table | None]:
+    cases, inclusion = run["cases"], run.get("inclusion_probabilities")
+    odds = [
+        (
+            case["name"],
+            _evidence(case),
+            _fixed(case["log_bayes_factor"]["value"], case["log_bayes_factor"]["mcse"] or 0),
+            _bayes_factor(case["log_bayes_factor"]["value"]),
+            number(case["prior_probability"], 3),
+            probability(case["probability"], case["probability_mcse"] or 0),
+        )
+        for case in cases
+    ]
+    conditional = run["evidence_of"].startswith("y given X")
+    split = [
+        (
+            case["name"],
+            str(case["columns"]),
+            _fixed(case["log_fit"]),
+            _fixed(case["log_occam_factor"]),
+            "∞"
+            if conditional and case["max_log_likelihood"] is None
+            else _fixed(case["max_log_likelihood"]),
+            _fixed(case["leave_one_out"]["value"], case["leave_one_out"]["mcse"])
+            + " (unreliable)" * bool(case["leave_one_out"]["warnings"]),
+        )
+        for case in cases
+    ]
+    tuned = [
+        (
+            entry["formula"],
+            _unbounded(entry["weight_precision"]),
+            _unbounded(entry["noise_precision"]),
+            f"{entry['effective_parameters']:.2f} of {entry['columns']}",
+            "∞"
+            if entry["maximised_log_evidence"] is None
+            else _fixed(entry["maximised_log_evidence"]),
+        )
+        for entry in run["empirical_bayes"]
+    ]
+    terms = [(term, probability(value)) for term, value in (inclusion or {}).items()]
+    found: dict[str, Table] = {
+        "inclusion": (("term", "inclusion probability"), terms),
+        "odds": (("model", "log evidence", "log BF", "Bayes factor", "prior", "probability"), odds),
+        "split": (
+            ("model", "columns", "log fit", "log Occam", "max log lik", "leave-one-out"),
+            split,
+        ),
+        "empirical_bayes": (
+            ("empirical Bayes", "α", "β", "effective parameters", "maximised log evidence"),
+            tuned,
+        ),
+    }
+    return {name: table if table[1] else None for name, table in found.items()}
+
+
+def headline(run: Run) -> str:
+    cases = run["cases"]
+    best = max(cases, key=lambda case: case["probability"])
+    count = run["subsets"]["count"] if "subsets" in run else len(cases)
+    if count == 1:
+        return f"The log evidence of {best['name']} is {_evidence(best)}; there is no other model."
+    text = (
+        f"The most probable of {count:,} {'subsets' if 'subsets' in run else 'models'} is "
+        f"{best['name']}, at {probability(best['probability'], best['probability_mcse'] or 0)}."
+    )
+    if not run["reliable"]:
+        return f"Not to be trusted, as an evidence is unreliable. {text}"
+    if scale := run["scale"]:
+        (low, high), scales = scale["stable_range"], scale["scales"]
+        if low == high:
+            return f"{text} That depends on the prior: at a third or three times its sd, another leads."
+        text += f" It leads with the weights' prior sd at {low:g} to {high:g} times the stated one"
+        text += "." if (low, high) == (scales[0], scales[-1]) else "; beyond that, another does."
+    return text
+
+
+def warnings(run: Run) -> list[str]:
+    own = [f"{c['name']}: {text}" for c in run["cases"] for text in c["leave_one_out"]["warnings"]]
+    return [*run["warnings"], *own]
+
+
+def footnotes(run: Run) -> list[str]:
+    lines = ["Bayes factors are against the greatest evidence in the table."]
+    methods: dict[str, list[str]] = {}
+    for case in run["cases"]:
+        methods.setdefault(case["leave_one_out"]["method"], []).append(case["name"])
+    for method, names in methods.items():
+        which = f", for {'; '.join(names)}" if len(methods) > 1 else ""
+        lines += [f"Leave-one-out is by {method}{which}."] * (method != "exact")
+    if not run["proper"]:
+        lines.append(
+            "The prior is improper: each log evidence and Occam factor holds the same arbitrary "
+            "constant, and only their differences mean anything."
+        )
+    if not run["evidence_of"].startswith("y given X"):
+        lines.append(f"The evidence is of {run['evidence_of']}; leave-one-out is of y given X.")
+    if run["scale"] and run["scale"]["held"]:
+        lines.append(
+            f"Not rescaled, but held at the stated prior: {'; '.join(run['scale']['held'])}."
+        )
+    if run["scale"] and not all(run["scale"]["reliable"]) and run["reliable"]:
+        lines.append("At some other scales an evidence is unreliable, and so is the ranking there.")
+    return lines + [
+        f"{e['formula']}: {note}" for e in run["empirical_bayes"] for note in e["notes"]
+    ]
+
+
+def held_out(run: Run) -> list[str]:
+    scores = run["predictions"] and run["predictions"]["held_out"]
+    if not scores:
+        return []
+    return [
+        f"On {scores['rows']:,} new rows, the average predicts {response} with a root mean squared "
+        f"error of {error:.4g}, and its 95% intervals cover {scores['coverage'][response]:.0%}."
+        for response, error in scores["root_mean_squared_error"].items()
+    ]

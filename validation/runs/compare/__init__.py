@@ -1,0 +1,1 @@
+"""Evidence, probabilities and averages over several models of the same responses."""

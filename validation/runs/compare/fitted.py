@@ -1,0 +1,91 @@
+"""A candidate's posterior: exact where there is a reference, and otherwise NUTS draws."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from analytic import Factor, Posterior
+from analytic.arrays import FloatArray, Parameters, row_precisions
+from analytic.base import NoReferenceError
+from analytic.comparison.averaging import Prediction
+from analytic.marginal import Mixture
+from validation.bridge.result import Evidence
+from validation.errors import InputError
+from validation.runs.compare.ranking import Candidate, as_evidence
+from validation.runs.exact import fit_exactly
+from validation.runs.result import log_evidence_entry
+
+log = logging.getLogger(__name__)
+
+_PREDICTIVE_DRAWS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """Stands in for a one-response `Posterior` that is known only by its draws."""
+
+    factor: Factor
+    parameters: Parameters
+
+    @property
+    def mean(self) -> FloatArray:
+        return self.parameters["w"].mean(0)
+
+    def draw(self, size: int, seed: Any = None) -> dict[str, FloatArray]:
+        """At most `size` of the draws, evenly spaced."""
+        step = -(-len(self.parameters["w"]) // size)
+        return {name: values[::step] for name, values in self.parameters.items()}
+
+    def regression(self, parameters: Parameters, X: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return (parameters["w"] @ X.T)[..., None], parameters["noise_variance"][:, None, None]
+
+    def predict(self, X: FloatArray, row_precision: FloatArray | None = None) -> Prediction:
+        drawn = self.draw(_PREDICTIVE_DRAWS)
+        location, count = X @ drawn["w"].T, len(drawn["w"])
+        noise = np.outer(1 / row_precisions(row_precision, len(X)), drawn["noise_variance"])
+        moments = location.mean(1), location.var(1) + noise.mean(1)
+        return Mixture(*moments, stats.norm(), location, np.sqrt(noise), np.full(count, 1 / count))
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    posterior: Posterior | Sampled
+    evidence: Evidence
+    trace: Any = None
+
+    @property
+    def log_evidence_entry(self) -> dict[str, Any]:
+        if isinstance(self.posterior, Sampled):
+            return log_evidence_entry(None, self.evidence)
+        return log_evidence_entry(self.posterior.reference, None)
+
+
+def known_noise_precision(model: Any) -> float | None:
+    return getattr(model, "noise_precision", None)
+
+
+def fit_candidate(candidate: Candidate, seed: int) -> Fitted:
+    try:
+        posterior = fit_exactly(candidate.model, candidate.design)
+        return Fitted(posterior, as_evidence(posterior.reference))
+    except NoReferenceError:
+        return _sample(candidate, seed)
+    except InputError as error:
+        raise InputError(f"{candidate.name}: {error}") from None
+
+
+def _sample(candidate: Candidate, seed: int) -> Fitted:
+    from validation.runs.sampled import sampled_evidence
+
+    log.info("%s has no exact evidence, so it is sampled", candidate.name)
+    model, design = candidate.model, candidate.design
+    evidence, trace = sampled_evidence(model, design, seed)
+    draws = trace["posterior"]
+    w = draws["w"].values.reshape(-1, len(design.columns))
+    known = known_noise_precision(model)
+    noise = np.full(len(w), 1 / known) if known else draws["noise_variance"].values.ravel()
+    factor = Factor.of(design.X, design.y, design.row_precision, names=design.columns)
+    return Fitted(Sampled(factor, {"w": w, "noise_variance": noise}), evidence, trace)

@@ -1,0 +1,107 @@
+"""Compare every subset of one formula's terms."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from analytic import Factor, all_subsets
+from analytic.comparison.subsets import Subset, Subsets
+from analytic.factor import upper_root
+from validation.data import Design, NewRows
+from validation.errors import InputError
+from validation.runs.compare import averaged
+from validation.runs.compare.entries import case_entry
+from validation.runs.compare.fitted import fit_candidate
+from validation.runs.compare.models import Comparison, describe
+from validation.runs.compare.ranking import SCALES, Candidate
+from validation.runs.folder import Record
+
+_MAX_RESCALED_SUBSETS = 2**20
+
+
+def compare_subsets(
+    candidate: Candidate, *, prior_inclusion: float = 0.5, new: NewRows | None = None, seed: int = 0
+) -> Comparison:
+    """The cases are the most probable subsets, with their probabilities among all of them."""
+    model, design = candidate.model, candidate.design
+    weigh = partial(
+        all_subsets,
+        X=design.X,
+        y=design.y,
+        row_precision=design.row_precision,
+        terms=design.terms,
+        prior_inclusion=prior_inclusion,
+        seed=seed,
+    )
+    try:
+        result = weigh(model)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    rng, size = np.random.default_rng(seed), len(result.inclusion_probabilities)
+    best = max(subset.log_evidence for subset in result.best)
+    cases = []
+    for subset in result.best:
+        part, held = _restricted(design, subset), len(subset.terms)
+        one = Candidate(str(part.formula), model, part)
+        entry = case_entry(one, fit_candidate(one, seed), rng) | {
+            "terms": subset.terms,
+            "prior_probability": prior_inclusion**held * (1 - prior_inclusion) ** (size - held),
+            "probability": subset.probability,
+            "probability_mcse": 0.0,
+            "log_bayes_factor": {"value": subset.log_evidence - best, "mcse": 0.0},
+        }
+        cases.append(Record(entry))
+    predictions = new and averaged.average_predictions(
+        _members(candidate, result, new), design.responses
+    )
+    by_scale = None
+    if model.rescaled(1.0) is not None and result.count <= _MAX_RESCALED_SUBSETS:
+        runs = [weigh(model.rescaled(s) or model).inclusion_probabilities for s in SCALES]
+        by_scale = {term: [run[term] for run in runs] for term in result.inclusion_probabilities}
+    summary: dict[str, Any] = {
+        **describe(candidate, [design, new] if new else [design]),
+        "reliable": True,
+        "warnings": [],
+        "inclusion_probabilities": result.inclusion_probabilities,
+        "subsets": {
+            "count": result.count,
+            "prior_inclusion": prior_inclusion,
+            "log_evidence": result.log_evidence,
+            "size_probabilities": result.size_probabilities,
+            "scales": by_scale and SCALES,
+            "inclusion_by_scale": by_scale,
+        },
+        "scale": None,
+        "empirical_bayes": [],
+        "predictions": predictions and averaged.summary(predictions),
+    }
+    if new and len(result.sample) < result.count:
+        summary["notes"].append(
+            f"The predictions are a Monte Carlo average over {len(result.sample)} of the subsets, "
+            "drawn by their probabilities; another --seed shows how much that matters."
+        )
+    return Comparison(cases, summary, predictions)
+
+
+def _restricted(design: Design, subset: Subset) -> Design:
+    return replace(
+        design,
+        X=design.X[:, subset.columns],
+        columns=tuple(design.columns[j] for j in subset.columns),
+        terms=tuple(design.terms[j] for j in subset.columns),
+        formula=f"{design.responses[0]} ~ {' + '.join(subset.terms) or 1}",
+        recipe=None,
+    )
+
+
+def _members(candidate: Candidate, result: Subsets, new: NewRows) -> list[averaged.Member]:
+    design, members = candidate.design, []
+    whole = Factor.of(design.X, design.y, design.row_precision)
+    for subset, weight in zip(result.sample, result.sample_weights, strict=True):
+        columns = list(subset.columns)
+        triangle = upper_root(whole.triangle[:, [*columns, -1]])
+        part = replace(whole, triangle=triangle, names=tuple(design.columns[j] for j in columns))
+        members.append(averaged.Member(candidate.model.fit_factor(part), weight, new, columns))
+    return members
