@@ -90,24 +90,34 @@ class ModelAverage:
         return special.logsumexp(terms + np.log(self.probabilities), axis=-1)
 
     def quantile(self, probability: float) -> FloatArray:
-        """Of the mixture itself. It lies between the least and the greatest of the models' own."""
-        own = np.array([each.quantile(probability) for each in self.predictions])
-        low, width = own.min(0).ravel(), np.ptp(own, axis=0).ravel()
+        """Of the mixture itself, which is not an average of the models' quantiles."""
+        _require_inside(probability)
+        centre, unit = self.mean, self.sd
+        if not np.isfinite(unit).all():
+            heaviest = self.predictions[self.probabilities.argmax()]
+            centre, unit = heaviest.quantile(0.5), heaviest.quantile(0.75) - heaviest.quantile(0.25)
 
-        def excess(share: FloatArray, open_rows: Any) -> FloatArray:
-            y = low.copy()
-            y[open_rows] += share * width[open_rows]
-            return self.cdf(y.reshape(own.shape[1:])).ravel()[open_rows] - probability
+        def excess(score: FloatArray, open_rows: Any) -> FloatArray:
+            # The bracket search tries both sides of a row in one call, so rows can repeat.
+            cuts = np.flatnonzero(np.diff(open_rows) <= 0) + 1
+            parts = []
+            for rows, scores in zip(np.split(open_rows, cuts), np.split(score, cuts), strict=True):
+                everywhere = np.zeros(centre.shape)
+                everywhere.flat[rows] = scores
+                parts.append(self.cdf(centre + unit * everywhere).ravel()[rows])
+            return np.concatenate(parts) - probability
 
-        found = elementwise.find_root(
-            excess, (0.0, 1.0), args=(np.arange(low.size),), tolerances={"xatol": 1e-13}
-        )
-        # When one model has all the weight, rounding can put the root just outside the bracket.
-        share = np.where(found.success, found.x, found.f_bracket[1] < 0)
-        return (low + share * width).reshape(own.shape[1:])
+        guess, rows = special.ndtri(probability), (np.arange(centre.size),)
+        bracket = elementwise.bracket_root(excess, guess - 0.1, guess + 0.1, args=rows).bracket
+        found = elementwise.find_root(excess, bracket, args=rows, tolerances={"xatol": 1e-11})
+        return centre + unit * found.x.reshape(centre.shape)
 
     def interval(self, probability: float = 0.95) -> tuple[FloatArray, FloatArray]:
         """The equal-tailed interval."""
-        if not 0 < probability < 1:
-            raise ValueError(f"probability must lie strictly between 0 and 1, not {probability}")
+        _require_inside(probability)
         return self.quantile((1 - probability) / 2), self.quantile((1 + probability) / 2)
+
+
+def _require_inside(probability: float) -> None:
+    if not 0 < probability < 1:
+        raise ValueError(f"probability must lie strictly between 0 and 1, not {probability}")

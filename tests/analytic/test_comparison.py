@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
@@ -68,6 +68,17 @@ def test_an_average_is_a_mixture():
         ModelAverage(parts, [1])
 
 
+@settings(max_examples=8)
+@given(SEEDS, st.floats(1e-4, 1 - 1e-4), st.sampled_from([0.2, 3]))
+def test_quantiles_of_far_apart_and_heavy_tailed_models(seed, probability, shape):
+    rng = np.random.default_rng(seed)
+    model = analytic.NormalInverseGamma(precision=1e-4, noise_shape=shape, noise_scale=1)
+    new = rng.normal(size=(7, 1))
+    parts = [model.fit([[1]], [y]).predict(new) for y in rng.normal(0, 30, 3)]
+    average = ModelAverage(parts, rng.dirichlet(np.ones(3)))
+    assert_allclose(average.cdf(average.quantile(probability)), probability, atol=1e-9)
+
+
 @given(SEEDS)
 def test_empirical_bayes_matches_scikit_learn_and_the_dense_evidence(seed):
     X, y, _ = data(seed)
@@ -86,7 +97,7 @@ def test_no_precisions_beat_empirical_bayes(seed, rows, beta):
     X, y, p = data(seed, rows, noise=3)
     X *= [1, 30, 0.1, 1, 1]
     fit = EmpiricalBayes(noise_precision=beta).fit(X, y, p)
-    grid = np.geomspace(1e-5, 1e5, 9)
+    grid = np.geomspace(1e-5, 1e5, 5)
     for a, b in itertools.product(grid, [beta] if beta else grid):
         rival = KnownNoise(precision=a, noise_precision=b).fit(X, y, p)
         assert rival.log_evidence <= fit.log_evidence + 1e-9

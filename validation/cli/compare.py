@@ -100,7 +100,5 @@ def _show(run: dict[str, Any]) -> None:
     for line in (*words.footnotes(run), *words.held_out(run)):
         say(line)
     if run["predictions"]:
-        say(
-            f"The averaged predictions for {run['predictions']['rows']:,} rows are in {_PREDICTIONS}."
-        )
+        say(f"The averaged predictions are in {_PREDICTIONS}.")
     say(words.headline(run), "bold")

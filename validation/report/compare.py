@@ -60,7 +60,7 @@ def _split(run: Run) -> Figure:
     figure, panels = _panels(3, 1.1 + 0.24 * len(cases), sharey=True)
     for axes, (title, listed) in zip(panels, scores.items(), strict=True):
         values = np.array(listed, dtype=float)
-        axes.set(title=title, xlabel="less the best")
+        axes.set(title=title, xlabel="difference from the best")
         if np.isnan(values).any():
             axes.text(
                 0.5, 0.5, "not finite for\nevery model", ha="center", transform=axes.transAxes
@@ -68,7 +68,7 @@ def _split(run: Run) -> Figure:
             continue
         behind, rows = values - values.max(), np.arange(len(cases))
         axes.hlines(rows, behind, 0, color=MUTED, linewidth=0.8)
-        axes.scatter(behind, rows, c=np.where(behind == 0, EXACT, SAMPLED), zorder=3)
+        axes.scatter(behind, rows, c=np.where(behind > -1e-6, EXACT, SAMPLED), zorder=3)
         if behind.min() < -30:
             axes.set_xscale("symlog", linthresh=1)
             axes.set_xlim(2 * behind.min(), 0.5)
@@ -90,6 +90,7 @@ def _scale(run: Run) -> Figure:
         axes.axvline(1, color=MUTED, linestyle=":")
         axes.set(xlabel=_SCALE_LABEL)
         axes.xaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
     panels[0].set(ylabel="posterior probability", ylim=(-0.03, 1.03))
     panels[1].set(ylabel="log evidence")
     _legend(figure, lines, shown)
@@ -105,6 +106,8 @@ def _empirical_bayes(run: Run) -> Figure:
         for line, entry in zip(lines, entries, strict=True):
             if entry["weight_precision"] is not None and entry[best] is not None:
                 axes.plot(entry["weight_precision"], entry[best], "o", color=line.get_color())
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
         axes.set(xlabel="prior precision α", ylabel=key.replace("_", " "))
     _legend(figure, lines, (entry["formula"] for entry in entries))
     return figure

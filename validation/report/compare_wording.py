@@ -1,12 +1,13 @@
 """A comparison's tables and sentences, the same on a page and in a terminal."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from validation.report.wording import ABSENT, number
 
 Run = dict[str, Any]
-Table = tuple[tuple[str, ...], list[tuple[str, ...]]]
+Table = tuple[Sequence[str], Sequence[Sequence[str]]]
 
 _VISIBLE_ERROR = 1e-6  # a quadrature's error is below this
 
@@ -115,9 +116,9 @@ def headline(run: Run) -> str:
     if scale := run["scale"]:
         (low, high), scales = scale["stable_range"], scale["scales"]
         if low == high:
-            return f"{text} That depends on the prior: at a third or three times its sd, another leads."
+            return f"{text} With the prior sd at 0.3 or 3 times the stated one, another leads."
         text += f" It leads with the weights' prior sd at {low:g} to {high:g} times the stated one"
-        text += "." if (low, high) == (scales[0], scales[-1]) else "; beyond that, another does."
+        text += "." if (low, high) == (scales[0], scales[-1]) else ", but not outside."
     return text
 
 
@@ -144,6 +145,10 @@ def footnotes(run: Run) -> list[str]:
     if run["scale"] and run["scale"]["held"]:
         lines.append(
             f"Not rescaled, but held at the stated prior: {'; '.join(run['scale']['held'])}."
+        )
+    if run["empirical_bayes"]:
+        lines.append(
+            "Empirical Bayes tunes its own prior to the data, so it gives no Bayes factor."
         )
     if run["scale"] and not all(run["scale"]["reliable"]) and run["reliable"]:
         lines.append("At some other scales an evidence is unreliable, and so is the ranking there.")

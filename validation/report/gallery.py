@@ -18,7 +18,12 @@ def context(folder: RunFolder, workers: Workers) -> dict[str, Any]:
 
 def _picture(figure: Data) -> str:
     with plot_style():
-        return data_uri(_DRAWINGS[figure["name"]](figure["data"]))
+        drawn = _DRAWINGS[figure["name"]](figure["data"])
+        for axes in drawn.axes:
+            if axes.get_xscale() == "log":  # its own labels are TeX, which the style does not parse
+                axes.xaxis.set_major_formatter("{x:g}")
+                axes.minorticks_off()
+        return data_uri(drawn)
 
 
 def _panels(columns: int, rows: int = 1, height: float = 3.2, **options: Any) -> tuple[Figure, Any]:
@@ -97,21 +102,21 @@ def _equivalent_kernel(data: Data) -> Figure:
 
 
 def _linear_against_cubic(data: Data) -> Figure:
-    figure, panels = _panels(2, sharey=True)
+    figure, panels = _panels(3, sharey=True)
     for axes, sample in zip(panels, data["samples"], strict=True):
         axes.plot(
             sample["x"],
             sample["y"],
             "o",
             color=EXACT,
-            markersize=4 if len(sample["x"]) < 50 else 1.5,
+            markersize=4 if len(sample["x"]) < 100 else 1.5,
         )
         axes.plot(data["grid"], data["truth"], "--", color=MUTED)
         _band(axes, data["grid"], sample["average"], "average, with its 95% band")
         for (name, mean), colour in zip(sample["means"].items(), PALETTE[1:], strict=False):
             label = f"{name}: probability {sample['probabilities'][name]:.3g}"
             axes.plot(data["grid"], mean, ":", color=colour, linewidth=2, label=label)
-        axes.set(title=_points(len(sample["x"])), xlabel="x", ylim=(-12, 12))
+        axes.set(title=_points(len(sample["x"])), xlabel="x", ylim=(-12, 17))
         axes.legend(loc="upper left")
     panels[0].set_ylabel("y")
     return figure

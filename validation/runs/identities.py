@@ -1,5 +1,6 @@
 """Textbook identities as cases: two routes to the same numbers, with no sampling."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -101,7 +102,8 @@ def _ridge() -> Pairs:
 
 def _constrained() -> Pairs:
     X, y = _data()
-    ridge, lasso = (kind(penalty=_PENALTY).fit(X, y) for kind in (analytic.Ridge, analytic.Lasso))
+    ridge = analytic.Ridge(penalty=_PENALTY).fit(X, y)
+    lasso = analytic.Lasso(penalty=_PENALTY).fit(X, y)
     signs = 1 - 2 * (np.arange(16)[:, None] >> np.arange(4) & 1)  # the faces of the lasso's ball
 
     def searched(room: Callable[[FloatArray], Any]) -> FloatArray:
@@ -145,9 +147,11 @@ def _twin_mode(model: analytic.Model[Any], X: FloatArray, y: FloatArray) -> Rout
     from validation.runs.pairs import shipped_twin
 
     # Interpreting a graph for a few dozen evaluations is far cheaper than compiling it.
-    with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+    # The optimiser runs until rounding stops it, and says so; the comparison is the judge.
+    interpreted = pytensor.config.change_flags(mode="FAST_COMPILE", cxx="")
+    with interpreted, warnings.catch_warnings(action="ignore"):
         twin = shipped_twin(model, Design.from_arrays(X, y))
-        found = pm.find_MAP(model=twin, progressbar=False, method="BFGS", tol=1e-9, seed=0)
+        found = pm.find_MAP(model=twin, progressbar=False, method="BFGS", tol=1e-9)
     return Route(type(model).__name__, found["w"], SEARCHED)
 
 

@@ -11,7 +11,7 @@ from validation.data import NewRows
 from validation.runs.predictions import Predictions
 
 PROBABILITY = 0.95
-_BLOCK_ROWS = 2**14  # over all models together
+_BLOCK_ROWS = 2**16  # over all models together
 _PLOTTED_ROWS = 60
 _NEGLIGIBLE = 1e-17
 

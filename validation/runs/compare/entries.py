@@ -18,7 +18,7 @@ from validation.runs.specs import spell
 def case_entry(candidate: Candidate, fitted: Fitted, rng: Generator) -> dict[str, Any]:
     """All that does not depend on the other models."""
     design, posterior = candidate.design, fitted.posterior
-    entry = {
+    entry: dict[str, Any] = {
         "name": candidate.name,
         "formula": design.formula,
         "model": spell(candidate.model),

@@ -83,7 +83,7 @@ def _sample(candidate: Candidate, seed: int) -> Fitted:
     log.info("%s has no exact evidence, so it is sampled", candidate.name)
     model, design = candidate.model, candidate.design
     evidence, trace = sampled_evidence(model, design, seed)
-    draws = trace["posterior"]
+    draws = trace["posterior"].to_dataset()
     w = draws["w"].values.reshape(-1, len(design.columns))
     known = known_noise_precision(model)
     noise = np.full(len(w), 1 / known) if known else draws["noise_variance"].values.ravel()

@@ -52,7 +52,7 @@ def _by_importance_sampling(posterior: Any, design: Design, rng: Generator) -> L
         for part in np.array_split(np.arange(len(rows)), -(-len(rows) // _BLOCK_ROWS))
     ]
     densities, pareto_k = (np.concatenate([block[i] for block in blocks]) for i in (0, 1))
-    influence = n / len(rows) * sum(block[2] for block in blocks)
+    influence = n / len(rows) * np.sum([block[2] for block in blocks], axis=0)
     value, variance = densities.sum(), _variance_of_sum(influence)
     method = f"PSIS on {'exact' if exact else 'NUTS'} draws"
     if subsampled:
@@ -84,7 +84,8 @@ def _block(
     """Each row's log density and Pareto k, and each draw's share in the error of their sum."""
     from arviz_stats.base import array_stats
 
-    terms = log_likelihood(*posterior.regression(parameters, X), precision, y).T
+    fitted, noise = posterior.regression(parameters, X)
+    terms = np.ascontiguousarray(log_likelihood(fitted, noise, precision, y).T)
     # A row that no draw can change, such as zeros under known noise, has equal weights.
     varying = np.ptp(terms, axis=1) > 0
     log_weights, pareto_k = np.full(terms.shape, -np.log(terms.shape[1])), np.zeros(len(X))

@@ -87,7 +87,7 @@ def rescaled_evidence(model: Model[Any], factor: Factor, scale: float) -> Eviden
     """With the weights' prior sd times `scale`; None if that takes sampling, or means nothing."""
     try:
         rescaled = model.rescaled(scale)
-        return rescaled and as_evidence(rescaled.fit_factor(factor).reference)
+        return None if rescaled is None else as_evidence(rescaled.fit_factor(factor).reference)
     except ValueError:
         return None
 

@@ -1,5 +1,6 @@
 """Compare every subset of one formula's terms."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -53,13 +54,11 @@ def compare_subsets(
             "log_bayes_factor": {"value": subset.log_evidence - best, "mcse": 0.0},
         }
         cases.append(Record(entry))
-    predictions = new and averaged.average_predictions(
-        _members(candidate, result, new), design.responses
-    )
-    by_scale = None
-    if model.rescaled(1.0) is not None and result.count <= _MAX_RESCALED_SUBSETS:
-        runs = [weigh(model.rescaled(s) or model).inclusion_probabilities for s in SCALES]
-        by_scale = {term: [run[term] for run in runs] for term in result.inclusion_probabilities}
+    predictions = None
+    if new:
+        members = _members(candidate, result, new)
+        predictions = averaged.average_predictions(members, design.responses)
+    by_scale = _inclusion_by_scale(model, result, weigh)
     summary: dict[str, Any] = {
         **describe(candidate, [design, new] if new else [design]),
         "reliable": True,
@@ -83,6 +82,15 @@ def compare_subsets(
             "drawn by their probabilities; another --seed shows how much that matters."
         )
     return Comparison(cases, summary, predictions)
+
+
+def _inclusion_by_scale(
+    model: Any, stated: Subsets, weigh: Callable[[Any], Subsets]
+) -> dict[str, list[float]] | None:
+    if model.rescaled(1.0) is None or stated.count > _MAX_RESCALED_SUBSETS:
+        return None
+    runs = [weigh(model.rescaled(scale)).inclusion_probabilities for scale in SCALES]
+    return {term: [run[term] for run in runs] for term in stated.inclusion_probabilities}
 
 
 def _restricted(design: Design, subset: Subset) -> Design:

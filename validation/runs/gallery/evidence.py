@@ -17,7 +17,7 @@ _DEGREES = {"linear": 1, "cubic": 3}
 def linear_against_cubic(rng: Generator) -> Figure:
     truth, grid = np.array([0.5, 0.3, 0, 0.12]), np.linspace(-4.5, 4.5, 91)
     samples, verdicts = [], []
-    for rows in (8, 300):
+    for rows in (8, 50, 300):
         x = np.linspace(-3, 3, rows)
         y = powers(x, 3) @ truth + rng.normal(size=rows)
         fits = {name: _MODEL.fit(powers(x, degree), y) for name, degree in _DEGREES.items()}
@@ -37,9 +37,9 @@ def linear_against_cubic(rng: Generator) -> Figure:
         verdicts.append(f"the {winner} model on {rows} points, by {margin:.1f} in its log")
     caption = (
         "The truth (dashed) is a gentle cubic; α = 0.1 and β = 1. The evidence favours "
-        f"{verdicts[0]}, and {verdicts[1]}. A few points can seldom pay for two more weights, and "
-        "many can. The averaged prediction is the mixture of the two models', so it follows "
-        "whichever the data support."
+        f"{'; '.join(verdicts)}. A few points can seldom pay for two more weights, and many can. "
+        "The averaged prediction is the mixture of the two models', so it follows whichever the "
+        "data support, and flares beyond the data while both are credible."
     )
     data = {"grid": grid, "truth": powers(grid, 3) @ truth, "samples": samples}
     return "Linear against cubic", caption, data
@@ -57,8 +57,8 @@ def occam_factor(rng: Generator) -> Figure:
     data = dict(zip(names, np.array(rows).T, strict=True))
     caption = (
         "Polynomials fitted to 30 points of a noisy sine. The maximum likelihood rises with every "
-        "added power, and always will. The log evidence is the fit at the posterior mean plus the "
-        "log Occam factor, which charges for each direction in which the data narrow the prior. "
+        "added power, if only by a little. The log evidence is the fit at the posterior mean plus "
+        "the log Occam factor, a charge for each direction in which the data narrow the prior. "
         f"Their sum peaks at degree {data['log_evidence'].argmax()}."
     )
     return "The Occam factor", caption, data

@@ -61,7 +61,7 @@ def norm_balls(rng: Generator) -> Figure:
         return ((y - w @ X.T) ** 2).mean(-1)
 
     angle, axis = np.linspace(0, 2 * np.pi, 241), np.linspace(-1.5, 3, 61)
-    circle, balls = np.column_stack([np.cos(angle), np.sin(angle)]), []
+    circle, balls, firsts = np.column_stack([np.cos(angle), np.sin(angle)]), [], []
     for q, name, estimator in (
         (2, "ridge", Ridge(max_norm_squared=1)),
         (1, "lasso", Lasso(max_norm=1)),
@@ -71,12 +71,12 @@ def norm_balls(rng: Generator) -> Figure:
         # Below q = 1 the problem is not convex, so the edge is searched.
         best = estimator.fit(X, y).coefficients if estimator else edge[error(edge).argmin()]
         balls.append({"q": q, "name": name, "edge": edge, "best": best, "error": error(best)})
-    first = ", ".join(f"{ball['best'][0]:z.2f} at q = {ball['q']:g}" for ball in balls)
+        firsts.append(f"{best[0]:z.2f} at q = {q:g}")
     caption = (
         "Contours of the squared error around the least-squares weights (the cross), and the "
         "region Σ|w|^q ≤ 1. The estimate is where the lowest contour touches it. A round ball is "
         "touched almost anywhere; corners on the axes catch the contour, and set a weight to "
-        f"exactly zero. Here w₁ is {first}."
+        f"exactly zero. Here w₁ is {', '.join(firsts)}."
     )
     data = {
         "axis": axis,

@@ -1,0 +1,230 @@
+import json
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import analytic
+from analytic.base import NoReferenceError
+from validation.bridge.result import Evidence
+from validation.cli import main
+from validation.data import Design, NewRows
+from validation.errors import InputError
+from validation.runs.compare import leave_one_out as loo
+from validation.runs.compare.models import compare_models
+from validation.runs.compare.ranking import Candidate, require_comparable
+
+KNOWN = "KnownNoise(precision=0.5, noise_precision=4)"
+JOINT = "JointGaussian(mean_precision=1, df=6, scale=1)"
+NESTED = ["y ~ 1", "y ~ a", "y ~ a + b"]
+RNG = np.random.default_rng(3)
+TABLE = pd.DataFrame(RNG.normal(size=(24, 3)), columns=["a", "b", "z"])
+TABLE["y"] = 1 + 0.4 * TABLE.a + RNG.normal(0, 0.5, 24)
+TABLE["kind"] = list("uvw") * 8
+X, Y = np.column_stack([np.ones(24), TABLE.a, TABLE.b]), TABLE.y.to_numpy()
+
+
+def arguments(formulas, models, *more):
+    pairs = [("--formula", f) for f in formulas] + [("--model", m) for m in models]
+    return ["compare", "t.csv", *(word for pair in pairs for word in pair), "--out", "run", *more]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TABLE.to_csv("t.csv", index=False)
+    return tmp_path
+
+
+@pytest.fixture
+def compare(capsys):
+    def compare(*given):
+        status = main(arguments(*given, "--json", "--no-report"))
+        printed = capsys.readouterr()
+        assert status == 0, printed.err
+        return json.loads(printed.out)
+
+    return compare
+
+
+def dense_evidence(columns, scale=1.0, rows=slice(None)):
+    A = X[rows, :columns]
+    return stats.multivariate_normal(cov=np.eye(len(A)) / 4 + 2 * scale**2 * A @ A.T).logpdf(
+        Y[rows]
+    )
+
+
+def test_every_number_against_dense_formulas(compare):
+    run = compare(
+        NESTED, [KNOWN], "--prior", "1", "--prior", "2", "--prior", "5", "--predict", "t.csv"
+    )
+    evidences = np.array([dense_evidence(k) for k in (1, 2, 3)])
+    odds = special.softmax(evidences + np.log([1, 2, 5]))
+    assert (run["command"], run["verdict"]) == ("compare", None)
+    means, sds = [], []
+    for k, case in enumerate(run["cases"], start=1):
+        A = X[:, :k]
+        S = np.linalg.inv(0.5 * np.eye(k) + 4 * A.T @ A)
+        means.append(4 * A @ S @ A.T @ Y)
+        sds.append(np.sqrt(0.25 + np.diag(A @ S @ A.T)))
+        left_out = sum(
+            evidences[k - 1] - dense_evidence(k, rows=np.arange(24) != i) for i in range(24)
+        )
+        best = stats.norm.logpdf(Y, A @ np.linalg.lstsq(A, Y)[0], 0.5).sum()
+        assert case["name"] == NESTED[k - 1]
+        assert case["probability"] == pytest.approx(odds[k - 1])
+        assert case["log_bayes_factor"]["value"] == pytest.approx(
+            evidences[k - 1] - evidences.max()
+        )
+        assert case["log_fit"] == pytest.approx(stats.norm.logpdf(Y, means[-1], 0.5).sum())
+        assert case["log_fit"] + case["log_occam_factor"] == pytest.approx(evidences[k - 1])
+        assert case["max_log_likelihood"] == pytest.approx(best)
+        assert case["leave_one_out"]["value"] == pytest.approx(left_out)
+        curve = [dense_evidence(k, scale) for scale in run["scale"]["scales"]]
+        assert_allclose(run["scale"]["log_evidences"][case["name"]], curve)
+    predicted = pd.read_csv("run/predictions.csv")
+    assert_allclose(predicted["mean"], odds @ means)
+    assert_allclose(odds @ stats.norm.cdf(predicted["lower"], means, sds), 0.025)
+    assert_allclose(predicted["log_density"], np.log(odds @ stats.norm.pdf(Y, means, sds)))
+    low, high = run["scale"]["stable_range"]
+    leaders = dict(zip(run["scale"]["scales"], run["scale"]["leaders"], strict=True))
+    assert {name for scale, name in leaders.items() if low <= scale <= high} == {leaders[1]}
+
+
+def test_subsets_equal_the_listed_formulas_and_a_factor_is_one_term(compare, folder):
+    listed = compare(
+        ["y ~ 1", "y ~ a", "y ~ kind", "y ~ a + kind"], ["GPrior(g=9)"], "--predict", "t.csv"
+    )
+    expected, predicted = (
+        {c["name"]: c["probability"] for c in listed["cases"]},
+        pd.read_csv("run/predictions.csv"),
+    )
+    run = compare(
+        ["y ~ a + kind"], ["GPrior(g=9)"], "--subsets", "--predict", "t.csv", "--overwrite"
+    )
+    assert {c["name"]: c["probability"] for c in run["cases"]} == pytest.approx(expected)
+    both = expected["y ~ a + kind"]
+    inclusion = {term: expected[f"y ~ {term}"] + both for term in ("a", "kind")}
+    assert run["inclusion_probabilities"] == pytest.approx(inclusion)
+    assert_allclose(pd.read_csv("run/predictions.csv"), predicted)
+    assert main(["report", "run"]) == 0
+    assert (folder / "run/index.html").read_text(encoding="utf-8").count("<img") == 4
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ((["y ~ a", "z ~ a"], [KNOWN]), "responses differ"),
+        ((["y ~ a"], [KNOWN, "GPrior(g=9)"]), "arbitrary constant"),
+        ((["y ~ a"], [KNOWN, JOINT]), "X and y together"),
+        ((["y ~ a", "y ~ b"], [JOINT]), "inputs differ"),
+        ((["y ~ a"], ["Ridge(penalty=1)"]), "no evidence"),
+        ((["y ~ a", "y ~ a"], [KNOWN]), "given 2 times"),
+        ((NESTED, [KNOWN], "--prior", "1"), "each of the 3 models"),
+        ((["y ~ a", "y ~ 0 + a"], ["HyperG()"]), "y ~ 0 + a: HyperG needs an intercept"),
+        ((["y ~ a"], [KNOWN], "--subsets"), "need GPrior"),
+        ((NESTED, ["HyperG()"], "--subsets"), "one --formula"),
+    ],
+)
+def test_a_refusal_gives_its_reason_and_leaves_nothing(capsys, folder, given, reason):
+    assert main(arguments(*given)) == 2
+    assert reason in capsys.readouterr().err
+    assert not (folder / "run").exists()
+
+
+def test_different_rows_are_refused():
+    model = analytic.HyperG()
+    pair = [Candidate(str(n), model, Design.from_arrays(X[:n], Y[:n])) for n in (20, 24)]
+    with pytest.raises(InputError, match="different rows"):
+        require_comparable(pair)
+
+
+def test_several_responses_and_a_joint_model(compare):
+    run = compare(
+        ["y + z ~ 1", "y + z ~ a"],
+        ["MultiOutput(precision=1, noise_df=4, noise_scale=1)"],
+        "--predict",
+        "t.csv",
+    )
+    assert set(run["predictions"]["held_out"]["coverage"]) == {"y", "z"}
+    assert all(c["log_occam_factor"] < 0 for c in run["cases"])
+    joint = compare(["y ~ a"], [JOINT, JOINT.replace("6", "9")], "--overwrite")
+    assert [c["log_occam_factor"] for c in joint["cases"]] == [None, None]
+
+
+def test_an_exact_comparison_never_loads_pymc():
+    given = arguments(["y ~ 1", "y ~ a"], [], "--no-report")
+    script = f"""
+import sys, validation.cli
+assert validation.cli.main({given}) == 0
+assert not {{"pymc", "pytensor"}} & sys.modules.keys()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    assert "The most probable of 2 models is y ~ a" in done.stdout
+    assert "PSIS on exact draws" in done.stdout
+
+
+def test_the_page_keeps_text_as_text(folder):
+    TABLE.rename(columns={"a": "<b>$a$"}).to_csv("t.csv", index=False)
+    assert main(arguments(["y ~ 1", "y ~ `<b>$a$`"], [KNOWN])) == 0
+    page = (folder / "run/index.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;$a$" in page
+    assert "<b>$a$" not in page
+
+
+@pytest.mark.parametrize("rows", [150, 30_000])
+def test_psis_meets_exact_leave_one_out_within_its_error(monkeypatch, rng, rows):
+    monkeypatch.setattr(loo, "MAX_ROWS", 300)
+    A, weights = (
+        np.column_stack([np.ones(rows), rng.normal(size=(rows, 3))]),
+        rng.uniform(1, 2, rows),
+    )
+    design = Design.from_arrays(A, A.sum(1) + rng.normal(size=rows), weights)
+    model = analytic.NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)
+    posterior = model.fit(design.X, design.y, weights)
+    found = loo._by_importance_sampling(posterior, design, rng)
+    exact = posterior.leave_one_out(design.X, design.y, weights).sum()
+    assert abs(found.value - exact) < 3.5 * found.mcse < 4  # what the weights alone cost
+    assert ("random rows" in found.method) == (rows > 300)
+
+
+def test_psis_warns_of_a_dominant_row(rng):
+    design = Design.from_arrays(np.vstack([X, [1, 300, 0]]), np.append(Y, -40))
+    posterior = analytic.HyperG().fit(design.X, design.y)
+    assert "Pareto k" in loo.leave_one_out(posterior, design, rng).warnings[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unreachable(analytic.KnownNoise):
+    def fit_factor(self, factor):
+        raise NoReferenceError("only sampling reaches this")
+
+
+def test_a_model_with_no_reference_is_sampled_and_its_doubt_travels(monkeypatch):
+    exact = analytic.KnownNoise(precision=0.5, noise_precision=4)
+    design, posterior = Design.from_arrays(X, Y), exact.fit(X, Y)
+    w = posterior.draw(4000, 0)["w"].reshape(4, 1000, 3)
+    trace = xr.DataTree.from_dict({"posterior": xr.Dataset({"w": (("chain", "draw", "c"), w)})})
+    evidence = Evidence(posterior.log_evidence, 0.04, reliable=False, warnings=("poor overlap",))
+    sampler = SimpleNamespace(sampled_evidence=lambda *_: (evidence, trace))
+    monkeypatch.setitem(sys.modules, "validation.runs.sampled", sampler)
+    rival = Candidate("sampled", Unreachable(precision=0.5, noise_precision=4), design)
+    new = {design: NewRows(X, None, None, np.arange(24))}
+    result = compare_models([replace(rival, name="exact", model=exact), rival], new=new)
+    first, second = (case.entry for case in result.cases)
+    assert (second["probability"], second["probability_mcse"]) == pytest.approx((0.5, 0.04 / 4))
+    assert (result.summary["reliable"], result.summary["scale"]["held"]) == (False, ["sampled"])
+    assert result.summary["warnings"] == ("sampled: poor overlap",)
+    gap = second["leave_one_out"]["value"] - first["leave_one_out"]["value"]
+    assert abs(gap) < 3.5 * second["leave_one_out"]["mcse"]
+    predictive = posterior.predict(X)
+    error = np.abs(result.predictions.values["mean"][:, 0] - predictive.mean)
+    assert (error < 4 * np.sqrt(predictive.weight_variance / 2000) / 2).all()
