@@ -78,7 +78,7 @@ def fit(
     case = {"name": f"{Path(data).stem}/{type(chosen).__name__}", **result.case}
     if model is None:
         case["notes"].append(
-            "No --model was given. The default prior is scaled to y, so do not compare its evidence."
+            "With no --model the prior is scaled to y, so do not compare this evidence."
         )
     for note in case["notes"]:
         log.warning("%s", note)
@@ -101,7 +101,7 @@ def _show(case: dict[str, Any]) -> None:
     from validation.report import fit as words
 
     say(case["inputs"]["model"])
-    say(f"{case['inputs']['formula']}, on {case['rows']:,} rows")
+    say(f"{case['inputs']['formula']}, on {case['rows']:,} row{'s' * (case['rows'] > 1)}")
     for title, (headings, rows) in words.tables(case).items():
         say()
         say(title, "bold")

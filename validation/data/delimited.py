@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 import numpy as np
@@ -98,16 +98,21 @@ def _copy_rows(
 ) -> tuple[int, list[int], str]:
     """Write all but the blank lines and the footer; return their count, the gaps and the last."""
     padding = separator + ' \t\n"'
-    written, gaps, held = 0, [], []
+    written = 0
+    gaps: list[int] = []
+    held: list[str] = []  # lines that may yet prove to be the footer or the last row
     with path.open("w", encoding="utf-8", newline="") as out:
         while batch := list(islice(lines, _BATCH)):
-            for line in batch:
-                if line.strip(padding) or line.count('"') % 2:  # a lone quote closes a cell
-                    held.append(line)
-                else:
-                    gaps.append(written + len(held))
+            if all(map(str.strip, batch, repeat(padding))):  # the usual batch, at the speed of C
+                held += batch
+            else:
+                for line in batch:
+                    if line.strip(padding) or line.count('"') % 2:  # a lone quote closes a cell
+                        held.append(line)
+                    else:
+                        gaps.append(written + len(held))
             ready, held = held[: -footer - 1], held[-footer - 1 :]
-            out.writelines(ready)
+            out.write("".join(ready))
             written += len(ready)
         held = held[: max(len(held) - footer, 0)]
         out.writelines(held)

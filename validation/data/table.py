@@ -21,7 +21,7 @@ from validation.errors import InputError
 
 Column: TypeAlias = np.ndarray | pd.Categorical  # NaN where a value is missing
 
-_SAMPLE_CELLS = 20_000
+_SAMPLE_CELLS = 10_000
 _CHUNK_VECTORS = 64  # of 2,048 rows each
 
 
@@ -127,10 +127,10 @@ class Table:
         sample = self._sample(needed)
         mark = cells.decimal_mark(sample)
         doubtful = next(filter(cells.is_ambiguous, sample), None)
-        # Files that use semicolons mostly do so because their decimal mark is a comma.
-        if mark is None and doubtful and separator == ";":
+        if mark is None and doubtful and separator not in (",", None):
             mark = cells.decimal_mark(self._sample(range(len(self.header))))
-            if mark is None:
+            # Files that use semicolons mostly do so because their decimal mark is a comma.
+            if mark is None and separator == ";":
                 raise InputError(f"{self.name} holds {quote(doubtful)}; {_WHICH_MARK}")
         if mark == ",":
             self.notes.append(f"Read {self.name} with a comma as its decimal mark.")
@@ -141,7 +141,7 @@ class Table:
         if not text:
             return []
         rows = self._select(text, limit=_SAMPLE_CELLS // len(text) + 1)
-        return [tidy(cell) for row in rows.fetchall() for cell in row if cell]
+        return [*map(tidy, dict.fromkeys(cell for row in rows.fetchall() for cell in row if cell))]
 
     def _fetch_numbers(self, sql: Mapping[str, str]) -> dict[str, np.ndarray]:
         fetched = self._select(sql.values()).fetchnumpy()

@@ -47,7 +47,9 @@ def _figure(case: Entry, draw: Callable[..., None], height: float) -> str:
 
         figure = pyplot.figure(figsize=(4.6 if across == 1 else 9.4, height * down), layout="tight")
         for i, response in enumerate(responses):
-            draw(figure.add_subplot(down, across, i + 1), plots, i, _short(response))
+            axes = figure.add_subplot(down, across, i + 1)
+            axes.locator_params(axis="x", nbins=5)
+            draw(axes, plots, i, _short(response))
         return data_uri(figure)
 
 

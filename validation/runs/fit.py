@@ -41,13 +41,15 @@ def fit_case(
     `validation`, or else `seed`, gives the rows on which an estimator chooses when to stop.
     """
     fitted = _fit(model, design, validation, seed)
-    predictions = new and Predictions.of(fitted, new, design.responses, probability)
+    predictions = Predictions.of(fitted, new, design.responses, probability) if new else None
     if isinstance(fitted, Posterior):
         description = _describe_posterior(fitted, design, probability)
         description["evidence_of"] = model.evidence_of
     else:
         description = _describe_estimate(fitted, design)
     notes = [*_notes_on_rows(design, validation, new), *getattr(fitted, "notes", ())]
+    if isinstance(fitted, Posterior) and np.isfinite(size := fitted.reference.effective_size):
+        notes.append(f"This posterior is not exact: it is worth {size:,.0f} independent draws.")
     if not getattr(fitted, "stopped_early", True):
         notes.append("The validation error was still falling at the end: raise max_iterations.")
     if isinstance(model, ValidatedEstimator) and validation is None:

@@ -117,7 +117,7 @@ def test_the_report_keeps_names_as_text_renders_again_and_needs_no_pymc(folder):
     script = """
 import sys, pathlib
 from validation.cli import main
-assert main("fit odd.csv --formula y~. --predict odd.csv --out run".split()) == 0
+assert main("fit odd.csv --formula y~. --out run".split()) == 0
 pathlib.Path("run/index.html").rename("first.html")
 assert main(["report", "run"]) == 0
 assert not {"pymc", "pytensor", "nutpie"} & set(sys.modules)
@@ -128,6 +128,6 @@ assert not {"pymc", "pytensor", "nutpie"} & set(sys.modules)
     assert "\x1b" not in done.stdout + done.stderr
     page = (folder / "run" / "index.html").read_text()
     assert page == (folder / "first.html").read_text()
-    assert page.count("<img") == 4
+    assert page.count("<img") == 3
     assert "&lt;i&gt;" in page
     assert "<i>" not in page

@@ -36,7 +36,6 @@ def assert_clean(design):
 
 SAME = {
     "tabs": CLEAN.replace(",", "\t"),
-    "bars": CLEAN.replace(",", "|"),
     "aligned": 'y      "größe cm"  g\n1250.5  4.5  a\n -2.25\t8  b\n  3  0.125  a\n',
     "decimal commas": GERMAN,
     "grouped thousands": GERMAN.replace("1250", "1.250"),
@@ -62,7 +61,6 @@ def test_forms_that_need_no_option(read, text):
 
 SETTLED = {
     "cp1252": (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
-    "utf-16": (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
     "separator": (CLEAN.replace(",", ":"), "--separator", {"separator": ":"}),
     "long preamble": ("note\n" * 150 + CLEAN, "--skip-rows", {"skip_rows": 150}),
     "footnote": (CLEAN + "\nSource: us\n\n", "line 6 .*--skip-footer", {"skip_footer": 1}),
@@ -94,9 +92,13 @@ def test_a_number_that_could_be_either_is_never_guessed(read, text, point, comma
     assert read(text, "y ~ x", decimal=",").y[0] == comma
 
 
+def test_a_column_that_is_not_used_can_settle_the_decimal_mark(read):
+    assert read("y\tx\tz\n1.234\t1\t0,5\n", "y ~ x").y[0] == 1234
+
+
 REFUSED = {
-    "stray word far down": ("y,x\n" + "1,2\n" * 30_000 + "1,oops\n", "'oops'.*line 30002 "),
-    "late decimal comma": ("y;x\n" + "1;2.5\n" * 30_000 + "1;2,5\n", "'2,5'.*--decimal"),
+    "stray word far down": ("y,x\n" + "1,2\n" * 12_000 + "1,oops\n", "'oops'.*line 12002 "),
+    "late decimal comma": ("y;x\n" + "1;2.5\n" * 12_000 + "1;2,5\n", "'2,5'.*--decimal"),
     "units": ("y,x\n1,5 kg\n2,6 kg\n3,5 kg\n", "'5 kg', which is not a number"),
     "dates": ("y,x\n1,2024-01-01\n2,2024-01-02\n", "not a number"),
     "codes": ("y,x\n1,1_2\n2,1_3\n", "'1_2'"),

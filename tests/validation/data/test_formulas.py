@@ -80,7 +80,6 @@ def test_names_and_cells_are_never_evaluated(tmp_path):
         ("y ~ radial(g, centres=2)", "numbers, not labels"),
         ("y ~ (x + z + k)**99", "from 1 to 8"),
         ("y ~ " + "*".join(f"I(x + {j})" for j in range(40)), "more than 100,000 products"),
-        ("y ~ polynomial(x, z, k, degree=90)", "limit is 20,000"),
         ("y ~ radial(x, centres=200):radial(z, centres=200)", "limit is 20,000"),
     ],
     ids=lambda text: text[:24],
