@@ -16,12 +16,15 @@ from analytic.estimators.selection import BackwardDeletion, ForwardSelection
 from analytic.factor import Factor
 from analytic.models.g_prior import GPrior
 from analytic.models.hierarchical import Hierarchical
+from analytic.models.horseshoe import Horseshoe
 from analytic.models.hyper_g import HyperG
 from analytic.models.joint_gaussian import JointGaussian
 from analytic.models.known_noise import KnownNoise
 from analytic.models.multi_output import MultiOutput
 from analytic.models.normal_inverse_gamma import NormalInverseGamma
+from analytic.models.q_norm import QNorm
 from analytic.models.semi_conjugate import SemiConjugate
+from analytic.models.student_t import StudentT
 from analytic.models.zellner_siow import ZellnerSiow
 from analytic.predictive import Predictive
 
@@ -36,6 +39,7 @@ __all__ = [
     "ForwardSelection",
     "GPrior",
     "Hierarchical",
+    "Horseshoe",
     "HyperG",
     "Inputs",
     "JointGaussian",
@@ -52,10 +56,12 @@ __all__ = [
     "Polynomial",
     "Posterior",
     "Predictive",
+    "QNorm",
     "Radial",
     "Regressor",
     "Ridge",
     "SemiConjugate",
+    "StudentT",
     "Trigonometric",
     "ZellnerSiow",
     "all_subsets",

@@ -1,7 +1,7 @@
 """One-dimensional distributions, an array of them at a time."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -16,11 +16,13 @@ from analytic.arrays import LOG_2PI, FloatArray
 class Marginal(ABC):
     """The distribution of each entry of an array. Arguments broadcast against `mean`.
 
-    `variance` is infinite where it does not exist.
+    `variance` is infinite where it does not exist. `effective_size` is the number of draws that
+    the distribution is worth: infinite unless it was estimated from a sample.
     """
 
     mean: FloatArray
     variance: FloatArray
+    effective_size: float = field(default=np.inf, kw_only=True)
 
     @property
     def sd(self) -> FloatArray:
@@ -125,7 +127,9 @@ class Tabulated(Marginal):
         return cls(np.asarray(mean), np.asarray(variance), (points[keep],), (scores[keep],))
 
     @classmethod
-    def of_sample(cls, sample: FloatArray, weights: FloatArray | None = None) -> Self:
+    def of_sample(
+        cls, sample: FloatArray, weights: FloatArray | None = None, effective_size: float = np.inf
+    ) -> Self:
         """From draws along the first axis, with weights that sum to 1 if they are unequal."""
         weights = np.full(len(sample), 1 / len(sample)) if weights is None else weights
         mean = np.tensordot(weights, sample, 1)
@@ -137,7 +141,9 @@ class Tabulated(Marginal):
             below = np.cumsum(weights[order]) - weights[order] / 2
             tables.append(np.interp(special.ndtr(scores), below, column[order]))
         variance = np.tensordot(weights, (sample - mean) ** 2, 1)
-        return cls(mean, variance, tuple(tables), (scores,) * len(tables))
+        return cls(
+            mean, variance, tuple(tables), (scores,) * len(tables), effective_size=effective_size
+        )
 
     @classmethod
     def stack(cls, scalars: "list[Tabulated]") -> Self:

@@ -43,6 +43,11 @@ class Predictive:
     def sd(self) -> FloatArray:
         return np.sqrt(self.variance)
 
+    @property
+    def effective_size(self) -> float:
+        """The number of draws that the quantiles and densities are worth; infinite if exact."""
+        return self._marginal.effective_size
+
     def cdf(self, y: ArrayLike) -> FloatArray:
         return self._marginal.cdf(y)
 

@@ -1,23 +1,33 @@
-"""One PyMC twin per exact model: arrays and numbers in, a `pm.Model` out."""
+"""One PyMC twin per exact model: arrays and numbers in, a `pm.Model` out. Also new priors."""
 
 from pymc_models.g_prior import g_prior
 from pymc_models.hierarchical import hierarchical
+from pymc_models.horseshoe import horseshoe
 from pymc_models.hyper_g import hyper_g
 from pymc_models.joint_gaussian import joint_gaussian
 from pymc_models.known_noise import known_noise
 from pymc_models.multi_output import multi_output
 from pymc_models.normal_inverse_gamma import normal_inverse_gamma
+from pymc_models.priors.base import Prior
+from pymc_models.priors.q_norm import QNorm
+from pymc_models.q_norm import q_norm
 from pymc_models.semi_conjugate import semi_conjugate
+from pymc_models.student_t import student_t
 from pymc_models.zellner_siow import zellner_siow
 
 __all__ = [
+    "Prior",
+    "QNorm",
     "g_prior",
     "hierarchical",
+    "horseshoe",
     "hyper_g",
     "joint_gaussian",
     "known_noise",
     "multi_output",
     "normal_inverse_gamma",
+    "q_norm",
     "semi_conjugate",
+    "student_t",
     "zellner_siow",
 ]

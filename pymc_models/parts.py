@@ -16,7 +16,7 @@ Tensor = Any
 Names = Sequence[str] | None
 
 
-def number(name: str, value: ArrayLike, dims: str | tuple[str, ...] | None = None) -> Tensor:
+def number(name: str, value: Any, dims: str | tuple[str, ...] | None = None) -> Tensor:
     return pm.Data(name, np.array(value, dtype=float, order="C"), dims=dims)
 
 
@@ -34,7 +34,7 @@ def regression_data(X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None)
     ]
 
 
-def inverse_gamma_variance(shape: float, scale: float) -> Tensor:
+def inverse_gamma_variance(shape: float | None, scale: float | None) -> Tensor:
     alpha, beta = number("noise_shape", shape), number("noise_scale", scale)
     return pm.InverseGamma("noise_variance", alpha=alpha, beta=beta)
 

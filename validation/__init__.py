@@ -8,12 +8,16 @@ if TYPE_CHECKING:
     from validation.bridge.estimator import bridge_sample
     from validation.bridge.odds import bayes_factor, model_probabilities
     from validation.bridge.result import Evidence
+    from validation.lab.audit import audit_prior
     from validation.runs.crosscheck import crosscheck
     from validation.runs.result import Result
+    from validation.targets import Target
 
 _MODULES = {
     "Evidence": "bridge.result",
     "Result": "runs.result",
+    "Target": "targets",
+    "audit_prior": "lab.audit",
     "bayes_factor": "bridge.odds",
     "bridge_sample": "bridge.estimator",
     "crosscheck": "runs.crosscheck",
@@ -24,6 +28,8 @@ _MODULES = {
 __all__ = [
     "Evidence",
     "Result",
+    "Target",
+    "audit_prior",
     "bayes_factor",
     "bridge_sample",
     "crosscheck",

@@ -4,6 +4,7 @@ The twin may be written in any form. Here it is a density on a flat unconstraine
 differentiable map from that vector to the parameters, which Newton's method inverts.
 """
 
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,7 @@ from pytensor.graph.traversal import ancestors
 from analytic.arrays import FloatArray, Parameters
 from validation.bridge.density import ModelDensity
 from validation.checks.truth import Truth
+from validation.compiled import Compiled
 from validation.naming import Names, Source, check_size, find_sources
 from validation.stack import as_datatree
 
@@ -27,26 +29,43 @@ _JACOBIAN_ENTRIES = 2**22
 class Twin:
     """Values are flat: each parameter raveled in turn, a covariance by its lower triangle."""
 
-    def __init__(self, model: pm.Model, truth: Truth, names: Names | None = None) -> None:
-        self.model, self.density, self._truth = model, ModelDensity(model), truth
+    def __init__(
+        self, model: pm.Model, truth: Truth, names: Names | None = None, kind: Hashable = None
+    ) -> None:
+        self.model, self._truth, self._compiled = model, truth, Compiled(model, kind)
         variables = [v.name for v in (*model.free_RVs, *model.deterministics)]
         self._sources = find_sources(truth.shapes, variables, names, "twin")
         truth.require_enough(self._sources, "twin")
         self._slices: dict[str, slice] = {}
-        parts, end = [], 0
-        for name, source in self._sources.items():
-            index = self._entries(name)
-            parts.append(self._expression(name, source)[index])
-            self._slices[name], end = slice(end, end + len(index)), end + len(index)
-        self._values, self.size = pt.concatenate(parts), end
-        self.values = self.density.batched(self._values)
+        self.size = 0
+        for name in self._sources:
+            self._slices[name] = slice(self.size, self.size + len(self._entries(name)))
+            self.size = self._slices[name].stop
+        self.start = np.concatenate(self._compiled.start)[None]
+        self._values = self._compiled.get("graph", lambda _: self._graph())
 
-    def _expression(self, name: str, source: Source) -> Any:
-        pieces = self.density.express([self.model[variable] for variable in source.variables])
-        joined = pieces[0] if len(pieces) == 1 else pt.concatenate([p.ravel() for p in pieces])
-        shape = self.density.batched(joined)(self.density.initial_point[None]).shape[1:]
-        check_size(name, shape, self._truth.shapes[name], "twin")
-        return joined.ravel() if source.power == 1 else joined.ravel() ** source.power
+    @property
+    def density(self) -> ModelDensity:
+        return self._compiled.get("density", ModelDensity)
+
+    def values(self, points: FloatArray) -> FloatArray:
+        """The flat parameters at (n, dimension) points."""
+        return self._compiled.get("values", lambda _: self.density.batched(self._values))(points)
+
+    def _graph(self) -> Any:
+        density, parts = self.density, []
+        for name, source in self._sources.items():
+            pieces = density.express([density.model[variable] for variable in source.variables])
+            joined = pieces[0] if len(pieces) == 1 else pt.concatenate([p.ravel() for p in pieces])
+            shape = joined.type.shape
+            if None in shape:
+                shape = density.batched(joined)(self.start).shape[1:]
+            check_size(name, shape, self._truth.shapes[name], "twin")
+            entries = joined.ravel()
+            if self._truth.posterior.supports[name] == "covariance":
+                entries = entries[self._entries(name)]
+            parts.append(entries if source.power == 1 else entries**source.power)
+        return pt.concatenate(parts)
 
     def _entries(self, name: str) -> Any:
         shape = self._truth.shapes[name]
@@ -96,8 +115,8 @@ class Twin:
         points, found = self.locate({k: v.reshape(-1, *v.shape[2:]) for k, v in parameters.items()})
         if not found.all():
             return None
-        free = zip(self.model.free_RVs, self.density.express(self.model.free_RVs), strict=True)
-        draws = {rv.name: self.density.batched(value)(points) for rv, value in free}
+        free = self.density.model.free_RVs
+        draws = {rv.name: self.density.batched(*self.density.express([rv]))(points) for rv in free}
         return as_datatree({name: v.reshape(*size, *v.shape[1:]) for name, v in draws.items()})
 
     @cached_property
@@ -105,8 +124,7 @@ class Twin:
         free = {rv.name: Source((rv.name,)) for rv in self.model.free_RVs}
         return free == self._sources
 
-    @cached_property
-    def _pull_back(self) -> Any:
+    def _pull_back(self, _: pm.Model) -> Any:
         direction = pt.tensor("direction", shape=(self.size,))
         along = rewrite_pregrad((self._values * direction).sum())
         gradient = pt.grad(along, self.density.point, disconnected_inputs="ignore")
@@ -115,7 +133,8 @@ class Twin:
     def _jacobian(self, points: FloatArray) -> FloatArray:
         """d values / d point, shape (n, size, dimension)."""
         directions = np.tile(np.eye(self.size), (len(points), 1))
-        rows = self._pull_back(np.repeat(points, self.size, axis=0), directions)
+        pull_back = self._compiled.get("pull back", self._pull_back)
+        rows = pull_back(np.repeat(points, self.size, axis=0), directions)
         return rows.reshape(len(points), self.size, -1)
 
     def log_jacobian(self, points: FloatArray) -> FloatArray:
@@ -134,7 +153,7 @@ class Twin:
         if start is None:
             # One long walk, from the twin's own start to a typical value; the rest are short.
             typical = self.flatten(self._truth.typical)
-            start = self._newton(self.density.initial_point[None], typical)[0][0]
+            start = self._newton(self.start, typical)[0][0]
         solved = [
             self._newton(np.tile(start, (len(part), 1)), part) for part in self._blocks(targets)
         ]

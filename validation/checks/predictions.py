@@ -29,8 +29,12 @@ class _Probes:
         self._labels = [f"{name} at {place}" for place in places for name in design.responses]
 
         exact = self._posterior.fitted(self._X)
-        self._shape, self._size = exact.mean.shape, truth.exact_size
-        self._interval = self._posterior.predict(self._X).interval(_COVERAGE)
+        self._shape, self._size = exact.mean.shape, exact.effective_size
+        predictive = self._posterior.predict(self._X)
+        self._interval, self._interval_size = (
+            predictive.interval(_COVERAGE),
+            predictive.effective_size,
+        )
         fitted, coverage = self._evaluate(truth.parameters)
         self._fitted = truth.quantity([f"fitted {label}" for label in self._labels], fitted, exact)
         self._law = law_of(coverage)[1:]
@@ -50,7 +54,7 @@ class _Probes:
         # When the weights are all but known the coverage hardly varies; rounding must not count.
         variance, skewness = self._law[0] + 1e-14, np.nan_to_num(self._law[1])
         covered = Statistics.of(
-            labels, draws.by_chain(coverage), _COVERAGE, variance, skewness, self._size
+            labels, draws.by_chain(coverage), _COVERAGE, variance, skewness, self._interval_size
         )
         return moments.location.z_scores | moments.spread.z_scores | covered.z_scores
 

@@ -32,15 +32,11 @@ def _smallest_eigenvalue(covariances: FloatArray) -> FloatArray:
 
 @dataclass(frozen=True, eq=False)
 class Quantity:
-    """An array to be checked: its distribution, and a large sample from it.
-
-    `reference_size` is the number of draws that the distribution is worth; infinite if exact.
-    """
+    """An array to be checked: its distribution, and a large sample from it."""
 
     labels: list[str]
     marginal: Marginal
     sample: FloatArray
-    reference_size: float
 
     @cached_property
     def _table(self) -> Marginal:
@@ -67,8 +63,7 @@ class Truth:
         self.posterior, self.design = posterior, design
         self.parameters = posterior.draw(_REFERENCE_DRAWS, rng)
         self.shapes = {name: values.shape[1:] for name, values in self.parameters.items()}
-        self.exact_size = posterior.reference.effective_size
-        self.sample_size = 1 / (1 / _REFERENCE_DRAWS + 1 / self.exact_size)
+        self.sample_size = 1 / (1 / _REFERENCE_DRAWS + 1 / posterior.reference.effective_size)
 
     @cached_property
     def typical(self) -> dict[str, FloatArray]:
@@ -116,9 +111,8 @@ class Truth:
         return dict(list(known.items())[: len(shape)])
 
     def quantity(self, labels: list[str], sample: FloatArray, exact: Marginal | None) -> Quantity:
-        if exact is None:
-            return Quantity(labels, Tabulated.of_sample(sample), sample, self.sample_size)
-        return Quantity(labels, exact, sample, self.exact_size)
+        marginal = exact or Tabulated.of_sample(sample, effective_size=self.sample_size)
+        return Quantity(labels, marginal, sample)
 
     @cached_property
     def quantities(self) -> dict[str, Quantity]:
@@ -159,7 +153,9 @@ class Draws:
 
     @cached_property
     def reference_size(self) -> FloatArray:
-        return np.concatenate([np.full(len(q.labels), q.reference_size) for q in self.checked])
+        return np.concatenate(
+            [np.full(len(q.labels), q.marginal.effective_size) for q in self.checked]
+        )
 
     @cached_property
     def scores(self) -> FloatArray:

@@ -44,7 +44,7 @@ def _cause(check: Check, by_name: dict[str, Check], exact_reference: bool) -> Ca
     def passed(name: str) -> bool:
         return name not in by_name or by_name[name].verdict == Verdict.PASS
 
-    if check.name in ("identity", "prior audit"):
+    if check.name == "identity":
         return Cause.MODEL
     if not passed("reference"):
         return None  # a disagreement with a doubtful reference proves nothing

@@ -18,6 +18,10 @@ def _run_option(
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="The run", **limits)  # type: ignore[call-overload]
 
 
+Draws = Annotated[
+    int | None,
+    typer.Option("--draws", metavar="N", help="Per chain. By default, as many as a pass needs."),
+]
 Out = Annotated[
     Path | None,
     _run_option(

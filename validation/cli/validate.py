@@ -38,10 +38,7 @@ def validate(
             metavar="M", help="Such as 'GPrior(g=47)'. By default, a weak prior scaled to the data."
         ),
     ] = None,
-    draws: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Per chain. By default, as many as a pass needs."),
-    ] = None,
+    draws: options.Draws = None,
     chains: Annotated[int, typer.Option(metavar="N", help="The number of chains.")] = 4,
     sampler: Annotated[str, typer.Option(metavar="NAME", help="nutpie or pymc.")] = "nutpie",
     false_alarm_rate: Annotated[
@@ -89,13 +86,15 @@ def validate(
     """Check PyMC models, their draws and their evidence against exact values."""
     from validation.runs import suite
     from validation.runs.cases import run_cases
-    from validation.runs.settings import Settings
+    from validation.runs.settings import MANY_CASES_FALSE_ALARM_RATE, Settings
     from validation.runs.study import load_study
     from validation.runs.table_case import table_case
     from validation.runs.workers import Workers
 
     if false_alarm_rate is None:
-        false_alarm_rate = suite.FALSE_ALARM_RATE if data is None else Settings.false_alarm_rate
+        false_alarm_rate = (
+            MANY_CASES_FALSE_ALARM_RATE if data is None else Settings.false_alarm_rate
+        )
     settings = Settings(
         draws=draws, chains=chains, seed=seed, sampler=sampler, false_alarm_rate=false_alarm_rate
     )
@@ -130,11 +129,8 @@ def validate(
             cases, folder, workers, lambda e: advance(f"{e['name']}: {e['verdict']}")
         )
         command = options.command_line(context, without=("--only",))
-        for entry in entries:
-            alone = data is not None and formula is not None
-            entry["command_line"] = command + (
-                "" if alone else f" --only {shlex.quote(entry['name'])}"
-            )
+        for entry in entries if len(entries) > 1 else []:
+            entry["command_line"] = f"{command} --only {shlex.quote(entry['name'])}"
         folder.finish(entries)
     conclude(folder, show_cases, json=json, no_report=no_report, jobs=jobs)
 

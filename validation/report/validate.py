@@ -18,10 +18,15 @@ _ILLUSTRATED = 60  # cases; a page with more pictures than that would not open
 
 
 def context(folder: RunFolder, workers: Workers) -> dict[str, Any]:
-    sampled = [case for case in folder.document["cases"] if case.get("trace")]
+    return {"pictures": pictures_of(folder.document["cases"], folder, workers)}
+
+
+def pictures_of(cases: list[Entry], folder: RunFolder, workers: Workers) -> dict[str, Any]:
+    """What `case.html` shows of each case's draws, by name. Trouble has the first claim."""
+    sampled = [case for case in cases if case.get("trace")]
     shown = sorted(sampled, key=lambda case: case["verdict"] == "pass")[:_ILLUSTRATED]
     pictures = workers.results(partial(_pictures, RunFolder(folder.path, {})), shown)
-    return {"pictures": {case["name"]: p for case, p in zip(shown, pictures, strict=True)}}
+    return {case["name"]: picture for case, picture in zip(shown, pictures, strict=True)}
 
 
 def _pictures(folder: RunFolder, case: Entry) -> dict[str, Any]:
@@ -51,7 +56,7 @@ def _panel(draws: xr.DataArray, exact: xr.Dataset) -> dict[str, Any]:
         "label": draws["quantity"].item(),
         "bars": points(np.repeat(edges, 2), np.r_[0, np.repeat(heights, 2), 0]),
         "curve": points(x, density),
-        "low": number(float(number(x[0], digits)), 12),
-        "high": number(float(number(x[-1], digits)), 12),
+        "low": number(x[0], digits),
+        "high": number(x[-1], digits),
         "outside": 1 - counts.sum() / draws.size,
     }

@@ -8,7 +8,8 @@ ABSENT = "–"
 
 
 def number(value: float | None, digits: int = 5) -> str:
-    return ABSENT if value is None else f"{value:.{digits}g}"
+    """Rounded to significant digits, with an exponent only for the very large or small."""
+    return ABSENT if value is None else f"{float(f'{value:.{digits}g}') + 0:.{max(digits, 7)}g}"
 
 
 def with_error(value: float | None, error: float | None) -> str:
@@ -59,3 +60,25 @@ def headline(run: dict[str, Any]) -> str:
         + ", ".join(f"{counts[v]} {w}" for v, w in words.items() if counts[v])
         + "."
     )
+
+
+def sweep_finding(sweep: dict[str, Any]) -> str:
+    """What a sweep of priors says."""
+    best = max(sweep["priors"], key=lambda prior: prior["probability"])
+    words = []
+    if len(sweep["priors"]) > 1:
+        words.append(
+            f"Averaged over scale, {best['name']} leads, with probability {best['probability']:.3f}."
+        )
+        if len(set(sweep["leaders"])) > 1:
+            words.append("The best prior changes with the scale.")
+    peak = best["log_evidence"].index(max(best["log_evidence"]))
+    if len(sweep["spreads"]) > 1:
+        words.append(
+            f"The evidence for {best['name']} is highest at {sweep['match']} {sweep['spreads'][peak]:g}."
+        )
+        if peak in (0, len(sweep["spreads"]) - 1):
+            words.append("That is the end of the range, so extend --scale.")
+    if not sweep["reliable"]:
+        words.append("Values marked ? are unreliable, and so are the probabilities.")
+    return " ".join(words)

@@ -32,19 +32,24 @@ def run_cases(
     folder: RunFolder,
     workers: Workers,
     on_done: Callable[[Entry], None] = lambda entry: None,
+    *,
+    whole: bool = True,
 ) -> list[Entry]:
-    """Entries in the order of `cases`. Those that the folder already holds are not run again."""
+    """Entries in the order of `cases`. Those that the folder already holds are not run again.
+
+    `whole` is False if these are only the first of the run's cases.
+    """
     for name, times in Counter(case.name for case in cases).items():
         if times > 1:
             raise InputError(f"{times} cases are named {name!r}")
-    entries = _reusable(cases, folder)
+    entries = _reusable(cases, folder, whole)
     for entry in entries.values():
         on_done(entry)
     missing = [case for case in cases if case.name not in entries]
     for index, outcome in workers.map(_run, missing):
         case = missing[index]
         if isinstance(outcome, Crash):
-            if outcome.bad_input and len(cases) == 1:
+            if outcome.bad_input and (len(cases) == 1 or not whole):
                 raise outcome.error()
             log.debug("%s crashed:\n%s", case.name, outcome.traceback)
             outcome = Record(_crashed(outcome))
@@ -75,13 +80,13 @@ def _crashed(crash: Crash) -> Entry:
     }
 
 
-def _reusable(cases: Sequence[Case], folder: RunFolder) -> dict[str, Entry]:
+def _reusable(cases: Sequence[Case], folder: RunFolder, whole: bool) -> dict[str, Entry]:
     """Finished cases. Any change is refused: results of two set-ups must not share a run."""
     stored, planned = folder.finished_cases(), {case.name: case for case in cases}
     advice = "so the run cannot be resumed: choose another --out, or add --overwrite"
     if stored and folder.document["versions"] != versions():
         raise InputError(f"the installed versions have changed, {advice}")
-    stored = {name: entry for name, entry in stored.items() if not entry.get("error")}
+    stored = {k: e for k, e in stored.items() if not e.get("error") and (whole or k in planned)}
     for name, entry in stored.items():
         if name not in planned:
             raise InputError(f"the stored case {name!r} is no longer asked for, {advice}")

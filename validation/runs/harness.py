@@ -83,10 +83,10 @@ class Harness:
         self.truth = Truth(self.posterior, design, self._rng("reference"))
         self._own_twin = twin is not None
         if self._own_twin:
-            self.twin = Twin(_built(twin, design), self.truth, names)
+            self.twin, kind = Twin(_built(twin, design), self.truth, names), None
         else:
-            self.twin = Twin(shipped_twin(model, design), self.truth)
-        kind = None if self._own_twin else twin_kind(model)
+            kind = twin_kind(model)
+            self.twin = Twin(shipped_twin(model, design), self.truth, kind=kind)
         self._nuts = Nuts(self.twin.model, settings.sampler, kind)
 
     def _rng(self, purpose: str) -> np.random.Generator:
@@ -133,6 +133,8 @@ class Harness:
             chained = Draws(self.truth, self.twin.parameters(trace))
             sample = Sample(chained, trace, settings.false_alarm_rate, of_twin=True)
             more = max(sample.power.more_draws, 1 if sample.health.mixed else 2)
+            if self.posterior.reference.doubts or sample.power.limited_by_reference:
+                more = 1  # more draws would not earn a pass
             if sample.health.diverged and len(accepts) > 1:
                 accepts.pop(0)
             elif more > 1 and draws < self._most_draws:

@@ -128,6 +128,19 @@ def _constrained() -> Pairs:
     ]
 
 
+def _q_norm_modes() -> Pairs:
+    X, y = _data(centred=True)
+
+    def mode(q: float) -> Route:
+        model = analytic.QNorm(q=q, alpha=2 * _PENALTY, noise_precision=2)
+        return Route(f"mode at q = {q}", model.mode(X, y).coefficients)
+
+    return [
+        (Route("ridge", analytic.Ridge(penalty=_PENALTY).fit(X, y).coefficients), mode(2)),
+        (Route("lasso", analytic.Lasso(penalty=_PENALTY).fit(X, y).coefficients), mode(1)),
+    ]
+
+
 def _kernel() -> Pairs:
     (X, y), alpha, beta = _data(), 3.0, 2.0
     X, y, new = X[:30], y[:30], X[30:]
@@ -162,9 +175,12 @@ def _find_map() -> Pairs:
     unknown = analytic.NormalInverseGamma(precision=_PENALTY, noise_shape=2, noise_scale=1)
     flat = _twin_mode(analytic.KnownNoise(precision=1e-12, noise_precision=2), X, y)
     direct = Route("least squares", analytic.LeastSquares().fit(X, y).coefficients)
+    # A penalty that leaves every slope off the cusp, where a gradient method could not stop.
+    lasso = Route("the lasso", analytic.Lasso(penalty=1).fit(*centred).coefficients)
     return [
         (ridge, _twin_mode(known, *centred)),
         (ridge, _twin_mode(unknown, *centred)),
+        (lasso, _twin_mode(analytic.QNorm(q=1, alpha=2, noise_precision=2), *centred)),
         (direct, flat._replace(name="flat prior")),
     ]
 
@@ -183,6 +199,11 @@ def identity_cases() -> list[IdentityCase]:
         ),
         IdentityCase(
             "identity/constrained", "a penalty = a bound, for ridge and the lasso", _constrained
+        ),
+        IdentityCase(
+            "identity/q-norm-mode",
+            "the q-norm posterior mode = ridge at q = 2, and the lasso at q = 1",
+            _q_norm_modes,
         ),
         IdentityCase("identity/kernel", "kernel-weighted responses = the predictive mean", _kernel),
         IdentityCase(

@@ -5,8 +5,10 @@ from typing import Any
 
 import analytic
 import pymc_models
+from pymc_models.shrinkage import shrinkage
 from validation.data import Design
 from validation.errors import InputError
+from validation.lab.own_prior import OwnPrior
 
 TWINS: dict[type, Any] = {
     analytic.KnownNoise: pymc_models.known_noise,
@@ -18,6 +20,10 @@ TWINS: dict[type, Any] = {
     analytic.ZellnerSiow: pymc_models.zellner_siow,
     analytic.MultiOutput: pymc_models.multi_output,
     analytic.JointGaussian: pymc_models.joint_gaussian,
+    analytic.QNorm: pymc_models.q_norm,
+    analytic.StudentT: pymc_models.student_t,
+    analytic.Horseshoe: pymc_models.horseshoe,
+    OwnPrior: shrinkage,
 }
 
 
@@ -26,10 +32,11 @@ def shipped_twin(model: Any, design: Design) -> Any:
     if type(model) not in TWINS:
         raise InputError(f"{type(model).__name__} has no PyMC twin; pass your own as `twin`")
     arguments = {field.name: getattr(model, field.name) for field in fields(model)}
+    arguments.pop("source", None)  # it names a user's prior, and is no argument of it
     build = TWINS[type(model)]
     return build(design.X, design.y, design.row_precision, columns=design.columns, **arguments)
 
 
 def twin_kind(model: Any) -> Any:
     """Twins of one kind differ only in their data, so they can share compiled code."""
-    return type(model)
+    return type(model), getattr(model, "source", None)

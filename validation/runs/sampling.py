@@ -4,33 +4,25 @@ import logging
 import warnings
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from typing import Any
 
-import cloudpickle
 import pymc as pm
 import xarray as xr
 
+from validation.compiled import Compiled
 from validation.errors import InputError
 from validation.stack import as_datatree, low_rank_options
 
 log = logging.getLogger(__name__)
 
-_COMPILED: dict[Hashable, tuple[pm.Model, Any]] = {}
-_KEPT = 32
-
 
 class Nuts:
-    """Samples one model's free variables, compiling at most once.
-
-    Models with equal `kind` must differ only in their `pm.Data` and their shapes. Within a
-    process they then share compiled code.
-    """
+    """Samples one model's free variables, compiling at most once. For `kind`, see `Compiled`."""
 
     def __init__(self, model: pm.Model, sampler: str = "nutpie", kind: Hashable = None) -> None:
         if sampler not in ("nutpie", "pymc"):
             raise InputError(f"sampler must be 'nutpie' or 'pymc', not {sampler!r}")
-        self._model, self._sampler, self._kind = model, sampler, kind
+        self._model, self._sampler, self._compiled = model, sampler, Compiled(model, kind)
         self._names = [rv.name for rv in model.free_RVs]
 
     def sample(
@@ -75,37 +67,18 @@ class Nuts:
 
     def compiled(self) -> Any:
         """nutpie's compiled model, holding the model's present `pm.Data`."""
-        template, compiled = self._template
-        for name, shared in _shared(self._model).items():
-            # Starting points come from the template, and must not depend on what ran before.
-            _shared(template)[name].set_value(shared.get_value())
+        compiled = self._compiled.get("nutpie", self._compile)
+        for name, value in self._compiled.data.items():
             with suppress(KeyError):  # the density does not use it
-                compiled = compiled.with_data(**{name: shared.get_value()})
+                compiled = compiled.with_data(**{name: value})
         return compiled
 
-    @cached_property
-    def _template(self) -> tuple[pm.Model, Any]:
-        if self._kind is None:
-            return self._compile(self._model)
-        shapes = tuple((name, value.shape) for name, value in self._model.initial_point(0).items())
-        key = (self._kind, shapes, tuple(_shared(self._model)))
-        if key not in _COMPILED:
-            _COMPILED[key] = self._compile(cloudpickle.loads(cloudpickle.dumps(self._model)))
-            if len(_COMPILED) > _KEPT:
-                del _COMPILED[next(iter(_COMPILED))]
-        return _COMPILED[key]
-
-    def _compile(self, model: pm.Model) -> tuple[pm.Model, Any]:
+    def _compile(self, model: pm.Model) -> Any:
         import nutpie
 
         log.info("compiling the sampler")
         with _quiet():
-            return model, nutpie.compile_pymc_model(model, var_names=self._names)
-
-
-def _shared(model: pm.Model) -> dict[str, Any]:
-    variables = [*model.data_vars, *model.dim_lengths.values()]
-    return {v.name: v for v in variables if hasattr(v, "set_value")}
+            return nutpie.compile_pymc_model(model, var_names=self._names)
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from validation.errors import InputError
 
 PILOT_DRAWS = 2000
 MAX_AUTOMATIC_DRAWS = 20_000  # per chain
+# So that a whole run of a few dozen correct cases fails far less than once in a thousand.
+MANY_CASES_FALSE_ALARM_RATE = 1e-5
 MAX_PARAMETERS = 500
 MAX_CHAINS = 64
 MAX_DRAWS = 2_000_000  # over all chains

@@ -2,12 +2,14 @@
 
 import ast
 import inspect
-from dataclasses import MISSING, fields, is_dataclass
+from collections.abc import Iterable
+from dataclasses import MISSING, fields
 from typing import Any
 
 import numpy as np
 
 import analytic
+from analytic import Estimator
 from validation.data import Design
 from validation.data.names import closest, quote
 from validation.errors import InputError
@@ -17,13 +19,12 @@ _DEFAULT_WIDTH = 10  # the default prior's sd, in units of sd(y) per sd(x)
 
 
 def model_classes() -> dict[str, Any]:
-    """Every public dataclass of `analytic` that can be fitted."""
-    exported = {name: vars(analytic).get(name) for name in analytic.__all__}
+    """Every model and estimator that `analytic` exports."""
     return {
         name: kind
-        for name, kind in exported.items()
-        if is_dataclass(kind) and hasattr(kind, "fit") and not inspect.isabstract(kind)
-        if not hasattr(kind, "transform")
+        for name, kind in sorted(vars(analytic).items())
+        if name in analytic.__all__ and isinstance(kind, type) and not inspect.isabstract(kind)
+        if issubclass(kind, analytic.Model | Estimator)
     }
 
 
@@ -93,24 +94,24 @@ def default_model(design: Design) -> analytic.Model:
     """
     X, Y = design.X, design.y.reshape(len(design.y), -1)
     intercept = bool((X[:, 0] == 1).all())
-    x_scale, y_scale = _scale(X, intercept), _scale(Y, intercept)
+    x_scale, y_scale = typical_size(X, intercept), typical_size(Y, intercept)
     noise = _residual_variance(design, y_scale)
     mean = np.zeros((X.shape[1], Y.shape[1]))
     if intercept:
         x_scale[0] = 1 / np.sqrt(1 + ((X.mean(0) / x_scale)[1:] ** 2).sum())
         mean[0] = [round(m, 2 - int(np.log10(s))) for m, s in zip(Y.mean(0), y_scale, strict=True)]
     # The conjugate prior is relative to the noise; with several responses, the widest serves all.
-    precision = _rounded((x_scale / _DEFAULT_WIDTH) ** 2 * (noise / y_scale**2).min())
+    precision = rounded((x_scale / _DEFAULT_WIDTH) ** 2 * (noise / y_scale**2).min())
     if design.y.ndim == 2:
         return analytic.MultiOutput(
-            mean=mean, precision=precision, noise_df=len(noise) + 3, noise_scale=_rounded(2 * noise)
+            mean=mean, precision=precision, noise_df=len(noise) + 3, noise_scale=rounded(2 * noise)
         )
     return analytic.NormalInverseGamma(
-        mean=mean[:, 0], precision=precision, noise_shape=2, noise_scale=_rounded(noise)[0]
+        mean=mean[:, 0], precision=precision, noise_shape=2, noise_scale=rounded(noise)[0]
     )
 
 
-def _scale(columns: np.ndarray, centred: bool) -> np.ndarray:
+def typical_size(columns: np.ndarray, centred: bool) -> np.ndarray:
     """The sd, or the root mean square of a column that is constant or is not centred."""
     size = np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
     sd = np.array([column.std() for column in columns.T]) if centred else size
@@ -127,5 +128,6 @@ def _residual_variance(design: Design, y_scale: np.ndarray) -> np.ndarray:
     return np.maximum((leftover**2).sum(0) / spare, 1e-12 * total)
 
 
-def _rounded(values: np.ndarray) -> list[float]:
+def rounded(values: Iterable[float]) -> list[float]:
+    """To two digits, so that the printed prior is exactly the prior."""
     return [float(f"{value:.2g}") for value in values]

@@ -11,10 +11,8 @@ from validation.data import Design, load_design
 from validation.errors import InputError
 from validation.runs.cases import Case
 from validation.runs.crosscheck import Crosscheck
+from validation.runs.identities import identity_cases
 from validation.runs.settings import Settings
-
-# A whole run of a few dozen correct cases should fail far less than once in a thousand.
-FALSE_ALARM_RATE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +28,13 @@ def _synthetic(seed: int, rows: int, columns: int, *, shared: float = 0.0) -> De
     own, common = rng.normal(size=(rows, columns - 1)), rng.normal(size=(rows, 1))
     X = np.column_stack([np.ones(rows), np.sqrt(1 - shared**2) * own + shared * common])
     return Design.from_arrays(X, X @ rng.normal(size=columns) + rng.normal(0, 0.5, rows))
+
+
+def _orthogonal(seed: int, columns: int) -> Design:
+    """Orthogonal columns of length 3, and slopes of which most are near zero."""
+    rng = np.random.default_rng(seed)
+    X = 3 * np.linalg.qr(rng.normal(size=(columns + 20, columns)))[0]
+    return Design.from_arrays(X, X @ (rng.normal(size=columns) ** 3 / 3) + rng.normal(size=len(X)))
 
 
 def _bishop_line() -> Design:
@@ -48,6 +53,8 @@ def problems() -> dict[str, Problem]:
     weighted = replace(line, row_precision=np.geomspace(0.1, 10, 20))
     noise = {"noise_shape": 2, "noise_scale": 3000}
     unit = analytic.NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)
+    sparse = analytic.QNorm(q=0.5, sd=1, noise_precision=1)
+    shared = {"intercept_mean": 150, "intercept_precision": 1e-4, **noise}
     real = "442 diabetes patients, 10 predictors"
     table = [
         ("diabetes", diabetes, real, analytic.KnownNoise(precision=1e-5, noise_precision=1 / 3000)),
@@ -102,20 +109,31 @@ def problems() -> dict[str, Problem]:
         ),
         ("few-rows", _synthetic(4, rows=3, columns=2), "3 rows, so heavy tails", unit),
         ("fifty-columns", _synthetic(5, rows=120, columns=50), "120 rows, 50 columns", unit),
+        ("orthogonal-10", _orthogonal(6, 10), "10 orthogonal columns", sparse),
+        ("orthogonal-50", _orthogonal(7, 50), "50 orthogonal columns", replace(sparse, q=1)),
+        *(
+            ("diabetes", diabetes, real, analytic.QNorm(q=q, sd=300, **shared))
+            for q in (0.5, 1, 2, 4)
+        ),
     ]
-    return {f"{data}/{type(m).__name__}": Problem(m, d, about) for data, d, about, m in table}
+    return {f"{data}/{_short(m)}": Problem(m, d, about) for data, d, about, m in table}
 
 
-def suite(settings: Settings, only: list[str] | None = None) -> list[Case]:
-    """The cases whose names match one of the `only` patterns, or contain it; by default all."""
+def _short(model: analytic.Model) -> str:
+    return type(model).__name__ + (f"-{model.q:g}" if isinstance(model, analytic.QNorm) else "")
+
+
+def suite(settings: Settings) -> list[Case]:
     cases: list[Case] = [
         Crosscheck(name, problem.model, problem.design, settings, notes={"about": problem.about})
         for name, problem in problems().items()
     ]
-    return select(cases, only)
+    return [*cases, *identity_cases()]
 
 
 def select(cases: list[Case], patterns: list[str] | None) -> list[Case]:
+    """The cases whose names match one of the patterns, or contain it; by default all."""
+
     def matches(case: Case, pattern: str) -> bool:
         if any(other.name == pattern for other in cases):
             return case.name == pattern

@@ -1,0 +1,1 @@
+"""References, without PyMC, for slopes that are independent under a non-conjugate prior."""

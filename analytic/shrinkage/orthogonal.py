@@ -1,0 +1,70 @@
+"""Orthogonal columns and known noise: the posterior is a product of one-dimensional ones."""
+
+import numpy as np
+
+from analytic.arrays import FloatArray, read_only
+from analytic.base import Reference, Seed
+from analytic.marginal import Marginal, Tabulated
+from analytic.quadrature import integrate
+from analytic.shrinkage.joint import Joint
+from analytic.shrinkage.posterior import ShrinkagePosterior
+
+
+def factorises(joint: Joint) -> bool:
+    design = joint.factor.design
+    if joint.noise.variance is None or design.shape[0] < design.shape[1]:
+        return False
+    diagonal = np.diag(design)
+    return bool(diagonal.all() and (np.abs(np.triu(design, 1)) <= 1e-13 * diagonal).all())
+
+
+class OrthogonalPosterior(ShrinkagePosterior):
+    def __init__(self, joint: Joint) -> None:
+        super().__init__(joint)
+        factor = joint.factor
+        log_integrals, errors, tables = zip(*map(self._one, range(factor.columns)), strict=True)
+        self._weights = Tabulated.stack(list(tables))
+        unfitted = joint.noise.log_likelihood((factor.leftover**2).sum(), factor.rows)
+        value = sum(log_integrals) + unfitted + factor.log_row_precision / 2
+        self._reference = Reference(float(value), sum(errors), "one-dimensional quadratures")
+
+    def _one(self, column: int) -> tuple[float, float, Tabulated]:
+        """In t, where w = tiny · sinh t: each side of the cusp is on a log scale of its own."""
+        joint, length = self._joint, self.factor.design[column, column]
+        estimate, sd = self.factor.response[column, 0] / length, np.sqrt(self._noise_mean) / length
+        tiny = 1e-16 * min(sd, joint.width)
+
+        def log_integrand(t: FloatArray) -> FloatArray:
+            w, log_slope = tiny * np.sinh(t), np.log(tiny * np.cosh(t))
+            return joint.log_prior_of(column, w) - ((w - estimate) / sd) ** 2 / 2 + log_slope
+
+        grid = integrate(log_integrand)
+        w, fine = tiny * np.sinh(grid.nodes), grid.refined(log_integrand, 16)
+        mean = grid.weights @ w
+        variance = grid.weights @ (w - mean) ** 2
+        table = Tabulated.of_density(tiny * np.sinh(fine.nodes), fine.weights, mean, variance)
+        return grid.log_integral, grid.error, table
+
+    @property
+    def reference(self) -> Reference:
+        return self._reference
+
+    @property
+    def _noise_mean(self) -> float:
+        assert self._joint.noise.variance is not None
+        return self._joint.noise.variance
+
+    @property
+    def mean(self) -> FloatArray:
+        return read_only(self._weights.mean)
+
+    @property
+    def covariance(self) -> FloatArray:
+        return read_only(np.diag(self._weights.variance))
+
+    def marginals(self) -> dict[str, Marginal]:
+        return {"w": self._weights}
+
+    def draw(self, size: int, seed: Seed = None) -> dict[str, FloatArray]:
+        scores = np.random.default_rng(seed).standard_normal((size, self.factor.columns))
+        return {"w": self._weights.at_score(scores)}

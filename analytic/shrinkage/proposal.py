@@ -1,0 +1,162 @@
+"""An importance proposal: Gaussian and Student t posteriors, and one that knows about the cusp."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+from scipy import linalg, optimize, special
+
+from analytic.arrays import LOG_2PI, FloatArray
+from analytic.factor import upper_root
+from analytic.mixture import log_rising
+from analytic.shrinkage.joint import Joint
+
+_HEAVY_DF = 3.0
+_SCALES = 2.5 ** np.arange(-8.0, 6.0)  # in units of the prior's width
+
+
+@dataclass(frozen=True, eq=False)
+class Elliptical:
+    """Gaussian, or Student t if `df` is finite, with scale matrix (rootᵀ·root)⁻¹."""
+
+    mean: FloatArray
+    root: FloatArray
+    df: float = np.inf
+
+    def draw(self, size: int, rng: Generator) -> FloatArray:
+        z = rng.standard_normal((len(self.mean), size))
+        if np.isfinite(self.df):
+            z /= np.sqrt(rng.chisquare(self.df, size) / self.df)
+        return self.mean + linalg.solve_triangular(self.root, z).T
+
+    def log_density(self, w: FloatArray) -> FloatArray:
+        size, z = len(self.mean), (w - self.mean) @ self.root.T
+        distance, log_volume = np.einsum("ij,ij->i", z, z), np.log(np.abs(np.diag(self.root))).sum()
+        if np.isinf(self.df):
+            return log_volume - (size * LOG_2PI + distance) / 2
+        constant = log_rising(self.df / 2, size / 2) - size / 2 * np.log(np.pi * self.df)
+        return log_volume + constant - (self.df + size) / 2 * np.log1p(distance / self.df)
+
+
+@dataclass(frozen=True, eq=False)
+class Sequential:
+    """A conjugate posterior, drawn from its last weight to its first.
+
+    As each slope's turn comes, its Gaussian prior is exchanged for a mixture of Gaussians that
+    imitates the true prior. The draw is then a spike and a slab, as the true conditional is.
+    """
+
+    triangle: FloatArray  # of the conjugate posterior, (D, D + 1)
+    precision: FloatArray  # of each weight's Gaussian prior; zero where it is not exchanged
+    variances: FloatArray
+    shares: FloatArray
+
+    def _conditional(self, j: int, w: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The components' shared natural mean, their precisions, and their probabilities."""
+        row = self.triangle[j]
+        pull = row[j] * (row[-1] - w[:, j + 1 :] @ row[j + 1 : -1])
+        if not self.precision[j]:
+            return pull, row[j : j + 1] ** 2, np.ones((1, len(w)))
+        precisions = max(row[j] ** 2 - self.precision[j], 0) + 1 / self.variances
+        # Relative to the widest, so that no exponent is positive.
+        odds = np.exp(np.outer(1 / precisions - 1 / precisions[-1], pull**2 / 2))
+        odds *= (self.shares / np.sqrt(self.variances * precisions))[:, None]
+        return pull, precisions, odds / odds.sum(0)
+
+    def draw(self, size: int, rng: Generator) -> FloatArray:
+        w = np.zeros((size, len(self.triangle)), order="F")
+        for j in reversed(range(w.shape[1])):
+            pull, precisions, odds = self._conditional(j, w)
+            chosen = precisions[(odds[:-1].cumsum(0) < rng.random(size)).sum(0)]
+            w[:, j] = pull / chosen + rng.standard_normal(size) / np.sqrt(chosen)
+        return w
+
+    def log_density(self, w: FloatArray) -> FloatArray:
+        total = np.zeros(len(w))
+        for j in range(w.shape[1]):
+            pull, precisions, odds = self._conditional(j, w)
+            distance = (precisions[:, None] * w[:, j] - pull) ** 2 / precisions[:, None]
+            with np.errstate(divide="ignore"):  # zero here is harmless: the t is positive
+                total += np.log(np.sqrt(precisions) @ (odds * np.exp(-distance / 2))) - LOG_2PI / 2
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """Its Student t part bounds the weights, which a Gaussian alone would not."""
+
+    parts: tuple[Elliptical | Sequential, ...]
+    shares: FloatArray
+
+    def draw(self, size: int, rng: Generator) -> FloatArray:
+        counts = rng.multinomial(size, self.shares)
+        return np.vstack(
+            [part.draw(n, rng) for part, n in zip(self.parts, counts, strict=True) if n]
+        )
+
+    def log_parts(self, w: FloatArray) -> FloatArray:
+        return np.array([part.log_density(w) for part in self.parts]) + np.log(self.shares)[:, None]
+
+
+class Proposals:
+    """Builds the first proposal from the prior's width, and each later one from a weighted sample."""
+
+    def __init__(self, joint: Joint) -> None:
+        self._joint = joint
+
+    def first(self) -> Proposal:
+        joint = self._joint
+        precision = np.full(joint.factor.columns - joint.first_slope, (3 * joint.width) ** -2)
+        noise = joint.noise.mode(float((joint.factor.leftover**2).sum()), joint.factor.rows)
+        for _ in range(20):  # a few EM steps carry the prior out to any large slope
+            conjugate = self._elliptical(self._conjugate(precision, noise))
+            spread = (linalg.inv(conjugate.root) ** 2).sum(1)
+            precision = 1 / (conjugate.mean**2 + spread + joint.width**2)[joint.first_slope :]
+            noise = joint.noise.mode(float(joint.rss(conjugate.mean)), joint.factor.rows)
+        return self._around(conjugate, precision, noise, np.full(4, 1 / 4))
+
+    def refit(self, last: Proposal, w: FloatArray, weights: FloatArray) -> Proposal:
+        joint, mean = self._joint, weights @ w
+        upper = upper_root((w - mean) * np.sqrt(weights)[:, None])
+        fitted = Elliptical(mean, upper_root(linalg.inv(upper).T))
+        precision = 1 / (weights @ w**2)[joint.first_slope :]
+        noise = joint.noise.mode(float(weights @ joint.rss(w)), joint.factor.rows - 2)
+        shares = np.maximum(
+            special.softmax(last.log_parts(w), axis=0) @ weights, [0.02, 0.1, 0.02, 0.1]
+        )
+        return self._around(fitted, precision, noise, shares / shares.sum())
+
+    def _around(
+        self, fitted: Elliptical, precision: FloatArray, noise: float, shares: FloatArray
+    ) -> Proposal:
+        heavy = Elliptical(fitted.mean, fitted.root / 1.3, _HEAVY_DF)
+        # The second looks ahead with a far wider prior, to reach the ends of a collinear ridge.
+        sequential = [
+            Sequential(
+                self._conjugate(p, v), np.r_[np.zeros(self._joint.first_slope), p], *self._imitation
+            )
+            for p, v in ((precision, noise), (precision / 25, 1.2 * noise))
+        ]
+        return Proposal((fitted, heavy, *sequential), shares)
+
+    def _conjugate(self, precision: FloatArray, noise_variance: float) -> FloatArray:
+        data = self._joint.factor.triangle / np.sqrt(noise_variance)
+        return upper_root(data, self._joint.prior_rows(precision))[: self._joint.factor.columns]
+
+    @staticmethod
+    def _elliptical(triangle: FloatArray) -> Elliptical:
+        root = triangle[:, :-1]
+        return Elliptical(linalg.solve_triangular(root, triangle[:, -1]), root)
+
+    @cached_property
+    def _imitation(self) -> tuple[FloatArray, FloatArray]:
+        """The variances and shares of centred Gaussians whose mixture is close to the prior."""
+        w = self._joint.width * np.geomspace(_SCALES[0], 2 * _SCALES[-1], 200)
+        sds = self._joint.width * _SCALES
+        prior = (np.exp(self._joint.log_prior(w)) + np.exp(self._joint.log_prior(-w))) / 2
+        parts = np.exp(-((w[:, None] / sds) ** 2 + LOG_2PI) / 2) / sds
+        # Least χ² distance, which is what sets the variance of the importance weights.
+        emphasis = np.sqrt(w / (prior + 1e-9 / w))
+        shares = optimize.nnls(parts * emphasis[:, None], prior * emphasis, maxiter=10_000)[0]
+        return sds[shares > 0] ** 2, shares[shares > 0]

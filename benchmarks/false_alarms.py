@@ -1,0 +1,104 @@
+"""How often a correct NUTS run fails or is inconclusive, at the default settings.
+
+python -m benchmarks.false_alarms [BATCHES [FIRST_SEED]]
+
+Each batch is ten runs on one fresh data set, for each of ten set-ups.
+"""
+
+import sys
+from collections import Counter
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from scipy import special, stats
+
+import analytic
+from benchmarks import faults
+from validation.checks.battery import SHARES, check_draws, moments_of
+from validation.checks.record import Check
+from validation.checks.truth import Draws
+from validation.runs.harness import Harness
+from validation.runs.settings import Settings
+from validation.runs.suite import problems
+from validation.runs.workers import Workers
+
+RATES = (0.05, 0.01, 0.001)
+RUNS_PER_BATCH = 10
+_WEAK: dict[str, Any] = {"precision": 0.25, "noise_shape": 2, "noise_scale": 2}
+SETUPS: dict[str, tuple[analytic.Model, tuple[int, int] | None]] = {
+    "KnownNoise, 30 × 4": (analytic.KnownNoise(precision=0.25, noise_precision=0.5), (30, 4)),
+    "KnownNoise, 2 × 4": (analytic.KnownNoise(precision=0.25, noise_precision=0.5), (2, 4)),
+    "NormalInverseGamma, 30 × 4": (analytic.NormalInverseGamma(**_WEAK), (30, 4)),
+    "NormalInverseGamma, 5 × 2": (analytic.NormalInverseGamma(**_WEAK), (5, 2)),
+    "NormalInverseGamma, diabetes": (problems()["diabetes/NormalInverseGamma"].model, None),
+    "SemiConjugate, 12 × 4": (analytic.SemiConjugate(**_WEAK), (12, 4)),
+    "Hierarchical, 30 × 4": (
+        analytic.Hierarchical(weight_shape=2, weight_rate=2, noise_shape=2, noise_rate=2),
+        (30, 4),
+    ),
+    "GPrior, 30 × 4": (analytic.GPrior(g=30), (30, 4)),
+    "ZellnerSiow, 30 × 4": (analytic.ZellnerSiow(), (30, 4)),
+    "QNorm (q = 1), 30 × 4": (
+        analytic.QNorm(q=1, sd=1, noise_precision=0.5, intercept_precision=0.25),
+        (30, 4),
+    ),
+}
+
+
+def _alarm_rate(check: Check, share: float) -> float:
+    """The smallest false-alarm rate of the case at which this check would fail."""
+    largest = max(map(abs, check.z_scores.values()))
+    return 2 * special.ndtr(-largest) * len(check.z_scores) / share
+
+
+def batch(task: tuple[str, int]) -> list[dict[str, Any]]:
+    (model, shape), seed = SETUPS[task[0]], task[1]
+    design = (
+        faults.design(seed, *shape) if shape else problems()["diabetes/NormalInverseGamma"].design
+    )
+    harness, runs = Harness(model, design, Settings(seed=seed)), []
+    for run in range(RUNS_PER_BATCH):
+        harness.settings = replace(harness.settings, seed=RUNS_PER_BATCH * seed + run)
+        result = harness.run()
+        rates = {c.name: _alarm_rate(c, SHARES[c.name]) for c in result.checks if c.z_scores}
+        control = Draws(harness.truth, harness.exact_draws(4, 2000))
+        checks = check_draws(control, moments_of(control), 1e-3)
+        rates["control"] = min(_alarm_rate(c, SHARES[c.name] * SHARES["control"]) for c in checks)
+        doubts = [c.name for c in result.checks if c.verdict == "inconclusive"]
+        if min(rates.values()) < RATES[-1] or result.verdict != "pass":
+            print(f"{task[0]}, seed {harness.settings.seed}: {result.reason}", file=sys.stderr)
+        runs.append({"rates": rates, "doubts": doubts, "verdict": result.verdict})
+    return runs
+
+
+def _row(name: str, runs: list[dict[str, Any]]) -> str:
+    alarms = [sum(min(run["rates"].values()) < rate for run in runs) for rate in RATES]
+    inconclusive = sum(run["verdict"] == "inconclusive" for run in runs)
+    cells = " | ".join(f"{count} ({count / len(runs):.2%})" for count in (*alarms, inconclusive))
+    return f"| {name} | {len(runs)} | {cells} |"
+
+
+def main(batches: int = 20, first_seed: int = 0) -> None:
+    tasks = [
+        (name, seed) for seed, name in product(range(first_seed, first_seed + batches), SETUPS)
+    ]
+    by_setup: dict[str, list[dict[str, Any]]] = {name: [] for name in SETUPS}
+    with Workers() as workers:
+        for (name, _), runs in zip(tasks, workers.results(batch, tasks), strict=True):
+            by_setup[name] += runs
+    every = [run for runs in by_setup.values() for run in runs]
+    print("| Set-up | Runs | At 5% | At 1% | At 0.1% | Inconclusive |\n|---|---|---|---|---|---|")
+    for name, runs in {**by_setup, "All": every}.items():
+        print(_row(name, runs))
+    for rate in RATES:
+        names = Counter(name for run in every for name, at in run["rates"].items() if at < rate)
+        allowed = stats.binom.ppf(0.975, len(every), 2 * rate)
+        print(
+            f"At {rate:.1%}, twice the nominal rate allows {allowed:.0f}. By check: {dict(names)}"
+        )
+    print("Inconclusive, by check:", dict(Counter(name for run in every for name in run["doubts"])))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Priors that PyMC lacks, and the way to add one."""

@@ -1,0 +1,146 @@
+"""`crosscheck prototype`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from validation.cli import options
+from validation.cli.output import complain, conclude, progress, say, show_table, show_verdict
+from validation.cli.table_options import with_table_options
+from validation.errors import InputError
+
+if TYPE_CHECKING:
+    from validation.data import ReadOptions
+
+
+def _shared(help: str) -> Any:
+    return typer.Option(
+        metavar="X",
+        help=help,
+        rich_help_panel="What the priors share (by default, weak and scaled to the data)",
+    )
+
+
+@with_table_options
+def prototype(
+    context: typer.Context,
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A table or a bundled data set.")],
+    formula: Annotated[str, typer.Option(metavar="F", help="Such as 'y ~ scale(a) + scale(b)'.")],
+    q: Annotated[
+        str | None,
+        typer.Option(
+            "--q",
+            metavar="LIST",
+            help="q-norm priors, such as 0.5,1,2,4: the default, if no prior is named.",
+        ),
+    ] = None,
+    prior: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="P", help="FILE.py:NAME, horseshoe, student-t or student-t:DF. Repeatable."
+        ),
+    ] = None,
+    scale: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LIST",
+            help="The slopes' prior spreads. By default five, around the data's own.",
+        ),
+    ] = None,
+    match: Annotated[
+        str | None,
+        typer.Option(
+            metavar="sd|median", help="What a spread is. By default the sd, if every prior has one."
+        ),
+    ] = None,
+    draws: options.Draws = None,
+    noise_precision: Annotated[float | None, _shared("Known noise.")] = None,
+    noise_shape: Annotated[
+        float | None, _shared("Of the noise variance's inverse gamma prior.")
+    ] = None,
+    noise_scale: Annotated[float | None, _shared("Of the same.")] = None,
+    intercept_mean: Annotated[float | None, _shared("Of the intercept's Gaussian prior.")] = None,
+    intercept_precision: Annotated[float | None, _shared("Of the same.")] = None,
+    out: options.Out = None,
+    seed: options.Seed = 0,
+    json: options.Json = False,
+    no_report: options.NoReport = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
+    *,
+    read_options: "ReadOptions",
+) -> None:
+    """Audit shrinkage priors, then fit, check and compare them over a range of scales."""
+    from validation.data import load_design
+    from validation.lab import options as lab
+    from validation.lab.sweep import Sweep
+    from validation.runs.settings import MANY_CASES_FALSE_ALARM_RATE, Settings
+    from validation.runs.workers import Workers
+
+    settings = Settings(draws=draws, seed=seed, false_alarm_rate=MANY_CASES_FALSE_ALARM_RATE)
+    exponents = _numbers("--q", "0.5,1,2,4" if q is None and not prior else q)
+    spreads, design = sorted(_numbers("--scale", scale)), load_design(data, formula, read_options)
+    shared = lab.shared_settings(
+        design,
+        noise_precision=noise_precision,
+        noise_shape=noise_shape,
+        noise_scale=noise_scale,
+        intercept_mean=intercept_mean,
+        intercept_precision=intercept_precision,
+    )
+    families = [lab.q_family(value, shared) for value in exponents]
+    families += [lab.named_family(text, shared) for text in prior or []]
+    sweep = Sweep(design, families, spreads or lab.default_spreads(design), settings, match)
+    for note in design.notes:
+        complain(f"warning: {note}")
+    complain("All priors share " + ", ".join(f"{key}={value:g}" for key, value in shared.items()))
+    with (
+        Workers(jobs, scheduler) as workers,
+        options.open_folder(context, out, seed=seed, overwrite=overwrite, resume=resume) as folder,
+        progress(sweep.size) as advance,
+    ):
+        sweep.run(folder, workers, lambda entry: advance(f"{entry['name']}: {entry['verdict']}"))
+    conclude(folder, _show, json=json, no_report=no_report, jobs=jobs)
+
+
+def _numbers(option: str, text: str | None) -> list[float]:
+    try:
+        values = [] if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        values = [0.0]
+    if not all(0 < value < float("inf") for value in values):
+        raise InputError(f"{option} takes positive numbers with commas between, not {text!r}")
+    return list(dict.fromkeys(values))
+
+
+def _show(document: dict[str, Any]) -> None:
+    from validation.report.wording import headline, sweep_finding, with_error
+
+    if sweep := document["sweep"]:
+        spreads = [f"{sweep['match']} {spread:g}" for spread in sweep["spreads"]]
+        rows = [
+            (
+                prior["name"],
+                *(
+                    f"{v:.3f}" + "?" * (not ok)
+                    for v, ok in zip(prior["log_evidence"], prior["reliable"], strict=True)
+                ),
+                with_error(prior["averaged"]["value"], max(prior["averaged"]["mcse"], 1e-4)),
+                f"{prior['probability']:.3f}",
+            )
+            for prior in sweep["priors"]
+        ]
+        rows.append(("best", *sweep["leaders"], "", ""))
+        show_table(
+            ("log evidence", *spreads, "averaged", "probability"),
+            rows,
+            numeric=range(1, len(spreads) + 3),
+        )
+        say()
+        say(sweep_finding(sweep))
+    for case in document["cases"]:
+        if case["verdict"] != "pass" and len(document["cases"]) > 1:
+            say(f"{case['name']}: {case['reason']}")
+    show_verdict(document["verdict"], headline(document))

@@ -1,0 +1,83 @@
+"""The cases of a sweep: an audit per prior, then a full cross-check per prior and spread."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from analytic import Factor, QNorm
+from analytic.arrays import Parameters
+from validation.lab.audit import audit_prior
+from validation.lab.options import Family
+from validation.runs.compare.fitted import Sampled
+from validation.runs.compare.leave_one_out import leave_one_out
+from validation.runs.crosscheck import Crosscheck
+from validation.runs.folder import Record
+from validation.runs.result import coefficients_of, log_evidence_entry
+from validation.runs.sampled import sampled_evidence
+from validation.runs.settings import PILOT_DRAWS
+from validation.runs.specs import spell
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    family: Family
+    slopes: int
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"audit of {self.family.name}"
+
+    def inputs(self) -> dict[str, Any]:
+        return {"prior": spell(self.family.model), "slopes": self.slopes, "seed": self.seed}
+
+    def run(self) -> Record:
+        return Record(audit_prior(self.family.prior, slopes=self.slopes, seed=self.seed).to_dict())
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """`check.notes` say which prior and spread this is."""
+
+    check: Crosscheck
+
+    @property
+    def name(self) -> str:
+        return self.check.name
+
+    def inputs(self) -> dict[str, Any]:
+        return self.check.inputs()
+
+    def run(self) -> Record:
+        record, design, model = self.check.run(), self.check.design, self.check.model
+        entry, trace, settings = dict(record.entry), record.trace, self.check.settings
+        if entry["verdict"] != "fail" and entry["log_evidence"]["reference"] is None:
+            # Nothing to check against, and the verdict says so; the comparison can still be made.
+            draws = settings.draws or PILOT_DRAWS
+            evidence, sampled = sampled_evidence(model, design, settings.seed, draws=draws)
+            entry["log_evidence"] = log_evidence_entry(None, evidence)
+            entry |= self._from_draws(sampled)
+            entry["coefficients"] = coefficients_of(design, self._parameters(sampled)["w"].mean(0))
+        elif trace is not None:
+            entry |= self._from_draws(trace)
+        if isinstance(model, QNorm):
+            mode = model.mode(design.X, design.y, design.row_precision)
+            entry["mode"] = {
+                "coefficients": coefficients_of(design, mode.coefficients),
+                "label": mode.label,
+            }
+        return Record(entry, trace)
+
+    def _parameters(self, trace: Any) -> Parameters:
+        posterior, known = trace["posterior"], getattr(self.check.model, "noise_precision", None)
+        w = posterior["w"].values.reshape(-1, len(self.check.design.columns))
+        noise = np.full(len(w), 1 / known) if known else posterior["noise_variance"].values.ravel()
+        return {"w": w, "noise_variance": noise}
+
+    def _from_draws(self, trace: Any) -> dict[str, Any]:
+        design, rng = self.check.design, np.random.default_rng(self.check.settings.seed)
+        sampled = Sampled(
+            Factor.of(design.X, design.y, design.row_precision), self._parameters(trace)
+        )
+        return {"leave_one_out": asdict(leave_one_out(sampled, design, rng))}

@@ -1,0 +1,115 @@
+"""The page of a `prototype` run."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.ticker import NullLocator
+
+from validation.report.page import MUTED, data_uri, plot_style
+from validation.report.validate import pictures_of
+from validation.runs.folder import Entry, RunFolder
+from validation.runs.workers import Workers
+
+_SHOWN_SLOPES = 20
+
+
+def context(folder: RunFolder, workers: Workers) -> dict[str, Any]:
+    cases, sweep = folder.document["cases"], folder.document["sweep"]
+    troubled = [case for case in cases if case["verdict"] != "pass"]
+    shown: dict[str, Any] = {"pictures": pictures_of(troubled, folder, workers)}
+    if sweep:
+        cells = {
+            p["name"]: [c for c in cases if c.get("prior") == p["name"]] for p in sweep["priors"]
+        }
+        with plot_style():
+            shown["cells"] = cells
+            shown["figures"] = {
+                "evidence": _evidence(sweep),
+                "shapes": _shapes(sweep),
+                "leave_one_out": _leave_one_out(sweep, cells),
+                "shrinkage": _shrinkage(sweep, cells),
+            }
+    return shown
+
+
+def _spread_axis(axis: Any, sweep: dict[str, Any], *, labelled: bool = True) -> None:
+    ticks = sweep["spreads"][:: -(-len(sweep["spreads"]) // (7 if labelled else 3))]
+    axis.set_xscale("log")
+    axis.set_xticks(ticks, [f"{spread:g}" for spread in ticks])
+    axis.xaxis.set_minor_locator(NullLocator())
+    axis.ticklabel_format(axis="y", useOffset=False)
+    if labelled:
+        axis.set_xlabel(f"prior {sweep['match']} of a slope")
+
+
+def _evidence(sweep: dict[str, Any]) -> str:
+    figure, (left, right) = pyplot.subplots(1, 2, figsize=(9.4, 3.2), layout="constrained")
+    for prior in sweep["priors"]:
+        errors = 2 * np.array(prior["mcse"])
+        left.errorbar(
+            sweep["spreads"],
+            prior["log_evidence"],
+            errors,
+            marker=".",
+            capsize=3,
+            label=prior["name"],
+        )
+        right.plot(sweep["spreads"], prior["probability_at_spread"], marker=".")
+    left.set_ylabel("log evidence")
+    right.set(ylabel="probability at this scale", ylim=(0, 1.03))
+    left.legend()
+    _spread_axis(left, sweep)
+    _spread_axis(right, sweep)
+    return data_uri(figure)
+
+
+def _shapes(sweep: dict[str, Any]) -> str:
+    figure, axis = pyplot.subplots(figsize=(4.6, 3), layout="constrained")
+    for prior in sweep["priors"]:
+        density = np.exp(np.array(prior["shape"]["log_density"], dtype=float))
+        axis.semilogy(prior["shape"]["w"], density, label=prior["name"])
+    axis.set(xlabel=f"slope / prior {sweep['match']}", ylabel="density", ylim=(1e-3, None))
+    axis.set_yticks(ticks := [0.001, 0.01, 0.1, 1], map(str, ticks))
+    axis.legend()
+    return data_uri(figure)
+
+
+def _leave_one_out(sweep: dict[str, Any], cells: dict[str, list[Entry]]) -> str:
+    figure, axis = pyplot.subplots(figsize=(4.6, 3), layout="constrained")
+    for name, row in cells.items():
+        found = [cell.get("leave_one_out") or {} for cell in row]
+        values, errors = (
+            np.array([f.get(key) for f in found], dtype=float) for key in ("value", "mcse")
+        )
+        axis.errorbar(sweep["spreads"], values, 2 * errors, marker=".", capsize=3, label=name)
+    axis.set_ylabel("PSIS-LOO log density")
+    _spread_axis(axis, sweep)
+    return data_uri(figure)
+
+
+def _shrinkage(sweep: dict[str, Any], cells: dict[str, list[Entry]]) -> str:
+    def path(row: list[Entry], slope: str) -> list[float]:
+        return [cell["coefficients"][slope] for cell in row]
+
+    size = {s: max(np.abs(path(row, s)).max() for row in cells.values()) for s in sweep["slopes"]}
+    largest = set(sorted(size, key=lambda slope: -size[slope])[:_SHOWN_SLOPES])
+    slopes = [slope for slope in sweep["slopes"] if slope in largest]
+    columns = min(5, len(slopes))
+    rows = -(-len(slopes) // columns)
+    figure = pyplot.figure(
+        figsize=(max(4.6, 1.88 * columns), 1.6 * rows + 0.7), layout="constrained"
+    )
+    for i, slope in enumerate(slopes):
+        axis = figure.add_subplot(rows, columns, i + 1)
+        axis.axhline(0, color="#dde1e6")
+        if sweep["least_squares"]:
+            axis.axhline(sweep["least_squares"][slope], color=MUTED, linestyle="--", linewidth=1)
+        lines = [
+            axis.plot(sweep["spreads"], path(row, slope), marker=".")[0] for row in cells.values()
+        ]
+        axis.set_title(slope[:24], fontsize=9)
+        _spread_axis(axis, sweep, labelled=False)
+    figure.legend(lines, list(cells), loc="outside upper center", ncols=min(6, len(cells)))
+    figure.supxlabel(f"prior {sweep['match']} of a slope", fontsize=9)
+    return data_uri(figure)
