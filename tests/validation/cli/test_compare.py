@@ -18,7 +18,7 @@ from validation.cli import main
 from validation.data import Design, NewRows
 from validation.errors import InputError
 from validation.runs.compare import leave_one_out as loo
-from validation.runs.compare.models import compare_models
+from validation.runs.compare.models import combinations, compare_models
 from validation.runs.compare.ranking import Candidate, require_comparable
 
 KNOWN = "KnownNoise(precision=0.5, noise_precision=4)"
@@ -228,3 +228,14 @@ def test_a_model_with_no_reference_is_sampled_and_its_doubt_travels(monkeypatch)
     predictive = posterior.predict(X)
     error = np.abs(result.predictions.values["mean"][:, 0] - predictive.mean)
     assert (error < 4 * np.sqrt(predictive.weight_variance / 2000) / 2).all()
+
+
+def test_long_priors_are_named_by_what_differs():
+    shared = {"noise_shape": 2, "noise_scale": 1}
+    models = [analytic.SemiConjugate(precision=p, **shared) for p in ([1, 2, 3], 4)]
+    found = combinations([Design.from_arrays(X, Y)], [*models, analytic.HyperG(a=4)])
+    assert [candidate.name for candidate in found] == [
+        "SemiConjugate(precision=[1, 2, 3], ...)",
+        "SemiConjugate(precision=4, ...)",
+        "HyperG(a=4)",
+    ]

@@ -31,7 +31,7 @@ class Member(NamedTuple):
 
 def average_predictions(members: Sequence[Member], responses: tuple[str, ...]) -> Predictions:
     members = [member for member in members if member.weight > _NEGLIGIBLE]
-    new, height = members[0].new, max(1, min(2048, _BLOCK_ROWS // len(members)))
+    new, height = members[0].new, max(1, min(512, _BLOCK_ROWS // len(members)))
     blocks = [_block(members, slice(at, at + height)) for at in range(0, len(new.X), height)]
     values = {
         name: np.concatenate([block[name] for block in blocks]).reshape(len(new.X), -1)

@@ -54,7 +54,7 @@ def _by_importance_sampling(posterior: Any, design: Design, rng: Generator) -> L
     densities, pareto_k = (np.concatenate([block[i] for block in blocks]) for i in (0, 1))
     influence = n / len(rows) * np.sum([block[2] for block in blocks], axis=0)
     value, variance = densities.sum(), _variance_of_sum(influence)
-    method = f"PSIS on {'exact' if exact else 'NUTS'} draws"
+    method = f"PSIS on {_source(posterior)} draws"
     if subsampled:
         # The likelihood at the mean is known for all rows together, and differs from
         # leave-one-out by little in each. So only that difference is estimated.
@@ -71,6 +71,12 @@ def _by_importance_sampling(posterior: Any, design: Design, rng: Generator) -> L
             f"in {doubtful:,} of {len(rows):,} rows",
         )
     return LeaveOneOut(float(value), method, float(np.sqrt(variance)), warnings)
+
+
+def _source(posterior: Posterior | Sampled) -> str:
+    if isinstance(posterior, Sampled):
+        return "NUTS"
+    return "exact" if np.isinf(posterior.reference.effective_size) else "the reference's"
 
 
 def _block(

@@ -1,5 +1,7 @@
 """Compare a list of models."""
 
+import logging
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,7 +29,10 @@ from validation.runs.folder import Record
 from validation.runs.predictions import Predictions
 from validation.runs.specs import spell
 
+log = logging.getLogger(__name__)
+
 MAX_CANDIDATES = 200
+_LONGEST_LABEL = 44
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +48,26 @@ def combinations(designs: Sequence[Design], models: Sequence[Any]) -> list[Candi
     """Every model on the first design, then on the second, and so on. Names say what varies."""
     if (count := len(designs) * len(models)) > MAX_CANDIDATES:
         raise InputError(f"{count:,} combinations are more than the limit of {MAX_CANDIDATES}")
-    candidates = []
+    candidates, labels = [], [_label(model, models) for model in models]
     for number, design in enumerate(designs, start=1):
-        for model in models:
+        for model, label in zip(models, labels, strict=True):
             parts = [design.formula or f"design {number}"] * (len(designs) > 1 or count == 1)
-            parts += [spell(model)] * (len(models) > 1)
+            parts += [label] * (len(models) > 1)
             candidates.append(Candidate(" | ".join(parts), model, design))
     return candidates
+
+
+def _label(model: Any, models: Sequence[Any]) -> str:
+    """A long spelling keeps only the arguments that tell it from others of its kind."""
+    if len(spell(model)) <= _LONGEST_LABEL:
+        return spell(model)
+    kin = [_arguments(other) for other in models if type(other) is type(model)]
+    own = [text for text in _arguments(model) if not all(text in other for other in kin)]
+    return f"{type(model).__name__}({', '.join([*own, '...'])})"
+
+
+def _arguments(model: Any) -> list[str]:
+    return re.split(r", (?=\w+=)", spell(model).partition("(")[2].removesuffix(")"))
 
 
 def compare_models(
@@ -127,14 +145,17 @@ def _by_scale(
     candidates: Sequence[Candidate], fits: Sequence[Fitted], prior: ArrayLike | None
 ) -> dict[str, Any] | None:
     """A model that cannot be rescaled without sampling is `held` at its stated prior."""
+    references = [None if isinstance(f.posterior, Sampled) else f.posterior.reference for f in fits]
+    scales: Sequence[float] = SCALES
+    if any(reference and np.isfinite(reference.effective_size) for reference in references):
+        scales = SCALES[2:-2]  # each such refit takes seconds
+        log.info("refitting at %d other scales of the prior", len(scales) - 1)
     curves: dict[str, Any] = {}
     held = []
-    for candidate, fitted in zip(candidates, fits, strict=True):
-        curve = dict.fromkeys(SCALES, fitted.evidence)
-        moved = {}
-        if not isinstance(fitted.posterior, Sampled):
-            factor = fitted.posterior.factor
-            moved = {s: rescaled_evidence(candidate.model, factor, s) for s in SCALES if s != 1}
+    for candidate, fitted, reference in zip(candidates, fits, references, strict=True):
+        curve, factor = dict.fromkeys(scales, fitted.evidence), fitted.posterior.factor
+        others = [scale for scale in scales if reference and scale != 1]
+        moved = {scale: rescaled_evidence(candidate.model, factor, scale) for scale in others}
         if moved and all(moved.values()):
             curves[candidate.name] = curve | moved
         else:
@@ -142,5 +163,5 @@ def _by_scale(
             held.append(candidate.name)
     if len(held) == len(candidates):
         return None
-    ranking = ScaleRanking.of(lambda s: {name: curves[name][s] for name in curves}, prior=prior)
+    ranking = ScaleRanking.of(lambda s: {name: curves[name][s] for name in curves}, scales, prior)
     return ranking.to_dict() | {"held": held}
