@@ -42,7 +42,7 @@ def smc(model, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
     logging.getLogger("pymc").setLevel(logging.ERROR)
     X, y = diabetes()

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,18 +12,18 @@ import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike, NDArray
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
-from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.graph.rewriting.basic import in2out
 from pytensor.link.vm import VMLinker
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 
-from validation.stack import inline_graph
+from validation.bridge.rewrites import inline, is_elementwise_python, whole_array
 
 _BATCH_BYTES = 2**24
+_COMPILING = 20 * 10**9  # nanoseconds that generating native code is taken to cost
 # NumPy gains nothing from the first four; the last fails on batched matrices in PyTensor 2.
 _UNWANTED_REWRITES = ("fusion", "inplace", "BlasOpt", "cxx_only", "slogdet_specialization")
 
@@ -32,75 +33,106 @@ def without_compiler() -> Any:
     return pytensor.config.change_flags(cxx="")
 
 
-@node_rewriter([OpFromGraph])
-def _inline(_: FunctionGraph, node: Any) -> list[Any] | None:
-    """A wrapped graph would be compiled apart and called once per point."""
-    if isinstance(node.op, pm.SymbolicRandomVariable):
-        return None
-    return inline_graph(node)
+@dataclass(frozen=True)
+class _Work:
+    """Per point: bytes of intermediate results, and nanoseconds spent looping in Python."""
+
+    memory: int
+    looping: int
 
 
 class BatchedFunction:
     """An expression of single points, evaluated over many in batches of bounded memory.
 
-    Each operation runs as one NumPy call on a whole batch. That is nearly as fast as generated
-    code, and it compiles in a fraction of a second instead of tens.
+    Each operation runs as one NumPy call on a whole batch. That is nearly as fast as native code,
+    and it compiles in a second instead of tens. An expression that cannot run that way, or would
+    loop in Python for too long over ``expected_points``, is compiled natively for single points.
     """
 
-    def __init__(self, inputs: Sequence[Any], expression: Any) -> None:
-        self._inputs, self._expression = inputs, expression
-        self._sizes: dict[tuple[Any, ...], int] = {}
+    def __init__(self, inputs: Sequence[Any], expression: Any, expected_points: int = 5000) -> None:
+        self._inputs, self._expression, self._expected = inputs, expression, expected_points
+        self._work: dict[tuple[Any, ...], _Work] = {}
+
+    def __call__(self, *arrays: ArrayLike) -> NDArray[np.float64]:
+        stacks = [np.asarray(a, dtype=v.dtype) for a, v in zip(arrays, self._inputs, strict=True)]
+        work = self._measure(stacks)
+        if self._goes_native(work):
+            rows = zip(*stacks, strict=True)
+            return np.array([_quietly(self._native, map(np.array, row)) for row in rows])
+        size = max(_BATCH_BYTES // work.memory, 1)
+        starts = range(0, len(stacks[0]), size)
+        batches = [_quietly(self._vectorised, [a[i : i + size] for a in stacks]) for i in starts]
+        self._vectorised.free()
+        return np.concatenate(batches)
+
+    def cost(self, *arrays: NDArray[Any]) -> int:
+        """Rough nanoseconds per point, counted rather than timed so that results repeat."""
+        work = self._measure(arrays)
+        return work.memory // 2 + (50_000 if self._goes_native(work) else work.looping) + 1
+
+    def _goes_native(self, work: _Work) -> bool:
+        return self._vectorised is None or work.looping * self._expected > _COMPILING
 
     @cached_property
-    def _function(self) -> Any:
+    def _native(self) -> Any:
+        return pm.compile(self._inputs, self._expression, on_unused_input="ignore")
+
+    @cached_property
+    def _vectorised(self) -> Any:
         stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in self._inputs]
         # Vectorised as it stands, one point's failed parameter check would fail its whole batch.
         graph = FunctionGraph(outputs=[self._expression], copy_inputs=False)
-        in2out(_inline, local_check_parameter_to_ninf_switch, ignore_newtrees=False).rewrite(graph)
-        output = vectorize_graph(graph.outputs[0], dict(zip(self._inputs, stacked, strict=True)))
+        in2out(inline, local_check_parameter_to_ninf_switch, ignore_newtrees=False).rewrite(graph)
+        try:
+            output = vectorize_graph(
+                graph.outputs[0], dict(zip(self._inputs, stacked, strict=True))
+            )
+        except NotImplementedError:
+            return None
         if output.ndim == self._expression.ndim:
             output = pt.repeat(output[None], stacked[0].shape[0], axis=0)
         linker = VMLinker(use_cloop=False, c_thunks=False, allow_gc=False)
         mode = Mode(linker, "fast_run").excluding(*_UNWANTED_REWRITES)
         with without_compiler():
-            return pm.compile(stacked, output, mode=mode, on_unused_input="ignore")
+            last = mode.register((in2out(whole_array), 99))
+            return pm.compile(stacked, output, mode=last, on_unused_input="ignore")
 
-    def _bytes_per_point(self, *arrays: ArrayLike) -> int:
-        """Memory that one point's intermediate results take."""
-        data = [variable.get_value(borrow=True) for variable in self._function.get_shared()]
-        shapes = (*(np.shape(a)[1:] for a in arrays), *(getattr(a, "shape", ()) for a in data))
-        if shapes not in self._sizes:
+    def _measure(self, stacks: Sequence[NDArray[Any]]) -> _Work:
+        """What a second point adds to the work, for the present shapes of the data."""
+        function = self._vectorised
+        if function is None:
+            leaves = self._native.input_storage
+            constants = [v.data for v in self._native.maker.fgraph.variables if hasattr(v, "data")]
+            return _Work(4 * sum(map(_bytes, [*constants, *(leaf.data for leaf in leaves)])), 0)
+        data = [variable.get_value(borrow=True) for variable in function.get_shared()]
+        shapes = (*(a.shape[1:] for a in stacks), *(getattr(a, "shape", ()) for a in data))
+        if shapes not in self._work:
             totals = []
             for count in (1, 2):
-                self._evaluate([np.repeat(np.asarray(a)[:1], count, axis=0) for a in arrays])
-                cells = self._function.vm.storage_map.values()
-                totals.append(sum(getattr(cell[0], "nbytes", 0) for cell in cells))
-            self._sizes[shapes] = max(totals[1] - totals[0], 1)
-        return self._sizes[shapes]
-
-    def cost(self, *arrays: ArrayLike) -> int:
-        """Rough nanoseconds per point: memory traffic, plus operations that loop in Python."""
-        ops = [node.op for node in self._function.maker.fgraph.apply_nodes]
-        looped = [op.core_op for op in ops if isinstance(op, Blockwise) and not _has_gufunc(op)]
-        loops = sum(1_000_000 if isinstance(op, Scan) else 20_000 for op in looped)
-        return self._bytes_per_point(*arrays) // 2 + loops + 1
-
-    def __call__(self, *arrays: ArrayLike) -> NDArray[np.float64]:
-        stacks = [np.asarray(a, dtype=v.dtype) for a, v in zip(arrays, self._inputs, strict=True)]
-        count = len(stacks[0])
-        if count <= 4:
-            return self._evaluate(stacks)
-        size = max(_BATCH_BYTES // self._bytes_per_point(*stacks), 1)
-        batches = [self._evaluate([a[i : i + size] for a in stacks]) for i in range(0, count, size)]
-        self._function.free()
-        return np.concatenate(batches)
-
-    def _evaluate(self, stacks: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
-        # Both sides of every switch are computed, so the unused side overflows harmlessly.
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)
-            return np.array(self._function(*stacks), dtype=float)
+                _quietly(function, [np.repeat(a[:1], count, axis=0) for a in stacks])
+                stored = {v: cell[0] for v, cell in function.vm.storage_map.items()}
+                nodes = function.maker.fgraph.apply_nodes
+                looping = sum(_looping(node, stored[node.outputs[0]]) for node in nodes)
+                totals.append(np.array([sum(map(_bytes, stored.values())), looping]))
+            self._work[shapes] = _Work(*np.maximum(totals[1] - totals[0], 1).tolist())
+        return self._work[shapes]
 
 
-def _has_gufunc(op: Blockwise) -> bool:
-    return bool(op.gufunc_spec or getattr(op.core_op, "gufunc_spec", None))
+def _bytes(value: Any) -> int:
+    return getattr(value, "nbytes", 0)
+
+
+def _looping(node: Any, result: Any) -> int:
+    """Nanoseconds that a node spent in Python loops to give ``result``."""
+    op = node.op
+    if isinstance(op, Blockwise) and not (op.gufunc_spec or getattr(op.core_op, "gufunc_spec", 0)):
+        calls = int(np.prod(result.shape[: op.batch_ndim(node)]))
+        return calls * (3_000_000 if isinstance(op.core_op, Scan) else 30_000)
+    return 1000 * np.size(result) if is_elementwise_python(node) else 0
+
+
+def _quietly(function: Any, arguments: Any) -> NDArray[np.float64]:
+    # Both sides of every switch are computed, so the unused side overflows harmlessly.
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        return np.array(function(*arguments), dtype=float)

@@ -173,8 +173,8 @@ def _check_transform(density: ModelDensity, rv: Any, found: Findings) -> None:
         *batch, count = density.shapes[rv]
         log_mass = -math.prod(batch) * math.lgamma(count + 1)
         found.correct(rv, log_mass, f"ordering keeps 1/{count}! of its prior, now renormalised")
-    elif (log_mass := _log_mass_kept(density, rv, transform, steps)) is not None:
-        found.correct(rv, log_mass, "its transform cuts off part of its prior, now renormalised")
+    elif (kept := _log_mass_kept(density, rv, transform, steps)) is not None:
+        found.correct(rv, kept, "its transform cuts off part of its prior, now renormalised")
     else:
         found.warnings.append(
             f"{rv.name!r} has a transform of its own: if that cuts off part of the prior, the log "

@@ -170,10 +170,10 @@ class ModelDensity:
 
     @cached_property
     def _log_density(self) -> BatchedFunction:
-        return self.batched(self._log_density_graph)
+        return BatchedFunction([self.point], self._log_density_graph, expected_points=50_000)
 
     @cached_property
     def _gradient(self) -> BatchedFunction:
         if self._gradient_graph is None:
             raise InputError("the model has no gradient")
-        return self.batched(self._gradient_graph)
+        return BatchedFunction([self.point], self._gradient_graph, expected_points=1000)

@@ -36,6 +36,30 @@ def overlap(solution: Solution, slowest: float) -> list[str]:
     return []
 
 
+def unvisited(weights: Weights, solution: Solution, effective: Array) -> tuple[float, list[str]]:
+    """An allowance for mass that the proposal found past the draws, as in a funnel's neck.
+
+    The draws cannot correct the proposal where they never went. If they should have gone there,
+    whatever the fit got wrong of that tail is a measure of what more it may hide.
+    """
+    index, end = weights.beyond
+    log_shares = (weights.each + solution.proposal_log_k).ravel()[index] - solution.log_evidence
+    fitted = np.broadcast_to(weights.control, weights.each.shape).ravel()[index]
+    ends = 2 * len(effective)
+    mass = np.bincount(end, np.exp(log_shares), ends) / weights.each.size
+    gap = np.abs(mass - np.bincount(end, fitted, ends) / weights.each.size)
+    # n draws miss a region of mass m with probability exp(−n m). A large gap needs less proof.
+    surprise = mass * np.tile(effective, 2)
+    large = gap > max(0.003, 2 * solution.mcse)
+    gap *= surprise > np.where(large, 1.5, np.log(ends) + 4)
+    worst = int(gap.argmax())
+    warning = (
+        f"at least {mass[worst]:.1%} of the posterior lies beyond every draw, in unconstrained "
+        f"coordinate {worst % len(effective)}, and the error is widened for it: reparameterise"
+    )
+    return float(gap[worst]), [warning] if gap[worst] and large[worst] else []
+
+
 def drift(plan: Plan, weights: Weights) -> list[str]:
     """The gradient of the log density averages to zero over true draws, barring a boundary.
 

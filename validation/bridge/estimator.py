@@ -51,28 +51,31 @@ def bridge_sample(
     budget = checked_options(seed, method, max_evaluations)
     target, draws = Target(log_density, gradient), checked_draws(points)
     rng = np.random.default_rng(seed)
-    slowest = float(autocorrelation_time(draws).max())
+    times = autocorrelation_time(draws)
+    count, slowest = draws.shape[0] * draws.shape[1], float(times.max())
     if method == "flow":
         plan = flow_plan(target, draws, budget, slowest, rng)
     else:
         plan = classical_plan(draws, budget, slowest, rng, mirrored=method == "warp3")
-    weights = weigh(target, plan)
+    weights = weigh(target, plan, draws)
     solution = solver.solve(weights, plan.log_bridge, plan.ratio, plan.held_time)
 
     doubts = diagnostics.overlap(solution, plan.held_time)
+    allowance, missed = 0.0, list[str]()
     if doubts:
         doubts = diagnostics.drift(plan, weights) + doubts
     else:
         doubts = diagnostics.agreement(plan, weights, solution, draws)
+        allowance, missed = diagnostics.unvisited(weights, solution, count / times)
     doubts += diagnostics.mixing(draws, slowest)
     return Evidence(
         log_evidence=solution.log_evidence,
-        mcse=math.hypot(solution.mcse, weights.rounding),
+        mcse=math.hypot(solution.mcse, weights.rounding, allowance),
         reliable=not doubts,
-        warnings=(*doubts, *weights.notes),
+        warnings=(*doubts, *missed, *weights.notes),
         error_df=solution.error_df,
         method=method,
-        draws=draws.shape[0] * draws.shape[1],
+        draws=count,
         evaluations=target.evaluations,
         overlap=solution.overlap,
     )

@@ -30,6 +30,9 @@ class Weights:
         The held draws as z.
     kept : (side, point, d)
         The first of the proposal's points.
+    beyond : (2, count)
+        Pairs of an index into flattened ``each``, and an end of the draws' range that the point
+        lies past: j for below coordinate j, d + j for above.
     rounding
         The error that floating point leaves even when every weight is the same.
     """
@@ -41,31 +44,35 @@ class Weights:
     misfit: Array
     held: Array
     kept: Array
+    beyond: np.ndarray
     rounding: float
     notes: tuple[str, ...]
 
 
-def weigh(target: Target, plan: Plan) -> Weights:
+def weigh(target: Target, plan: Plan, draws: Array) -> Weights:
     proposal, (chains, length, d) = plan.proposal, plan.held.shape
+    weigher = _Weigher(target, proposal, draws.min(axis=(0, 1)), draws.max(axis=(0, 1)))
     signs = (1, -1) if proposal.mirrored else (1,)
-    batches, controls, kept = [], [], np.empty((0, d))
+    sides: list[list[_Weighed]] = [[] for _ in signs]
+    controls, kept = [], np.empty((0, d))
     for batch in plan.points:
         z = batch.reshape(-1, d)
-        batches.append([_misfit(target, proposal, s * z).reshape(batch.shape[:2]) for s in signs])
         controls.append(proposal.log_control(z).reshape(batch.shape[:2]))
+        for sign, side in zip(signs, sides, strict=True):
+            side.append(weigher.weigh(sign * z))
         if len(kept) < min(_KEPT, 100_000 // d):
             kept = np.vstack([kept, z])
-    log_control = np.concatenate(controls)
-    each, undefined = _defined(np.concatenate(batches, axis=1), log_control)
-    each += log_control
+    log_control, parts = np.concatenate(controls), [part for side in sides for part in side]
+    each = np.reshape([part.misfit for part in parts], (-1, *log_control.shape)) + log_control
+    beyond = np.hstack([np.add(part.beyond, [[i * len(z)], [0]]) for i, part in enumerate(parts)])
+    undefined = sum(part.undefined for part in parts)
 
     values = target.at_draws(plan.held.reshape(-1, d))
     held, log_det = proposal.flow.forward(plan.held.reshape(-1, d))
     misfit = values + log_det - _log_normal(held)
     held_control = proposal.log_control(held)
     if proposal.mirrored:
-        opposite, _ = _defined(_misfit(target, proposal, -held), held_control)
-        misfit = np.logaddexp(misfit, opposite) - math.log(2)
+        misfit = np.logaddexp(misfit, weigher.weigh(-held).misfit) - math.log(2)
     # Where the weights differ by rounding alone, that need not average out.
     rounding = 1e-11 + 64 * np.finfo(float).eps * np.abs(values).mean() + min(misfit.std(), 1e-8)
     note = f"the density is NaN or +inf at {undefined} points far in the tails, counted as zero"
@@ -77,6 +84,7 @@ def weigh(target: Target, plan: Plan) -> Weights:
         misfit=misfit.reshape(chains, length),
         held=held.reshape(chains, length, d),
         kept=np.array([sign * kept for sign in signs]),
+        beyond=beyond,
         rounding=float(rounding),
         notes=(note,) if undefined else (),
     )
@@ -86,19 +94,43 @@ def _log_normal(z: Array) -> Array:
     return -(squared_norm(z) + z.shape[1] * math.log(2 * math.pi)) / 2
 
 
-def _misfit(target: Target, proposal: Proposal, z: Array) -> Array:
-    """Log ratio of z's density to a standard normal's."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        x, log_det = proposal.flow.inverse(z)
-        return target.log_density(x) + log_det - _log_normal(z)
+@dataclass(frozen=True)
+class _Weighed:
+    misfit: Array
+    beyond: np.ndarray
+    undefined: int
 
 
-def _defined(values: Array, log_control: Array) -> tuple[Array, int]:
-    """Refuse NaN, unless it is overflow at wide points that stand for next to no mass."""
-    bad = ~(values < np.inf)
-    if np.mean(bad * np.exp(log_control)) > _NEGLIGIBLE_MASS:
-        raise InputError(
-            f"the log density is NaN or +inf at {bad.sum()} points near the draws: it must be "
-            "defined on all of unconstrained space, and be -inf outside its support"
-        )
-    return np.where(bad, -np.inf, values), int(bad.sum())
+@dataclass(frozen=True)
+class _Weigher:
+    """Weighs points, knowing the range ``low`` to ``high`` of the posterior draws."""
+
+    target: Target
+    proposal: Proposal
+    low: Array
+    high: Array
+
+    def weigh(self, z: Array) -> _Weighed:
+        """Log ratio of z's density to a standard normal's, and which points pass the draws."""
+        with np.errstate(all="ignore"):
+            x, log_det = self.proposal.flow.inverse(z)
+            # Where the flow itself overflows, it must not trouble the density.
+            sane = np.isfinite(x.sum(axis=1) + log_det)
+            x[~sane] = (self.low + self.high) / 2
+            values = self.target.log_density(x)
+            misfit = np.where(sane & (values < np.inf), values + log_det - _log_normal(z), -np.inf)
+        bad = sane & ~(values < np.inf)
+        passed = np.flatnonzero(np.hstack([x < self.low, x > self.high]))
+        beyond = np.array(np.divmod(passed, 2 * x.shape[1]))
+        return _Weighed(misfit, beyond, self._excusable(x[bad], z[bad], len(z)))
+
+    def _excusable(self, x: Array, z: Array, total: int) -> int:
+        """Refuse NaN near the draws. Count it further out, short of where overflow is expected."""
+        ranges_out = (np.maximum(self.low - x, x - self.high) / (self.high - self.low)).max(axis=1)
+        near = ranges_out < 0.5
+        if np.exp(self.proposal.log_control(z[near])).sum() > _NEGLIGIBLE_MASS * total:
+            raise InputError(
+                "the log density is NaN or +inf at points near the draws: it must be defined on "
+                "all of unconstrained space, and be -inf outside its support"
+            )
+        return int(np.sum(ranges_out < 5))

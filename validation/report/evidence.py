@@ -18,7 +18,7 @@ def context(folder: RunFolder, workers: Workers) -> dict[str, Any]:
     (case,) = folder.document["cases"]
     trace, rows = folder.trace(case), case["slowest"][:_TRACED]
     assert trace is not None
-    values = [trace["posterior"][row["variable"]].values[:, :, *row["index"]] for row in rows]
+    values = [np.asarray(trace["posterior"][row["variable"]])[:, :, *row["index"]] for row in rows]
     chains, length = values[0].shape
     labels = [row["label"] for row in rows]
     coords = {"chain": np.arange(chains), "draw": np.arange(length), "quantity": labels}

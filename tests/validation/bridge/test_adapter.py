@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 import xarray as xr
-from scipy import stats
+from scipy import special, stats
 
 from validation.bridge.adapter import estimate_evidence
 from validation.bridge.density import ModelDensity
@@ -98,6 +98,17 @@ def test_expressions_are_batched_and_follow_the_data(density, rng):
     for y in (2 * Y, Y):
         model.set_data("data", y)
         np.testing.assert_allclose(function(points, weights), np.exp(points[:, 0]) * (weights @ y))
+
+
+def test_operations_that_numpy_lacks_match_scipy(density, rng):
+    a, b = density.point[0], density.point[1]
+    terms = [pt.softplus(a), pt.log1mexp(-abs(a)), pt.clip(a, -1, 1), a * b * pt.sin(a) + a + b]
+    points = rng.normal(size=(50, 2)) * np.geomspace(1e-9, 900, 50)[:, None]
+    x, y = points.T
+    expected = [-special.log_expit(-x), stats.expon.logcdf(abs(x)), x.clip(-1, 1)]
+    expected.append(x * y * np.sin(x) + x + y)
+    found = density.batched(pt.stack(terms))(points)
+    np.testing.assert_allclose(found.T, expected, rtol=1e-9, atol=1e-15)
 
 
 def test_large_data_take_little_memory_and_few_evaluations(rng):

@@ -156,6 +156,28 @@ def test_chains_in_different_modes_are_unreliable(rng):
     assert any("not mixed" in warning for warning in evidence.warnings)
 
 
+def test_a_tail_that_the_sampler_never_reached_is_not_left_out_silently(rng):
+    points = stats.truncnorm(-np.inf, 1.6).rvs((4, 500, 1), random_state=rng)
+
+    def log_density(x):  # a normal, with a second bump just past the last draw
+        return np.logaddexp(normal(x), normal((x - 3.5) / 0.7) - 2)
+
+    evidence = bridge_sample(log_density, points)
+    assert any("beyond every draw" in warning for warning in evidence.warnings)
+    low, high = evidence.interval(0.9999)
+    assert low < LOG_2PI / 2 + np.log1p(0.7 * np.exp(-2)) < high
+
+
+def test_overflow_in_a_far_tail_is_no_error(rng):
+    """The flow's tails can reach log scales at which exp overflows and inf − inf is NaN."""
+    points = stats.t(2).rvs((4, 500, 1), random_state=rng)
+
+    def log_density(x):
+        return np.where(np.abs(x[:, 0]) > 1e4, np.nan, stats.t(2).logpdf(x[:, 0]))
+
+    assert_right(bridge_sample(log_density, points), 0, 1e-3)
+
+
 def test_fewer_draws_than_dimensions(rng):
     evidence = bridge_sample(normal, rng.normal(size=(2, 30, 80)), np.negative)
     assert not evidence.reliable or abs(evidence.log_evidence - 40 * LOG_2PI) < 4 * evidence.mcse

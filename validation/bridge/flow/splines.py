@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from validation.bridge.flow.base import Array
 
 STEP = 0.1
-GRID = np.arange(-70, 71) * STEP
+GRID: Array = STEP * np.arange(-70, 71, dtype=np.float64)
 _FOLDS = np.array(
     [0, 1, 2, 3.5, 5, 7, 10, 14, 18, 23, 30]
 )  # by which a tail has fallen at its nodes
@@ -54,9 +54,9 @@ class Splines:
         slope = self._rise.take(cell) + bend * within
         return slope / STEP, bend / (slope * STEP)
 
-    def _locate(self, z: Array) -> tuple[Array, Array]:
+    def _locate(self, z: Array) -> tuple[np.ndarray, Array]:
         position = z / STEP + len(GRID) / 2
-        index = np.clip(position, 0, len(GRID) - 1).astype(np.intp)
+        index = np.fmax(np.fmin(position, len(GRID) - 1), 0).astype(np.intp)  # overflow stays NaN
         return index + self._offset, position - index
 
 
@@ -78,8 +78,8 @@ def tabulate(x: Array, score: Array) -> tuple[Array, Array] | None:
     middle = (x[len(x) // 2 - 1] + x[len(x) // 2]) / 2
     if len(knots) < 6 or not knots[2] < middle < knots[-3]:
         return None
-    below, rise = _tail(middle - knots[2::-1], values[2::-1])
-    above, fall = _tail(knots[-3:] - middle, -values[-3:])
+    below, rise = _tail(middle - knots[2::-1], values[2::-1], middle - x[len(x) // 6])
+    above, fall = _tail(knots[-3:] - middle, -values[-3:], x[-len(x) // 6] - middle)
     nodes = np.concatenate([middle - below[::-1], knots[1:-1], middle + above])
     slopes = np.concatenate([rise[::-1], values[1:-1], -fall])
     fine = np.interp(np.arange(16 * (len(nodes) - 1) + 1) / 16, np.arange(len(nodes)), nodes)
@@ -94,16 +94,18 @@ def tabulate(x: Array, score: Array) -> tuple[Array, Array] | None:
     return (scores[known], fine[1:-1][known]) if known.sum() > 16 else None
 
 
-def _tail(distances: Array, rates: Array) -> tuple[Array, Array]:
+def _tail(distances: Array, rates: Array, spread: float) -> tuple[Array, Array]:
     """Carry a density's rate of decay past the last of three knots, as a power of the distance.
 
     The power spans Student t tails (−1), exponential ones (0) and nearly normal ones (1). Light
-    tails are what ruin importance weights, so a noisy last rate is held in check.
+    tails are what ruin importance weights, and heavy ones overflow the density, so a noisy last
+    rate is held in check: a tail is heavy only if the last draw is many times ``spread`` out.
     """
     end = distances[-1]
     inner = max(rates[0], 1 / distances[0])
-    rate = max(min(rates[-1], inner * (end / distances[0]) ** 2), 2 / end)
-    power = min(max(math.log(rate / inner) / math.log(end / distances[0]), -0.9), 0.9)
+    least_rate, least_power = (2 / end, -0.9) if end > 6 * spread else (4 / end, 0.0)
+    rate = max(min(rates[-1], inner * (end / distances[0]) ** 2), least_rate)
+    power = min(max(math.log(rate / inner) / math.log(end / distances[0]), least_power), 0.9)
     stretch = (1 + (power + 1) * _FOLDS / (rate * end)) ** (1 / (power + 1))
     return end * stretch, rate * stretch**power
 
@@ -116,7 +118,7 @@ def extended(at: Array, x: Array, y: Array) -> Array:
 
 
 @cache
-def _knot_ranks(n: int) -> Array:
+def _knot_ranks(n: int) -> np.ndarray:
     reach = -ndtri(min(4 / n, 0.1))
     inner = ndtr(np.linspace(-reach, reach, int(np.clip(np.sqrt(n) * 0.6, 4, 21))))
     return np.r_[0, inner * n, n - 1].astype(np.intp)
