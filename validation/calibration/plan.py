@@ -1,0 +1,205 @@
+"""A calibration as a piece of work: what to simulate, in batches that any worker can run."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import analytic
+from validation.calibration.judge import judge, rate_per_quantity
+from validation.calibration.outcome import Outcome
+from validation.calibration.power import simulations_needed
+from validation.calibration.result import Calibration
+from validation.calibration.settings import MAX_QUANTITIES, Options
+from validation.checks.record import Cause
+from validation.data import Design
+from validation.errors import InputError
+from validation.naming import Names
+from validation.runs.cases import run_cases
+from validation.runs.folder import Entry, Record, RunFolder
+from validation.runs.workers import Crash, Workers
+
+if TYPE_CHECKING:
+    from validation.calibration.subject import Subject
+
+log = logging.getLogger(__name__)
+
+BATCH = 50
+MAX_MODELS = 16
+
+# Each process keeps the subjects of its latest plan, with their compiled code.
+_PREPARED: dict[str, list[Subject]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """An exact model on a design, or a generative PyMC model. `source` identifies it on disk."""
+
+    name: str
+    model: Any
+    design: Design | None = None
+    twin: Any = None
+    names: Names | None = None
+    source: dict[str, Any] = field(default_factory=dict)
+
+    def subject(self, sampler: Any) -> Subject:
+        import pymc as pm
+
+        from validation.calibration.generative import Generative
+        from validation.calibration.paired import Paired, Twinned
+
+        if isinstance(self.model, pm.Model):
+            if self.design is not None or self.twin is not None or self.names:
+                raise InputError("a PyMC model holds its own data: give no X, y, twin or names")
+            return Generative(self.model, sampler)
+        if not isinstance(self.model, analytic.Model):
+            kind = type(self.model).__name__
+            raise InputError(f"calibration takes a Bayesian model or a pm.Model, not {kind}")
+        if self.design is None:
+            raise InputError(f"{type(self.model).__name__} needs a design X to simulate from")
+        if self.names and self.twin is None and not callable(sampler):
+            raise InputError("names map the variables of your own twin or sampler: there is none")
+        if sampler in ("nutpie", "pymc"):
+            return Twinned(self.model, self.design, sampler, self.names, self.twin)
+        if self.twin is not None:
+            raise InputError("a twin is fitted by nutpie or pymc, so it takes no other sampler")
+        return Paired(self.model, self.design, sampler, self.names)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """One candidate's draws, or several candidates' probabilities, are calibrated."""
+
+    candidates: tuple[Candidate, ...]
+    options: Options
+    estimator: Callable[..., Any] | None = None
+    _key: str = field(default_factory=lambda: uuid4().hex)
+
+    @property
+    def name(self) -> str:
+        return " against ".join(candidate.name for candidate in self.candidates)
+
+    @property
+    def subjects(self) -> list[Subject]:
+        if self._key not in _PREPARED:
+            _require_comparable(self.candidates)
+            subjects = [candidate.subject(self.options.sampler) for candidate in self.candidates]
+            if len({repr(getattr(subject, "observed", None)) for subject in subjects}) > 1:
+                raise InputError("the models must observe variables of the same names and shapes")
+            if (count := max(len(subject.labels) for subject in subjects)) > MAX_QUANTITIES:
+                raise InputError(f"at most {MAX_QUANTITIES:,} quantities are ranked, not {count:,}")
+            for subject in subjects if len(subjects) > 1 and not self._is_exact else ():
+                _ = subject.density  # refuses now a model whose evidence cannot be estimated
+            _PREPARED.clear()
+            _PREPARED[self._key] = subjects
+        return _PREPARED[self._key]
+
+    @property
+    def _is_exact(self) -> bool:
+        return self.options.sampler == "exact"
+
+    @cached_property
+    def labels(self) -> list[str]:
+        labels = self.subjects[0].labels
+        return labels if len(self.candidates) == 1 else labels[-1:]
+
+    @cached_property
+    def batches(self) -> list[Batch]:
+        odds = len(self.candidates) > 1
+        rate = rate_per_quantity(self.options.false_alarm_rate, len(self.labels), odds=odds)
+        total = self.options.simulations or simulations_needed(rate)
+        spans = (range(start, min(start + BATCH, total)) for start in range(0, total, BATCH))
+        bare = replace(self)  # without these batches, which would travel with each of them
+        return [Batch(f"simulations {s.start} to {s[-1]}", bare, s) for s in spans]
+
+    def inputs(self) -> dict[str, Any]:
+        """All that the outcome depends on, if the models came from text or from files."""
+        sampler = "your own" if callable(self.options.sampler) else self.options.sampler
+        options = vars(self.options) | {"sampler": sampler}
+        return {"models": [candidate.source for candidate in self.candidates], **options}
+
+    def require_unchanged(self, finished: RunFolder, workers: Workers) -> None:
+        """Raise unless this is the plan that the folder's complete run carried out."""
+        run_cases([Batch(self.name, self, range(0))], finished, workers)
+
+    def run(
+        self, folder: RunFolder, workers: Workers, on_done: Callable[[str], None] = lambda _: None
+    ) -> Calibration:
+        """Batches that the folder already holds are not run again."""
+
+        def finished(entry: Entry) -> None:
+            if (error := entry.get("error")) and (error["bad_input"] or error["traceback"]):
+                raise Crash(**error).error()  # not a fit's failure, so every batch would share it
+            on_done(entry["name"])
+
+        outcomes = []
+        entries = run_cases(self.batches, folder, workers, finished)
+        for batch, entry in zip(self.batches, entries, strict=True):
+            if entry.get("error"):
+                entry = folder.store(batch.one_at_a_time(workers))
+            outcomes += [Outcome(**outcome) for outcome in entry["outcomes"]]
+        notes = [note for subject in self.subjects for note in subject.notes]
+        models = [candidate.name for candidate in self.candidates]
+        rate = self.options.false_alarm_rate
+        return judge(outcomes, self.labels, models, rate, self._suspect, notes)
+
+    @property
+    def _suspect(self) -> Cause:
+        """With a PyMC model in play, ranks cannot tell a wrong density from a wrong sampler."""
+        if callable(self.options.sampler) and self.candidates[0].design is not None:
+            return Cause.SAMPLER
+        return Cause.REFERENCE if self._is_exact else Cause.UNDETERMINED
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some of a plan's simulations, as a case."""
+
+    name: str
+    plan: Plan
+    indices: range
+
+    def inputs(self) -> dict[str, Any]:
+        return self.plan.inputs()
+
+    def run(self) -> Record:
+        from validation.calibration.simulation import simulate
+
+        plan = self.plan
+        for subject in plan.subjects:
+            subject.compile()
+        outcomes = (simulate(plan.subjects, plan.options, plan.estimator, i) for i in self.indices)
+        return Record({"outcomes": [asdict(outcome) for outcome in outcomes]})
+
+    def one_at_a_time(self, workers: Workers) -> Record:
+        """After a worker has died: only the simulation that kills one again is lost."""
+        singles = [replace(self, indices=range(i, i + 1)) for i in self.indices]
+        # A lone task would run in this process, and take it down.
+        results = dict(workers.map(Batch.run, singles * (2 if len(singles) == 1 else 1)))
+        outcomes = [
+            asdict(Outcome(failure=result.message))
+            if isinstance(result := results[position], Crash)
+            else result.entry["outcomes"][0]
+            for position in range(len(singles))
+        ]
+        return Record({"name": self.name, "outcomes": outcomes, "inputs": self.inputs()})
+
+
+def _require_comparable(candidates: tuple[Candidate, ...]) -> None:
+    if len(candidates) > MAX_MODELS:
+        raise InputError(f"at most {MAX_MODELS} models are compared, not {len(candidates)}")
+    if len(names := [candidate.name for candidate in candidates]) > len(set(names)):
+        raise InputError("the same model is listed twice")
+    kinds = {getattr(c.model, "evidence_of", "a PyMC model's data") for c in candidates}
+    if len(kinds) > 1:
+        raise InputError(f"these evidences cannot be compared: {'; '.join(sorted(kinds))}")
+    designs = [candidate.design for candidate in candidates if candidate.design is not None]
+    if len({(design.y.shape, design.responses) for design in designs}) > 1:
+        raise InputError("the models must have the same responses and the same rows")
+    simulates_x = any(kind.startswith("X") for kind in kinds)
+    if simulates_x and len({design.columns for design in designs}) > 1:
+        raise InputError("models of X and y together must have the same columns")

@@ -1,0 +1,151 @@
+"""One simulation: draw the truth and the data, fit, thin, and rank the truth among the draws."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special, stats
+
+from analytic.arrays import FloatArray
+from validation.calibration.bands import RANKS
+from validation.calibration.graphs import Arrays
+from validation.calibration.outcome import Outcome
+from validation.calibration.samplers import Chains, Effort
+from validation.calibration.settings import MAX_DRAWS, Options
+from validation.calibration.subject import Estimator, FitError, Subject
+from validation.checks.health import MAX_DIVERGENT, TARGET_ACCEPT
+from validation.checks.series import effective_size
+from validation.errors import InputError
+
+KEPT = RANKS - 1
+MIN_ESS = 2 * KEPT
+"""Draws one autocorrelation time apart can still correlate at e⁻²; two apart, at e⁻⁴."""
+
+_ATTEMPTS = 4
+_MOST_LONGER = 16
+_TIE = 1e-13  # relative: a constant, such as a correlation matrix's diagonal, varies by rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The draws, and `KEPT` nearly independent ones of the quantities."""
+
+    chains: Chains
+    thinned: FloatArray
+    refitted: bool
+
+
+def simulate(
+    subjects: Sequence[Subject], options: Options, estimator: Estimator, index: int
+) -> Outcome:
+    """Its randomness comes from the seed and its index alone. A failure is an outcome too."""
+    rng = np.random.default_rng([options.seed, index])
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")  # a thousand fits would repeat each a thousand times
+            if len(subjects) == 1:
+                return _of_draws(subjects[0], options, rng)
+            return _of_odds(subjects, options, estimator, rng)
+    except (KeyboardInterrupt, InputError):
+        raise
+    except FitError as error:
+        return Outcome(failure=str(error))
+    except BaseException as error:  # a Rust panic is not an Exception
+        return Outcome(failure=f"{type(error).__name__}: {error}".splitlines()[0][:200])
+
+
+def _of_draws(subject: Subject, options: Options, rng: Generator) -> Outcome:
+    truth, _ = _drawn(subject, rng)
+    fit = _fit(subject, options, rng)
+    divergent = bool(fit.chains.divergent > MAX_DIVERGENT)
+    return Outcome(ranks(truth, fit.thinned, rng), divergent, fit.refitted)
+
+
+def _of_odds(
+    subjects: Sequence[Subject], options: Options, estimator: Estimator, rng: Generator
+) -> Outcome:
+    """The log likelihood is ranked among draws of the model and its parameters together."""
+    true = int(rng.integers(len(subjects)))
+    truth, data = _drawn(subjects[true], rng)
+    fits, log_evidences = [], []
+    for subject in subjects:
+        subject.load(data)
+        fits.append(_fit(subject, options, rng))
+        try:
+            evidence = subject.evidence(fits[-1].chains, estimator, _seed(rng))
+        except InputError as error:  # about these draws, which are not the user's input
+            raise FitError(f"no evidence estimate: {error}") from None
+        if not evidence.reliable or not math.isfinite(evidence.log_evidence):
+            raise FitError("an evidence estimate is unreliable")
+        log_evidences.append(evidence.log_evidence)
+    probabilities = special.softmax(log_evidences)
+    by_model = np.array([fit.thinned[:, -1] for fit in fits])
+    mixed = by_model[rng.choice(len(fits), KEPT, p=probabilities), np.arange(KEPT)]
+    return Outcome(
+        ranks(truth[-1:], mixed[:, None], rng),
+        divergent=any(fit.chains.divergent > MAX_DIVERGENT for fit in fits),
+        refitted=any(fit.refitted for fit in fits),
+        true_model=true,
+        log_probabilities=special.log_softmax(log_evidences).tolist(),
+    )
+
+
+def _drawn(subject: Subject, rng: Generator) -> tuple[FloatArray, Arrays]:
+    """The true quantities and their data, which are left loaded."""
+    parameters, data = subject.simulate(rng)
+    if not all(np.isfinite(values).all() for values in (*parameters.values(), *data.values())):
+        raise FitError("the prior gave numbers that are not finite")
+    subject.load(data)
+    truth = subject.quantities({name: value[None] for name, value in parameters.items()})[0]
+    if np.isnan(truth).any():
+        raise FitError("the log likelihood of the true parameters is NaN")
+    return truth, data
+
+
+def _fit(subject: Subject, options: Options, rng: Generator) -> Fit:
+    """A refit is decided by ESS and divergences, which know nothing of the truth."""
+    accepts = list(TARGET_ACCEPT[: 1 if callable(options.sampler) else None])
+    effort = Effort(options.draws, options.chains, accepts.pop(0))
+    longest = min(_MOST_LONGER * options.draws, MAX_DRAWS // options.chains)
+    for attempt in range(_ATTEMPTS):
+        chains = subject.sample(effort, _seed(rng))
+        values = subject.quantities(subject.parameters(chains))
+        if np.isnan(values).any() or np.isinf(values[:, :-1]).any():
+            raise FitError("the draws are not finite, or are outside the support")
+        ess, before = smallest_ess(values.reshape(*chains.shape, -1)), effort
+        if chains.divergent > MAX_DIVERGENT and accepts:
+            effort = replace(effort, target_accept=accepts.pop(0))
+        if ess < MIN_ESS:
+            wanted = math.ceil(effort.draws * max(2, 1.5 * MIN_ESS / max(ess, 1)))
+            effort = replace(effort, draws=min(wanted, longest), tune=1000)
+        if effort == before or attempt == _ATTEMPTS - 1:
+            break
+    if ess < MIN_ESS:
+        raise FitError(f"fewer than {MIN_ESS} effective draws, even from longer chains")
+    return Fit(chains, values[np.arange(KEPT) * len(values) // KEPT], attempt > 0)
+
+
+def smallest_ess(chains: FloatArray) -> float:
+    """Of the order of each quantity in (chain, draw, m), and of its distance from the median.
+
+    A quantity that never moves is not slow to mix: its ranks will show whether it should have.
+    """
+    count = chains.shape[0] * chains.shape[1]
+    if count < MIN_ESS:
+        return float(count)
+    order = stats.rankdata(chains.reshape(count, -1), axis=0).reshape(chains.shape)
+    sizes, _ = effective_size(np.dstack([order, np.abs(order - (count + 1) / 2)]))
+    return float(np.nanmin(sizes, initial=count))
+
+
+def ranks(truth: FloatArray, draws: FloatArray, rng: Generator) -> list[int]:
+    """How many of the draws lie below each true value, with ties broken at random."""
+    tied = np.isclose(draws, truth, rtol=_TIE, atol=0)
+    return (((draws < truth) & ~tied).sum(0) + rng.integers(tied.sum(0) + 1)).tolist()
+
+
+def _seed(rng: Generator) -> int:
+    return int(rng.integers(2**31))
