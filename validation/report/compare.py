@@ -69,7 +69,9 @@ def _split(run: Run) -> Figure:
         behind, rows = values - values.max(), np.arange(len(cases))
         axes.hlines(rows, behind, 0, color=MUTED, linewidth=0.8)
         axes.scatter(behind, rows, c=np.where(behind > -1e-6, EXACT, SAMPLED), zorder=3)
-        if behind.min() < -30:
+        if behind.min() > -1:
+            axes.set_xlim(-1.05, 0.05)
+        elif behind.min() < -30:
             axes.set_xscale("symlog", linthresh=1)
             axes.set_xlim(2 * behind.min(), 0.5)
             axes.xaxis.set_major_formatter("{x:g}")

@@ -34,9 +34,8 @@ def _evidence(case: Run) -> str:
         return _fixed(reference["value"], reference["error"]) + " (doubtful)" * bool(
             reference["doubts"]
         )
-    return _fixed(estimate["value"], estimate["mcse"] or math.inf) + " (unreliable)" * (
-        not estimate["reliable"]
-    )
+    text = f"{_fixed(estimate['value'])} ± {number(estimate['mcse'], 2)}"
+    return text if estimate["reliable"] else f"{text} (unreliable)"
 
 
 def _bayes_factor(log_value: float) -> str:
@@ -113,13 +112,17 @@ def headline(run: Run) -> str:
     )
     if not run["reliable"]:
         return f"Not to be trusted, as an evidence is unreliable. {text}"
-    if scale := run["scale"]:
-        (low, high), scales = scale["stable_range"], scale["scales"]
-        if low == high:
-            return f"{text} With the prior sd at 0.3 or 3 times the stated one, another leads."
-        text += f" It leads with the weights' prior sd at {low:g} to {high:g} times the stated one"
-        text += "." if (low, high) == (scales[0], scales[-1]) else ", but not outside."
-    return text
+    return f"{text} {_stability(run['scale'])}" if run["scale"] else text
+
+
+def _stability(scale: Run) -> str:
+    (low, high), scales = scale["stable_range"], scale["scales"]
+    next_to = [s for s in scales if s < low][-1:] + [s for s in scales if s > high][:1]
+    sd = "prior sd of the models that can be rescaled" if scale["held"] else "weights' prior sd"
+    if not next_to:
+        return f"It still leads with the {sd} at {low:g} to {high:g} times the stated one."
+    times = " or ".join(f"{s:g}" for s in next_to)
+    return f"Another leads with the {sd} at {times} times the stated one."
 
 
 def warnings(run: Run) -> list[str]:
