@@ -14,9 +14,9 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from analytic.arrays import FloatArray
 from validation.bridge.batching import without_compiler
-from validation.calibration.graphs import INTERPRETED, Arrays, OfFreeVariables, swappable
-from validation.calibration.samplers import Chains, Effort
-from validation.calibration.subject import LOG_LIKELIHOOD, Subject, side_by_side, users_chains
+from validation.calibration.chains import Arrays, Chains, Effort, side_by_side, users_chains
+from validation.calibration.graphs import INTERPRETED, OfFreeVariables, swappable
+from validation.calibration.subject import LOG_LIKELIHOOD, Subject
 from validation.errors import InputError
 
 
@@ -27,7 +27,10 @@ class Generative(Subject):
         _require_generative(model)
         if sampler == "exact":
             raise InputError("a PyMC model has no exact sampler: choose nutpie or pymc")
-        self.model, self.sampler, self.notes = swappable(model, apart=True), sampler, _notes(model)
+        self.sampler, self.notes = sampler, _notes(model)
+        values = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+        shared = len(set(values.values())) < len(values)
+        self.model = swappable(model, apart=shared or bool(self.notes))
         variables = [*self.model.free_RVs, *self.model.observed_RVs]
         self._generators = find_rng_nodes(variables)
         try:

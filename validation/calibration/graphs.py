@@ -1,6 +1,5 @@
 """A PyMC model whose data can be swapped, and functions of its free variables."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import cloudpickle
@@ -13,9 +12,8 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 
 from validation.bridge.batching import BatchedFunction, without_compiler
+from validation.calibration.chains import Arrays
 from validation.runs.cases import digest
-
-Arrays = Mapping[str, np.ndarray]
 
 INTERPRETED = Mode("py", "fast_compile")
 """For graphs that run once per simulation, where compiled code would never repay its cost."""

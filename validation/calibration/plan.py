@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
 import analytic
 from validation.calibration.judge import judge, rate_per_quantity
 from validation.calibration.outcome import Outcome
+from validation.calibration.paired import Paired
 from validation.calibration.power import simulations_needed
 from validation.calibration.result import Calibration
 from validation.calibration.settings import MAX_QUANTITIES, Options
+from validation.calibration.simulation import simulate
+from validation.calibration.subject import Subject
 from validation.checks.record import Cause
 from validation.data import Design
 from validation.errors import InputError
@@ -22,11 +24,6 @@ from validation.naming import Names
 from validation.runs.cases import run_cases
 from validation.runs.folder import Entry, Record, RunFolder
 from validation.runs.workers import Crash, Workers
-
-if TYPE_CHECKING:
-    from validation.calibration.subject import Subject
-
-log = logging.getLogger(__name__)
 
 BATCH = 50
 MAX_MODELS = 16
@@ -47,27 +44,31 @@ class Candidate:
     source: dict[str, Any] = field(default_factory=dict)
 
     def subject(self, sampler: Any) -> Subject:
-        import pymc as pm
-
-        from validation.calibration.generative import Generative
-        from validation.calibration.paired import Paired, Twinned
-
-        if isinstance(self.model, pm.Model):
-            if self.design is not None or self.twin is not None or self.names:
-                raise InputError("a PyMC model holds its own data: give no X, y, twin or names")
-            return Generative(self.model, sampler)
         if not isinstance(self.model, analytic.Model):
-            kind = type(self.model).__name__
-            raise InputError(f"calibration takes a Bayesian model or a pm.Model, not {kind}")
+            return self._generative(sampler)
         if self.design is None:
             raise InputError(f"{type(self.model).__name__} needs a design X to simulate from")
         if self.names and self.twin is None and not callable(sampler):
             raise InputError("names map the variables of your own twin or sampler: there is none")
         if sampler in ("nutpie", "pymc"):
+            from validation.calibration.twinned import Twinned
+
             return Twinned(self.model, self.design, sampler, self.names, self.twin)
         if self.twin is not None:
             raise InputError("a twin is fitted by nutpie or pymc, so it takes no other sampler")
         return Paired(self.model, self.design, sampler, self.names)
+
+    def _generative(self, sampler: Any) -> Subject:
+        import pymc as pm
+
+        from validation.calibration.generative import Generative
+
+        if not isinstance(self.model, pm.Model):
+            kind = type(self.model).__name__
+            raise InputError(f"calibration takes a Bayesian model or a pm.Model, not {kind}")
+        if self.design is not None or self.twin is not None or self.names:
+            raise InputError("a PyMC model holds its own data: give no X, y, twin or names")
+        return Generative(self.model, sampler)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,8 +168,6 @@ class Batch:
         return self.plan.inputs()
 
     def run(self) -> Record:
-        from validation.calibration.simulation import simulate
-
         plan = self.plan
         for subject in plan.subjects:
             subject.compile()

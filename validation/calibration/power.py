@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy import optimize, special
@@ -32,6 +32,7 @@ def smallest_detected(power: Callable[[float], float], most: float) -> float:
     return float(optimize.brentq(lambda error: power(error) - POWER, 0, most, rtol=1e-3))
 
 
+@lru_cache(maxsize=32)
 def detectable_errors(band: Band) -> tuple[float, float]:
     """In a mean and in an sd. Draws too wide are harder to catch than draws as much too narrow."""
     return (

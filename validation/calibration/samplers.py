@@ -6,7 +6,6 @@ much as drawing them. Each keeps to one core, since simulations are what runs in
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,37 +14,10 @@ from pymc.initial_point import make_initial_point_fn
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 
 from validation.bridge.batching import BatchedFunction
-from validation.calibration.graphs import Arrays
+from validation.calibration.chains import Arrays, Chains, Effort
 from validation.errors import InputError
 from validation.runs.sampling import Nuts
 from validation.stack import low_rank_options
-
-TUNE = 400
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How hard to try. `draws` is per chain."""
-
-    draws: int
-    chains: int
-    target_accept: float
-    tune: int = TUNE
-
-
-@dataclass(frozen=True, eq=False)
-class Chains:
-    """Arrays of shape (chain, draw, ...), by name, and the share of divergent draws."""
-
-    values: Arrays
-    divergent: float = 0.0
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return next(iter(self.values.values())).shape[:2]
-
-    def end_to_end(self) -> dict[str, np.ndarray]:
-        return {name: v.reshape(-1, *v.shape[2:]) for name, v in self.values.items()}
 
 
 class Nutpie:

@@ -11,9 +11,8 @@ from scipy import special, stats
 
 from analytic.arrays import FloatArray
 from validation.calibration.bands import RANKS
-from validation.calibration.graphs import Arrays
+from validation.calibration.chains import Arrays, Chains, Effort
 from validation.calibration.outcome import Outcome
-from validation.calibration.samplers import Chains, Effort
 from validation.calibration.settings import MAX_DRAWS, Options
 from validation.calibration.subject import Estimator, FitError, Subject
 from validation.checks.health import MAX_DIVERGENT, TARGET_ACCEPT

@@ -10,6 +10,7 @@ import analytic
 from tests import catalogue
 from validation.bridge.density import ModelDensity
 from validation.calibration.api import calibrate, calibrate_bayes_factors
+from validation.calibration.chains import Effort
 from validation.calibration.plan import Candidate, Plan
 from validation.calibration.settings import Options
 from validation.data import Design
@@ -203,8 +204,6 @@ def test_a_generative_model_with_its_conjugate_sampler(exposure, verdict):
 
 
 def test_a_discrete_latent_is_sampled_by_pymc_whatever_ran_before():
-    from validation.calibration.samplers import Effort
-
     with pm.Model() as model:
         pm.Normal("y", pm.Bernoulli("k", 0.5), observed=0.0)
     subject, effort = Candidate("model", model).subject("nutpie"), Effort(1000, 1, 0.8, tune=100)
