@@ -1,6 +1,5 @@
 """Graph rewrites that let a whole batch go through each operation in one NumPy call."""
 
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -16,7 +15,7 @@ from validation.stack import inline_graph
 
 # PyTensor's Python backend computes these one element at a time (sums and products, when they
 # have more than two terms).
-_WHOLE_ARRAY: dict[str, Callable[..., Any]] = {
+_WHOLE_ARRAY: dict[str, Any] = {
     "Add": lambda *terms: reduce(np.add, terms),
     "Mul": lambda *factors: reduce(np.multiply, factors),
     "Clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
