@@ -15,13 +15,13 @@ from scipy import special, stats
 
 import analytic
 from benchmarks import faults
-from validation.checks.battery import SHARES, check_draws, moments_of
+from validation.checks.battery import SHARES
 from validation.checks.record import Check
-from validation.checks.truth import Draws
+from validation.checks.verdict import decide
 from validation.runs.harness import Harness
 from validation.runs.settings import Settings
 from validation.runs.suite import problems
-from validation.runs.workers import Workers
+from validation.runs.workers import Crash, Workers
 
 RATES = (0.05, 0.01, 0.001)
 RUNS_PER_BATCH = 10
@@ -60,15 +60,14 @@ def batch(task: tuple[str, int]) -> list[dict[str, Any]]:
     harness, runs = Harness(model, design, Settings(seed=seed)), []
     for run in range(RUNS_PER_BATCH):
         harness.settings = replace(harness.settings, seed=RUNS_PER_BATCH * seed + run)
-        result = harness.run()
-        rates = {c.name: _alarm_rate(c, SHARES[c.name]) for c in result.checks if c.z_scores}
-        control = Draws(harness.truth, harness.exact_draws(4, 2000))
-        checks = check_draws(control, moments_of(control), 1e-3)
-        rates["control"] = min(_alarm_rate(c, SHARES[c.name] * SHARES["control"]) for c in checks)
-        doubts = [c.name for c in result.checks if c.verdict == "inconclusive"]
-        if min(rates.values()) < RATES[-1] or result.verdict != "pass":
-            print(f"{task[0]}, seed {harness.settings.seed}: {result.reason}", file=sys.stderr)
-        runs.append({"rates": rates, "doubts": doubts, "verdict": result.verdict})
+        sample, control = harness.sample(), harness.control()
+        checks = harness.checks(sample, harness.estimate(sample), control)
+        rates = {c.name: _alarm_rate(c, SHARES[c.name]) for c in checks if c.z_scores}
+        rates["control"] = min(_alarm_rate(c, SHARES[c.name] * SHARES["control"]) for c in control)
+        decision, doubts = decide(checks), [c.name for c in checks if c.verdict == "inconclusive"]
+        if decision.verdict != "pass":
+            print(f"{task[0]}, seed {harness.settings.seed}: {decision.reason}", file=sys.stderr)
+        runs.append({"rates": rates, "doubts": doubts, "verdict": decision.verdict})
     return runs
 
 
@@ -85,8 +84,12 @@ def main(batches: int = 20, first_seed: int = 0) -> None:
     ]
     by_setup: dict[str, list[dict[str, Any]]] = {name: [] for name in SETUPS}
     with Workers() as workers:
-        for (name, _), runs in zip(tasks, workers.results(batch, tasks), strict=True):
-            by_setup[name] += runs
+        for index, runs in workers.map(batch, tasks):
+            if isinstance(runs, Crash):
+                raise runs.error()
+            by_setup[tasks[index][0]] += runs
+            alarms = [{k: round(at, 4) for k, at in r["rates"].items() if at < RATES[0]} for r in runs]
+            print(*tasks[index], [found for found in alarms if found], file=sys.stderr)
     every = [run for runs in by_setup.values() for run in runs]
     print("| Set-up | Runs | At 5% | At 1% | At 0.1% | Inconclusive |\n|---|---|---|---|---|---|")
     for name, runs in {**by_setup, "All": every}.items():

@@ -32,3 +32,11 @@ def data_for(model, rows=14, seed=0):
     Y = X @ [[1, 0], [-0.7, 0.4], [0.3, 1]] + rng.normal(0, 0.6, (rows, 2))
     weights = None if isinstance(model, analytic.JointGaussian) else rng.uniform(0.5, 2, rows)
     return X, Y if isinstance(model, analytic.MultiOutput) else Y[:, 0], weights
+
+
+_SHARED = {"intercept_mean": 0.5, "intercept_precision": 0.3}
+SHRINKAGE_MODELS = [
+    analytic.QNorm(q=0.5, alpha=5, noise_shape=2.5, noise_scale=1.5, **_SHARED),
+    analytic.StudentT(df=3, scale=0.7, noise_precision=3, **_SHARED),
+    analytic.Horseshoe(scale=0.7, noise_precision=3, **_SHARED),
+]

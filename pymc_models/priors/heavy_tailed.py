@@ -57,5 +57,16 @@ class HorseshoePrior(Prior):
     def random(self, rng: np.random.Generator, size: Any) -> np.ndarray:
         return rng.normal(0, np.abs(rng.standard_cauchy(size)))
 
-    def warp(self) -> tuple[float, float]:
-        return 0.05, 2.5
+    def _backward(self, u: Tensor) -> tuple[Tensor, Tensor]:
+        """w = u / log(1 + 1/|u|), whose slope falls at zero as fast as the pole rises."""
+        size = pt.abs(u) + 1e-100
+        level = pt.log1p(1 / size)
+        return u / level, pt.log(level + 1 / (1 + size)) - 2 * pt.log(level)
+
+    def _forward(self, w: Tensor) -> Tensor:
+        # Newton's method in log |u|, where the slope stays between 1 and 2.
+        goal = x = pt.log(pt.abs(w) + 1e-100)
+        for _ in range(5):
+            level = pt.softplus(-x)
+            x = x - (x - pt.log(level) - goal) / (1 + pt.sigmoid(-x) / level)
+        return pt.sign(w) * pt.exp(x)

@@ -40,10 +40,8 @@ def check_draws(draws: Draws, moments: Moments, false_alarm_rate: float) -> list
     return [check for check in checks if check]
 
 
-def check_control(exact_draws: Draws, false_alarm_rate: float) -> Check:
-    """The exact sampler's draws must pass what the draws on trial have to."""
-    rate = SHARES["control"] * false_alarm_rate
-    checks = check_draws(exact_draws, moments_of(exact_draws), rate)
+def check_control(checks: list[Check]) -> Check:
+    """The exact sampler's draws must pass the `checks` that the draws on trial have to."""
     for check in checks:
         if check.verdict == Verdict.FAIL:
             return Check(

@@ -14,7 +14,7 @@ from validation.checks.record import Check
 from validation.checks.series import Statistics, judge, law_of
 from validation.checks.truth import Draws, Truth, spaced
 
-_ROWS = 30
+_ROWS = 16
 _LEAST_DRAWS = 400  # below this, fitting a Pareto tail is noise
 # Past this variance of its importance ratios, a row's estimate is too skewed to have a z-score.
 _MAX_VARIANCE = 0.25

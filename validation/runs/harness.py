@@ -12,6 +12,7 @@ import xarray as xr
 
 import analytic
 from analytic.arrays import Parameters
+from analytic.base import Reference
 from validation.bridge.adapter import estimate_evidence
 from validation.bridge.result import Evidence
 from validation.checks.battery import SHARES, check_control, check_draws, moments_of
@@ -30,7 +31,7 @@ from validation.runs.exact import fit_exactly
 from validation.runs.pairs import shipped_twin, twin_kind
 from validation.runs.result import Detectable, Result, coefficients_of
 from validation.runs.sampling import Nuts
-from validation.runs.settings import PILOT_DRAWS, Settings
+from validation.runs.settings import MAX_AUTOMATIC_STEPS, PILOT_DRAWS, Settings
 from validation.runs.stored_draws import stored_draws
 from validation.traces import parameters_in, read_trace
 from validation.twin import Twin
@@ -102,7 +103,7 @@ class Harness:
 
     def run(self, trace: Any = None, estimator: Estimator = estimate_evidence) -> Result:
         """Judge `trace`, or else NUTS on the twin."""
-        given = None if trace is None else self._given(read_trace(trace))
+        given = None if trace is None else self._given(trace)
         if given is None and self._names and not self._own_twin:
             raise InputError("names map the variables of your own twin or trace, but there is none")
         if self.identity.check.verdict == Verdict.FAIL:
@@ -113,7 +114,8 @@ class Harness:
             return self._result([self.identity.check, Check("support", Verdict.FAIL, detail)])
         return self.judge(sample, self.estimate(sample, estimator))
 
-    def _given(self, trace: xr.DataTree) -> Sample:
+    def _given(self, source: Any) -> Sample:
+        trace = read_trace(source)
         draws = Draws(self.truth, parameters_in(trace, self.truth, self._names))
         chains, length = draws.shape
         replace(self.settings, chains=1, draws=chains * length).most_draws(self.twin.size)
@@ -135,10 +137,12 @@ class Harness:
             more = max(sample.power.more_draws, 1 if sample.health.mixed else 2)
             if self.posterior.reference.doubts or sample.power.limited_by_reference:
                 more = 1  # more draws would not earn a pass
-            if sample.health.diverged and len(accepts) > 1:
+            steps = float(trace["sample_stats"]["n_steps"].mean()) * settings.chains
+            most = min(self._most_draws, MAX_AUTOMATIC_STEPS / steps)
+            if sample.health.diverged and len(accepts) > 1 and draws <= most:
                 accepts.pop(0)
-            elif more > 1 and draws < self._most_draws:
-                draws = int(min(self._most_draws, np.ceil(1.3 * more * draws / 500) * 500))
+            elif more > 1 and 1.1 * draws < most:
+                draws = int(min(most, np.ceil(1.3 * more * draws / 500) * 500))
             else:
                 break
         return sample
@@ -160,33 +164,44 @@ class Harness:
         except InputError as error:  # too few draws, say: a reason for doubt, not a user's mistake
             return Evidence(np.nan, np.nan, reliable=False, warnings=(str(error),))
 
-    def judge(self, sample: Sample, estimate: Evidence | None) -> Result:
-        log.info("checking the draws")
-        rate, reference = self.settings.false_alarm_rate, self.posterior.reference
+    def control(self) -> list[Check]:
+        """The checks of the draws, made on the exact sampler's."""
+        exact = Draws(self.truth, self.exact_draws(*_CONTROL_DRAWS))
+        rate = SHARES["control"] * self.settings.false_alarm_rate
+        return check_draws(exact, moments_of(exact), rate)
+
+    def checks(self, sample: Sample, estimate: Evidence | None, control: list[Check]) -> list[Check]:
+        """Every check, in the order in which they isolate a cause."""
+        rate = self.settings.false_alarm_rate
         checks = [
             self.identity.check,
-            check_control(Draws(self.truth, self.exact_draws(*_CONTROL_DRAWS)), rate),
+            check_control(control),
             check_health(sample.health),
             *check_draws(sample.draws, sample.moments, rate),
             check_power(sample.power),
         ]
         for name in self.truth.shapes.keys() - sample.draws.chained.keys():
             checks.append(Check(name, Verdict.SKIPPED, "skipped: there are no draws of it"))
-        evidence_error = None
         if estimate is None:
             detail = "skipped: the draws do not determine the twin's variables"
-            checks.append(Check("evidence", Verdict.SKIPPED, detail))
-        else:
-            arguments = estimate, reference, self.identity.rounding, SHARES["evidence"] * rate
-            checks.append(check_evidence(*arguments))
-            evidence_error = detectable_error(*arguments) if estimate.reliable else None
-        detectable = Detectable(sample.power.mean_error, sample.power.sd_error, evidence_error)
-        rng = self._rng("replicates")
+            return [*checks, Check("evidence", Verdict.SKIPPED, detail)]
+        return [*checks, check_evidence(estimate, *self._evidence_standard)]
+
+    @property
+    def _evidence_standard(self) -> tuple[Reference, float, float]:
+        rate = SHARES["evidence"] * self.settings.false_alarm_rate
+        return self.posterior.reference, self.identity.rounding, rate
+
+    def judge(self, sample: Sample, estimate: Evidence | None) -> Result:
+        log.info("checking the draws")
+        evidence_error = None
+        if estimate is not None and estimate.reliable:
+            evidence_error = detectable_error(estimate, *self._evidence_standard)
         return replace(
-            self._result(checks),
+            self._result(self.checks(sample, estimate, self.control())),
             evidence=estimate,
-            detectable=detectable,
-            trace=stored_draws(sample.draws, sample.trace, rng),
+            detectable=Detectable(sample.power.mean_error, sample.power.sd_error, evidence_error),
+            trace=stored_draws(sample.draws, sample.trace, self._rng("replicates")),
         )
 
     def exact_draws(self, chains: int, draws: int) -> Parameters:

@@ -7,6 +7,7 @@ from validation.errors import InputError
 
 PILOT_DRAWS = 2000
 MAX_AUTOMATIC_DRAWS = 20_000  # per chain
+MAX_AUTOMATIC_STEPS = 5_000_000  # leapfrog steps over all chains, judged by the pilot
 # So that a whole run of a few dozen correct cases fails far less than once in a thousand.
 MANY_CASES_FALSE_ALARM_RATE = 1e-5
 MAX_PARAMETERS = 500

@@ -1,0 +1,46 @@
+"""The contract of a pair: its twin has the exact density, and exact draws pass through it."""
+
+import pytest
+
+import analytic
+from tests.catalogue import MODELS, SHRINKAGE_MODELS, data_for, name
+from tests.command import exact_trace
+from validation.data import Design
+from validation.runs.harness import Harness
+from validation.runs.pairs import TWINS
+from validation.runs.settings import Settings
+from validation.runs.specs import model_classes, parse_model, spell
+
+EVERY = MODELS + SHRINKAGE_MODELS
+
+
+def test_every_exported_model_is_paired_and_tested():
+    exported = {kind for kind in model_classes().values() if issubclass(kind, analytic.Model)}
+    assert exported == {type(model) for model in EVERY}
+    assert exported <= TWINS.keys()
+
+
+@pytest.mark.parametrize("model", EVERY, ids=name)
+def test_pair(model, monkeypatch):
+    # These designs have three columns, at which quadrature takes seconds; it has its own tests.
+    monkeypatch.setattr("analytic.shrinkage.cubature.MAX_COLUMNS", 2)
+    design = Design.from_arrays(*data_for(model))
+    result = Harness(model, design, Settings()).run(exact_trace(model, design, draws=1200))
+    result.assert_passed()
+    verdicts = {check.name: check.verdict for check in result.checks}
+    assert verdicts["identity"] == verdicts["evidence"] == "pass"
+    assert parse_model(spell(model)) == model
+
+
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[1]], ids=name)
+def test_a_posterior_used_as_a_prior_has_a_twin(model):
+    updated = model.fit(*data_for(model, seed=1)).as_prior()
+    harness = Harness(updated, Design.from_arrays(*data_for(model)), Settings())
+    assert harness.identity.check.verdict == "pass"
+
+
+def test_twins_that_share_compiled_code_keep_their_own_data():
+    model = MODELS[1]
+    first, second = (Harness(model, Design.from_arrays(*data_for(model, rows=n)), Settings()) for n in (5, 9))
+    assert first.twin.density is second.twin.density
+    assert first.identity.check.verdict == second.identity.check.verdict == "pass"
