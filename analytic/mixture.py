@@ -37,7 +37,7 @@ class Conditionals:
 
     @classmethod
     def known_noise(
-        cls, spectrum: Spectrum, variance: FloatArray, log_prior: ArrayLike = 0
+        cls, spectrum: Spectrum, variance: FloatArray, log_prior: FloatArray | float = 0
     ) -> Self:
         """The spectrum's precision is that of the weights themselves, so λ = σ²."""
         log_scale = spectrum.factor.rows * (LOG_2PI + np.log(variance))

@@ -23,7 +23,7 @@ from validation.runs.workers import Workers
 
 SHIFTS = (0.0, 0.025, 0.05, 0.075, 0.1, 0.15)
 STRETCHES = (0.9, 0.925, 0.95, 0.975, 1.025, 1.05, 1.075, 1.1)
-ESTIMATOR_DESIGN = {"rows": 120, "columns": 20}
+ESTIMATOR_DESIGN = {"rows": 300, "columns": 30}
 
 Outcome = tuple[str, bool]  # "verdict, cause", and whether the usual diagnostics objected
 

@@ -88,7 +88,9 @@ def main(batches: int = 20, first_seed: int = 0) -> None:
             if isinstance(runs, Crash):
                 raise runs.error()
             by_setup[tasks[index][0]] += runs
-            alarms = [{k: round(at, 4) for k, at in r["rates"].items() if at < RATES[0]} for r in runs]
+            alarms = [
+                {k: round(at, 4) for k, at in r["rates"].items() if at < RATES[0]} for r in runs
+            ]
             print(*tasks[index], [found for found in alarms if found], file=sys.stderr)
     every = [run for runs in by_setup.values() for run in runs]
     print("| Set-up | Runs | At 5% | At 1% | At 0.1% | Inconclusive |\n|---|---|---|---|---|---|")

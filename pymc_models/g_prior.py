@@ -41,9 +41,9 @@ def given_g(g: Tensor, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | No
 
     design, observed, row_sd = regression_data(X, y, row_precision)
     # Flat in log σ² is the density 1/σ². Flat priors offer no place to start, so the data do.
-    log_variance = pm.Flat("log_noise_ratio") + pt.log(number("y_variance", np.var(y)))
+    log_variance = pm.Flat("log_noise_ratio") + pt.log(number("y_variance", np.asarray(y).var()))
     noise_sd = pt.sqrt(pm.Deterministic("noise_variance", pt.exp(log_variance)))
-    theta = (pm.Flat("level") + number("y_mean", np.mean(y)))[None]
+    theta = (pm.Flat("level") + number("y_mean", np.asarray(y).mean()))[None]
     if len(centre):
         whitened = pm.Normal("whitened", sigma=pt.sqrt(g) * noise_sd, shape=len(centre))
         theta = pt.concatenate([theta, whitened])

@@ -19,7 +19,7 @@ def multi_output(
     noise_scale: ArrayLike,
     columns: Names = None,
 ) -> pm.Model:
-    """Σ ~ InvWishart(noise_df, noise_scale), W ~ MatrixNormal(mean, precision⁻¹, Σ), Y ~ N(XW, Σ)."""
+    """Σ ~ InvWishart(noise_df, noise_scale), W ~ MN(mean, precision⁻¹, Σ), Y ~ N(XW, Σ)."""
     size, k = np.shape(X)[1], np.size(y) // np.shape(X)[0]
     centre = np.broadcast_to(np.reshape(mean, (size, -1)) if np.ndim(mean) else mean, (size, k))
     with pm.Model(coords=coordinates(X, columns)) as model:

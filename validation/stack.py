@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
+from functools import cache
 from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
+@cache
 def _release(package: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version(package).split(".")[:3] if part.isdigit())
 
@@ -91,6 +93,14 @@ def low_rank_options() -> dict[str, Any]:
     if _release("nutpie") > (0, 16, 8):
         return {"adaptation": "low_rank"}
     return {"low_rank_modified_mass_matrix": True}
+
+
+def start_chain(step: Any, rng: np.random.Generator, tune: int, draws: int) -> None:
+    """Ready one of PyMC's step methods for a new chain."""
+    if _release("pymc") >= (6,):
+        step.setup_chain(rng, tune, draws)
+    else:
+        step.set_rng(rng)
 
 
 def inline_graph(node: Any) -> list[Any]:

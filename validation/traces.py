@@ -23,12 +23,10 @@ _STAN_STATISTICS = {"divergent__": "diverging", "energy__": "energy"}
 
 def read_trace(trace: Any) -> xr.DataTree:
     """Anything `as_datatree` takes, an .npz file, or CmdStan's CSV files, one per chain."""
-    paths = [trace] if isinstance(trace, str | os.PathLike) else trace
-    if not isinstance(paths, list | tuple) or not all(
-        isinstance(p, str | os.PathLike) for p in paths
-    ):
+    given = trace if isinstance(trace, list | tuple) else [trace]
+    if not all(isinstance(each, str | os.PathLike) for each in given):
         return as_datatree(trace)
-    paths = [Path(path) for path in paths]
+    paths = [Path(path) for path in given]
     for path in paths:
         if not path.is_file():
             raise InputError(f"no such trace file: {str(path)!r}")
@@ -84,7 +82,7 @@ def _read_cmdstan(paths: Sequence[Path]) -> xr.DataTree:
         shape = tuple(max(axis) + 1 for axis in zip(*positions, strict=True))
         variables[name] = np.full((*values.shape[:2], *shape), np.nan)
         for index_, position in positions.items():
-            variables[name][(..., *index_)] = values[..., position]
+            variables[name][:, :, *index_] = values[..., position]
     tree = as_datatree({name: v for name, v in variables.items() if not name.endswith("__")})
     statistics = {
         ours: variables[theirs] for theirs, ours in _STAN_STATISTICS.items() if theirs in variables
@@ -96,9 +94,7 @@ def _read_cmdstan(paths: Sequence[Path]) -> xr.DataTree:
 def _read_chain(path: Path) -> pd.DataFrame:
     try:
         text = path.read_text(encoding="utf-8-sig")
-        table = pd.read_csv(
-            io.StringIO(text), comment="#", dtype=float, float_precision="round_trip"
-        )
+        table = pd.read_csv(io.StringIO(text), comment="#", dtype=float)
     except ValueError as error:
         raise InputError(f"{str(path)!r} is not a CmdStan CSV file: {error}") from None
     if table.iloc[-1:].isna().any(axis=None) and not text.rstrip().splitlines()[-1].startswith("#"):

@@ -28,7 +28,8 @@ class Hierarchical(Model["HierarchicalPosterior"]):
     noise_rate: float
 
     def __post_init__(self) -> None:
-        self._check(**dict.fromkeys(vars(self), "positive"))
+        self._check(weight_shape="positive", weight_rate="positive")
+        self._check(noise_shape="positive", noise_rate="positive")
 
     def rescaled(self, factor: float) -> Self:
         return replace(self, weight_rate=self.weight_rate * factor**2)

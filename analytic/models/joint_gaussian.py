@@ -97,7 +97,8 @@ class JointGaussian(Model["JointGaussianPosterior"]):
     ) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
         rng, factor = np.random.default_rng(seed), Factor.of(X, y, row_precision)
         parameters, k = self._draw_prior(factor, rng), factor.responses
-        rows = rng.multivariate_normal(*parameters.values(), size=factor.rows, method="cholesky")
+        mean, covariance = parameters.values()
+        rows = rng.multivariate_normal(mean, covariance, size=factor.rows, method="cholesky")
         inputs = _with_ones(rows[:, k:]) if factor.has_intercept else rows[:, k:]
         return parameters, inputs, rows[:, :k].reshape(np.shape(y))
 

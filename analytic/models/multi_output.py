@@ -110,7 +110,8 @@ class MultiOutputPosterior(ConjugatePosterior):
     @cached_property
     def covariance(self) -> FloatArray:
         rows = np.eye(self.factor.columns)
-        product = np.kron(self._spectrum.cross_spread(1.0, rows, rows), np.asarray(self._scale))
+        spread = self._spectrum.cross_spread(1.0, rows, rows)
+        product = np.kron(spread, np.asarray(self._scale)).astype(float)
         return read_only(scaled(variance_inflation(self._student_df) / self._student_df, product))
 
     @property

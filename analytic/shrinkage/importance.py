@@ -34,7 +34,7 @@ class ImportancePosterior(ShrinkagePosterior):
         super().__init__(joint)
         if self.factor.columns > MAX_COLUMNS:
             raise NoReferenceError(
-                f"importance sampling takes at most {MAX_COLUMNS} columns, not {self.factor.columns}"
+                f"importance sampling takes up to {MAX_COLUMNS} columns, not {self.factor.columns}"
             )
         rng = np.random.default_rng(0)
         w, log_weights = _sample(joint, _adapted(joint, rng), rng)

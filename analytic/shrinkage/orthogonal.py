@@ -24,7 +24,7 @@ class OrthogonalPosterior(ShrinkagePosterior):
         factor = joint.factor
         log_integrals, errors, tables = zip(*map(self._one, range(factor.columns)), strict=True)
         self._weights = Tabulated.stack(list(tables))
-        unfitted = joint.noise.log_likelihood((factor.leftover**2).sum(), factor.rows)
+        unfitted = joint.noise.log_likelihood(np.array((factor.leftover**2).sum()), factor.rows)
         value = sum(log_integrals) + unfitted + factor.log_row_precision / 2
         self._reference = Reference(float(value), sum(errors), "one-dimensional quadratures")
 

@@ -100,7 +100,7 @@ class Proposal:
 
 
 class Proposals:
-    """Builds the first proposal from the prior's width, and each later one from a weighted sample."""
+    """The first proposal comes from the prior's width, each later one from a weighted sample."""
 
     def __init__(self, joint: Joint) -> None:
         self._joint = joint

@@ -114,6 +114,6 @@ def _transform(op: ScaledRV, rv: Tensor) -> Warp:
 
 
 def scaled(name: str, prior: Prior, scale: Tensor, form: Tensor, size: int) -> Tensor:
-    """Add to the current model a vector of `scale` times `prior`, whose shape parameter is `form`."""
+    """Add to the current model a vector of `scale` times `prior`, with shape parameter `form`."""
     distribution = type(type(prior).__name__, (pm.Continuous,), {"rv_op": ScaledRV(prior)})
     return distribution(name, [scale, form], shape=size)

@@ -23,7 +23,8 @@ def correlated(columns, rows=25, seed=0):
 
 
 @pytest.mark.parametrize(
-    ("q", "alpha", "log_evidence"), [(1, 2.828427, -4.723309), (0.5, 6.619502, -5.050707), (2, 1, -4.577507)]
+    ("q", "alpha", "log_evidence"),
+    [(1, 2.828427, -4.723309), (0.5, 6.619502, -5.050707), (2, 1, -4.577507)],
 )
 def test_small_cases(q, alpha, log_evidence):
     for spread in ({"alpha": alpha}, {"sd": 1}):
@@ -53,15 +54,23 @@ def test_general_routes_reproduce_the_closed_form(noise, columns):
     exact, general = model.fit_factor(factor), ImportancePosterior(model._joint(factor))
     reference, sd = general.reference, np.sqrt(np.diag(exact.covariance))
     assert not reference.doubts
-    assert general.log_evidence == pytest.approx(exact.log_evidence, abs=4.5 * reference.error + 1e-11)
+    assert general.log_evidence == pytest.approx(
+        exact.log_evidence, abs=4.5 * reference.error + 1e-11
+    )
     assert (abs(general.mean - exact.mean) < 4.5 * sd / np.sqrt(reference.effective_size)).all()
     ours, theirs = general.predict(design[:3]), exact.predict(design[:3])
-    assert theirs.cdf(ours.quantile(0.9)) == pytest.approx(0.9, abs=4.5 * 0.3 / np.sqrt(ours.effective_size))
+    assert theirs.cdf(ours.quantile(0.9)) == pytest.approx(
+        0.9, abs=4.5 * 0.3 / np.sqrt(ours.effective_size)
+    )
 
 
 @pytest.mark.parametrize(
     "model",
-    [QNorm(q=0.3, sd=1, noise_precision=2), QNorm(q=4, sd=1, noise_precision=2), analytic.Horseshoe(scale=0.3, noise_precision=2)],
+    [
+        QNorm(q=0.3, sd=1, noise_precision=2),
+        QNorm(q=4, sd=1, noise_precision=2),
+        analytic.Horseshoe(scale=0.3, noise_precision=2),
+    ],
     ids=["0.3", "4", "horseshoe"],
 )
 def test_three_routes_agree_on_an_orthogonal_design(model, rng):
@@ -69,7 +78,9 @@ def test_three_routes_agree_on_an_orthogonal_design(model, rng):
     response = design @ [0, 0, 0.3, 1, -2, 0] + rng.normal(0, 0.7, 12)
     factor = Factor.of(design, response)
     exact, sampled = model.fit_factor(factor), ImportancePosterior(model._joint(factor))
-    assert sampled.log_evidence == pytest.approx(exact.log_evidence, abs=4.5 * sampled.reference.error)
+    assert sampled.log_evidence == pytest.approx(
+        exact.log_evidence, abs=4.5 * sampled.reference.error
+    )
     below = sampled.marginals()["w"].cdf(exact.marginals()["w"].quantile(0.2))
     assert below == pytest.approx(0.2, abs=4.5 * 0.4 / np.sqrt(sampled.reference.effective_size))
 
@@ -86,7 +97,9 @@ def test_a_cusp_with_unknown_noise_matches_scipys_quadrature():
     def joint(w):
         return prior.pdf(w) * stats.multivariate_t.pdf(y, X[:, 0] * w, np.eye(3) / 2, df=4)
 
-    expected = sum(integrate.quad(joint, *ends, epsabs=1e-13)[0] for ends in ((-np.inf, 0), (0, np.inf)))
+    expected = sum(
+        integrate.quad(joint, *ends, epsabs=1e-13)[0] for ends in ((-np.inf, 0), (0, np.inf))
+    )
     posterior = QNorm(q=0.5, alpha=4, noise_shape=2, noise_scale=1).fit(X, y)
     assert posterior.log_evidence == pytest.approx(np.log(expected), abs=1e-8)
 
@@ -102,7 +115,9 @@ def test_pareto_k(k, rng):
     assert pareto_k(np.log1p(rng.pareto(1 / k, 100_000))) == pytest.approx(k, abs=4 * error)
 
 
-@given(seed=st.integers(0, 10**6), q=st.sampled_from([0.2, 0.5, 0.8, 1.3, 3]), alpha=st.floats(0.5, 60))
+@given(
+    seed=st.integers(0, 10**6), q=st.sampled_from([0.2, 0.5, 0.8, 1.3, 3]), alpha=st.floats(0.5, 60)
+)
 def test_mode_equals_brute_force_in_two_dimensions(seed, q, alpha):
     design, response = correlated(2, rows=8, seed=seed)
 

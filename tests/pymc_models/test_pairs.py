@@ -41,6 +41,8 @@ def test_a_posterior_used_as_a_prior_has_a_twin(model):
 
 def test_twins_that_share_compiled_code_keep_their_own_data():
     model = MODELS[1]
-    first, second = (Harness(model, Design.from_arrays(*data_for(model, rows=n)), Settings()) for n in (5, 9))
+    first, second = (
+        Harness(model, Design.from_arrays(*data_for(model, rows=n)), Settings()) for n in (5, 9)
+    )
     assert first.twin.density is second.twin.density
     assert first.identity.check.verdict == second.identity.check.verdict == "pass"

@@ -32,7 +32,9 @@ def test_q_norm_is_scipys_generalised_normal(q):
     assert exact.prior_median == pytest.approx(peer.ppf(0.75))
 
 
-@pytest.mark.parametrize("arguments", [{"q": -1, "alpha": 1}, {"q": 0.5, "alpha": -1}, {"q": 1, "sd": -1}])
+@pytest.mark.parametrize(
+    "arguments", [{"q": -1, "alpha": 1}, {"q": 0.5, "alpha": -1}, {"q": 1, "sd": -1}]
+)
 def test_invalid_parameters_have_no_density(arguments):
     with pytest.raises(pm.logprob.utils.ParameterValueError):
         pm.logp(pymc_models.QNorm.dist(**arguments), 0.5).eval()
@@ -50,12 +52,18 @@ def test_q_norm_starts_off_the_cusp_and_is_safe_on_it(q, transform):
     assert 2 * step * np.exp(density.log_density(np.exp(t)[:, None]) + t).sum() == pytest.approx(1)
 
 
-@pytest.mark.parametrize("prior", [QNormPrior(pt.constant(0.3)), QNormPrior(pt.constant(1.6)), HorseshoePrior()], ids=["0.3", "1.6", "horseshoe"])
+@pytest.mark.parametrize(
+    "prior",
+    [QNormPrior(pt.constant(0.3)), QNormPrior(pt.constant(1.6)), HorseshoePrior()],
+    ids=["0.3", "1.6", "horseshoe"],
+)
 def test_a_warp_is_inverted_exactly_and_knows_its_slope(prior):
     u = pt.vector()
     w, log_slope = prior._backward(u)
     points = W[W != 0]
-    back, stated, true = pytensor.function([u], [prior._forward(w), log_slope, pt.grad(w.sum(), u)])(points)
+    back, stated, true = pytensor.function(
+        [u], [prior._forward(w), log_slope, pt.grad(w.sum(), u)]
+    )(points)
     assert back == pytest.approx(points, rel=1e-12, abs=0)
     assert np.exp(stated) == pytest.approx(true, rel=1e-7)
 
@@ -65,10 +73,15 @@ def test_horseshoe_is_its_scale_mixture():
         def integrand(t):
             return stats.norm.pdf(w, 0, np.exp(t)) / np.cosh(t) / np.pi
 
-        return integrate.quad(integrand, -30, 40, points=[np.log(abs(w))], epsabs=0, epsrel=1e-12, limit=200)[0]
+        return integrate.quad(
+            integrand, -30, 40, points=[np.log(abs(w))], epsabs=0, epsrel=1e-12, limit=200
+        )[0]
 
     points = np.append(W[W != 0], 50.0)
-    expected, exact = np.log([mixture(w) for w in points]), analytic.Horseshoe(scale=1, noise_precision=1)
+    expected, exact = (
+        np.log([mixture(w) for w in points]),
+        analytic.Horseshoe(scale=1, noise_precision=1),
+    )
     assert HorseshoePrior().logp(pt.constant(points)).eval() == pytest.approx(expected, abs=1e-11)
     assert exact.log_prior(points) == pytest.approx(expected, abs=1e-11)
     inside = integrate.quad(lambda w: np.exp(exact.log_prior(w)), 0, exact.prior_median)[0]

@@ -17,7 +17,7 @@ from validation.bridge.batching import BatchedFunction
 from validation.calibration.chains import Arrays, Chains, Effort
 from validation.errors import InputError
 from validation.runs.sampling import Nuts
-from validation.stack import low_rank_options
+from validation.stack import low_rank_options, start_chain
 
 
 class Nutpie:
@@ -89,10 +89,7 @@ class StepMethods:
     def _chain(self, effort: Effort, rng: np.random.Generator) -> list[tuple[Arrays, bool]]:
         step, point, kept = self._step, self._start(int(rng.integers(2**31))), []
         step.sampling_state = self._untuned
-        if hasattr(step, "setup_chain"):
-            step.setup_chain(rng, effort.tune, effort.draws)
-        else:  # PyMC 5
-            step.set_rng(rng)
+        start_chain(step, rng, effort.tune, effort.draws)
         for method in getattr(step, "methods", [step]):
             if hasattr(method, "step_adapt"):
                 method.step_adapt._target = effort.target_accept  # PyMC offers no setter

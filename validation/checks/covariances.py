@@ -34,7 +34,7 @@ class _Whitening:
         self._root *= np.sign(np.diag(self._root))[:, None]
         self._table = Tabulated.of_sample(self._whiten(columns))
         i, j = np.tril_indices(len(self._names), -1)
-        every, some = np.arange(len(self._names)), spaced(len(i), _MAX_PAIRS) if len(i) else []
+        every, some = np.arange(len(self._names)), spaced(len(i), _MAX_PAIRS) if len(i) else i
         self._pairs = np.append(every, i[some]), np.append(every, j[some])
         self._laws = [law_of(block) for block in self._products(self._scores(columns))]
 
@@ -70,7 +70,8 @@ class _Whitening:
         ]
 
     def z_scores(self, draws: Draws) -> dict[str, float]:
-        labels, z_scores = iter(self._labels()), {}
+        labels = iter(self._labels())
+        z_scores: dict[str, float] = {}
         blocks = self._products(self._scores(self._columns(draws.quantities)))
         for block, law in zip(blocks, self._laws, strict=True):
             names = [next(labels) for _ in block.T]

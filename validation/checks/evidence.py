@@ -27,7 +27,7 @@ def _error(estimate: Evidence, reference: Reference, rounding: float) -> float:
 def check_evidence(
     estimate: Evidence, reference: Reference, rounding: float, false_alarm_rate: float
 ) -> Check:
-    """`rounding` is how far the twin's density and the exact one may differ while both are right."""
+    """`rounding` is how far the twin's density and the exact one may differ if both are right."""
     if not estimate.reliable or not np.isfinite([estimate.log_evidence, estimate.mcse]).all():
         reasons = "; ".join(estimate.warnings)
         return Check("evidence", Verdict.INCONCLUSIVE, f"the estimate is unreliable: {reasons}")

@@ -27,7 +27,7 @@ class Health:
 
     @classmethod
     def of(cls, draws: Draws, trace: xr.DataTree) -> "Health":
-        statistics = trace.children.get("sample_stats", {})
+        statistics: xr.DataTree | dict = trace.children.get("sample_stats", {})
         divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else None
         flat = np.hstack([v.reshape(len(v), -1) for v in draws.quantities.values()])
         chains, (count, length) = np.moveaxis(draws.by_chain(flat), -1, 0), draws.shape

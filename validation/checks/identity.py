@@ -106,7 +106,7 @@ def _exact_density(twin: Twin, truth: Truth, values: FloatArray) -> FloatArray:
 
 
 def _likelihood_magnitude(twin: Twin, truth: Truth, values: FloatArray) -> FloatArray:
-    """Σ |r|·(|y| + |x|·|w|) / σ² + n·(1 + |log σ²|): each residual is a difference of large terms."""
+    """Σ |r|·(|y| + |x|·|w|) / σ² + n·(1 + |log σ²|): a residual is a difference of big terms."""
     design, posterior = truth.design, truth.posterior
     y, precision = (
         design.y.reshape(len(design.y), -1),

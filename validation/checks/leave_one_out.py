@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy import special
 
 from analytic.arrays import FloatArray, Parameters, row_precisions
@@ -13,6 +12,7 @@ from analytic.predictive import log_likelihood
 from validation.checks.record import Check
 from validation.checks.series import Statistics, judge, law_of
 from validation.checks.truth import Draws, Truth, spaced
+from validation.psis import leave_out_weights
 
 _ROWS = 16
 _LEAST_DRAWS = 400  # below this, fitting a Pareto tail is noise
@@ -56,7 +56,8 @@ def check_leave_one_out(draws: Draws, false_alarm_rate: float) -> Check | None:
     if not len(rows.exact) or rows.total_ratio.std() < 1e-7:
         return None
     pointwise = rows.log_likelihood(draws.parameters)
-    estimate, exact = psis_loo(pointwise)[0].sum(), rows.exact.sum()
+    log_weights, _ = leave_out_weights(pointwise.T)
+    estimate, exact = special.logsumexp(log_weights + pointwise.T, axis=1).sum(), rows.exact.sum()
     # To first order, the estimate's error is minus the error in the mean importance ratio.
     ratios = np.exp(np.minimum(rows.exact - pointwise, 20)).sum(1)
     _, variance, skewness = law_of(-rows.total_ratio)
@@ -66,17 +67,3 @@ def check_leave_one_out(draws: Draws, false_alarm_rate: float) -> Check | None:
     check = judge("leave-one-out", statistics.z_scores, false_alarm_rate)
     z = check.z_scores[label]
     return replace(check, detail=f"{label}: PSIS {estimate:.3f}, exact {exact:.3f}, z = {z:+.1f}")
-
-
-def psis_loo(pointwise: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Each row's leave-one-out log density and Pareto k, from (draws, rows) log likelihoods."""
-    log_weights = np.full(pointwise.shape, -np.log(len(pointwise)))
-    shape = np.zeros(pointwise.shape[1])
-    for row, column in enumerate(pointwise.T):
-        # ArviZ negates its input, and raises if the largest weights are all equal.
-        lowest = np.partition(column, 4)[:5]
-        if np.ptp(lowest) > 0:
-            log_weights[:, row], shape[row] = array_stats.psislw(column, axis=-1)
-        else:
-            log_weights[:, row] = special.log_softmax(-column)
-    return special.logsumexp(log_weights + pointwise, axis=0), shape

@@ -44,7 +44,9 @@ class Moments:
             [f"{side} tail of {label}" for label in self._labels],
             (sign * self._scores < special.ndtri(_TAIL)).astype(float),
             *(_TAIL, variance, (1 - 2 * _TAIL) / np.sqrt(variance), self._reference_size),
-            still=self.spread.size,
+            # A chain that happens to visit a tail seldom and briefly hides how slowly it mixes
+            # there. The squared scores mix about as fast, and every draw informs their ESS.
+            at_most=self.spread.size,
         )
 
 

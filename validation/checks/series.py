@@ -72,11 +72,12 @@ class Statistics:
 
     @classmethod
     def of(
-        cls, labels: Sequence[str], series: FloatArray, *law: ArrayLike, still: ArrayLike = 1.0
+        cls, labels: Sequence[str], series: FloatArray, *law: ArrayLike, at_most: ArrayLike = np.nan
     ) -> "Statistics":
-        """From (chain, draw, m) values. `still` is the ESS to assume of one that never moves."""
+        """From (chain, draw, m) values. The ESS of one that never moves is `at_most`, or 1."""
         size, df = effective_size(series)
-        return cls(labels, series.mean((0, 1)), np.where(np.isnan(size), still, size), df, *law)
+        size = np.nan_to_num(np.fmin(size, at_most), nan=1.0)
+        return cls(labels, series.mean((0, 1)), size, df, *law)
 
     @cached_property
     def joint_size(self) -> FloatArray:
@@ -94,7 +95,7 @@ class Statistics:
         distribution with that skewness, which is exact for a sum of squared normal scores.
         """
         plain = np.subtract(mean, self.expected) / np.sqrt(self.variance)
-        excess = np.maximum(plain * self.skewness / 2, 1e-4)
+        excess = np.maximum(np.multiply(plain, self.skewness) / 2, 1e-4)
         return plain * np.sqrt(2 * self.joint_size * (excess - np.log1p(excess))) / excess
 
     @cached_property

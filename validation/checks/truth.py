@@ -107,8 +107,9 @@ class Truth:
             "w": {"coefficient": columns, "response": responses},
             "noise_variance": {"response": responses},
             "noise_covariance": {"response": responses, "other_response": responses},
-        }.get(name) or {f"{name}_dim_{i}": list(range(size)) for i, size in enumerate(shape)}
-        return dict(list(known.items())[: len(shape)])
+        }.get(name)
+        numbered = {f"{name}_dim_{i}": list(range(size)) for i, size in enumerate(shape)}
+        return dict(list(known.items())[: len(shape)]) if known else numbered
 
     def quantity(self, labels: list[str], sample: FloatArray, exact: Marginal | None) -> Quantity:
         marginal = exact or Tabulated.of_sample(sample, effective_size=self.sample_size)

@@ -1,7 +1,6 @@
 """The `crosscheck` command. Each subcommand parses, calls the library, and prints."""
 
 import importlib
-import importlib.util
 import sys
 import traceback
 from collections.abc import Sequence
@@ -51,8 +50,7 @@ def _app() -> typer.Typer:
         """
 
     for name in _COMMANDS:
-        if importlib.util.find_spec(f"{__name__}.{name}"):
-            app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+        app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
     return app
 
 

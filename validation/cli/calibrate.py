@@ -8,7 +8,6 @@ import typer
 from validation.cli import options
 from validation.cli.output import complain, conclude, progress, say, show_table, show_verdict
 from validation.cli.table_options import with_table_options
-from validation.cli.validate import _names
 from validation.errors import InputError
 
 if TYPE_CHECKING:
@@ -108,7 +107,7 @@ def calibrate(
     elif not formula:
         raise InputError("a table needs --formula, such as --formula 'y ~ x1 + x2'")
     else:
-        own: dict[str, Any] = {"scale": scale, "twin": twin, "names": _names(name)}
+        own: dict[str, Any] = {"scale": scale, "twin": twin, "names": options.names(name)}
         candidates = table_candidates(
             subjects[0], formula, model or [], prior or [], read_options, **own
         )

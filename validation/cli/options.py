@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 
 def _run_option(
-    *names: str, help: str, metavar: str | None = None, **limits: int
+    *names: str, help: str, metavar: str | None = None, min: int | None = None
 ) -> typer.models.OptionInfo:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="The run", **limits)  # type: ignore[call-overload]
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="The run", min=min)
 
 
 Draws = Annotated[
@@ -46,6 +46,17 @@ Scheduler = Annotated[
 # These say where and how a run is carried out. They change none of its numbers.
 _WITH_VALUE = ("--out", "--jobs", "--scheduler")
 _FLAGS = ("--resume", "--overwrite", "--json", "--no-report")
+
+
+def names(pairs: list[str] | None) -> dict[str, list[str]] | None:
+    """The mapping that the `--name` options spell."""
+    mapping = {}
+    for pair in pairs or []:
+        ours, _, theirs = (part.strip() for part in pair.partition("="))
+        if not ours or not theirs:
+            raise InputError(f"--name takes OURS=YOURS, such as noise_sd=sigma, not {pair!r}")
+        mapping[ours] = [variable.strip() for variable in theirs.split(",")]
+    return mapping or None
 
 
 def command_line(context: typer.Context, *, without: tuple[str, ...] = ()) -> str:

@@ -110,7 +110,8 @@ def validate(
     elif formula is None:
         raise InputError("a table needs --formula, such as --formula 'y ~ x1 + x2'")
     else:
-        case = table_case(data, formula, model, settings, read_options, twin, trace, _names(name))
+        names = options.names(name)
+        case = table_case(data, formula, model, settings, read_options, twin, trace, names)
         if model is None:
             complain(f"No --model given; using {case.inputs()['model']}")
         cases = [case]
@@ -133,16 +134,6 @@ def validate(
             entry["command_line"] = f"{command} --only {shlex.quote(entry['name'])}"
         folder.finish(entries)
     conclude(folder, show_cases, json=json, no_report=no_report, jobs=jobs)
-
-
-def _names(pairs: list[str] | None) -> dict[str, list[str]] | None:
-    names = {}
-    for pair in pairs or []:
-        ours, _, theirs = (part.strip() for part in pair.partition("="))
-        if not ours or not theirs:
-            raise InputError(f"--name takes OURS=YOURS, such as noise_sd=sigma, not {pair!r}")
-        names[ours] = [variable.strip() for variable in theirs.split(",")]
-    return names or None
 
 
 def show_cases(document: dict[str, Any]) -> None:

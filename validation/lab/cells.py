@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from analytic import Factor, QNorm
-from analytic.arrays import Parameters
+from analytic import QNorm
 from validation.lab.audit import audit_prior
 from validation.lab.options import Family
 from validation.runs.compare.fitted import Sampled
@@ -52,15 +51,17 @@ class Cell:
     def run(self) -> Record:
         record, design, model = self.check.run(), self.check.design, self.check.model
         entry, trace, settings = dict(record.entry), record.trace, self.check.settings
+        sampled = None if trace is None else Sampled.of(model, design, trace)
         if entry["verdict"] != "fail" and entry["log_evidence"]["reference"] is None:
             # Nothing to check against, and the verdict says so; the comparison can still be made.
             draws = settings.draws or PILOT_DRAWS
-            evidence, sampled = sampled_evidence(model, design, settings.seed, draws=draws)
+            evidence, unchecked = sampled_evidence(model, design, settings.seed, draws=draws)
+            sampled = Sampled.of(model, design, unchecked)
             entry["log_evidence"] = log_evidence_entry(None, evidence)
-            entry |= self._from_draws(sampled)
-            entry["coefficients"] = coefficients_of(design, self._parameters(sampled)["w"].mean(0))
-        elif trace is not None:
-            entry |= self._from_draws(trace)
+            entry["coefficients"] = coefficients_of(design, sampled.mean)
+        if sampled is not None:
+            rng = np.random.default_rng(settings.seed)
+            entry["leave_one_out"] = asdict(leave_one_out(sampled, design, rng))
         if isinstance(model, QNorm):
             mode = model.mode(design.X, design.y, design.row_precision)
             entry["mode"] = {
@@ -68,16 +69,3 @@ class Cell:
                 "label": mode.label,
             }
         return Record(entry, trace)
-
-    def _parameters(self, trace: Any) -> Parameters:
-        posterior, known = trace["posterior"], getattr(self.check.model, "noise_precision", None)
-        w = posterior["w"].values.reshape(-1, len(self.check.design.columns))
-        noise = np.full(len(w), 1 / known) if known else posterior["noise_variance"].values.ravel()
-        return {"w": w, "noise_variance": noise}
-
-    def _from_draws(self, trace: Any) -> dict[str, Any]:
-        design, rng = self.check.design, np.random.default_rng(self.check.settings.seed)
-        sampled = Sampled(
-            Factor.of(design.X, design.y, design.row_precision), self._parameters(trace)
-        )
-        return {"leave_one_out": asdict(leave_one_out(sampled, design, rng))}

@@ -51,7 +51,7 @@ class UnitDensity:
 
         def integrand(t: float) -> float:
             w = sign * np.exp(t)
-            return weight(w) * np.exp(t + self.log_density(w))
+            return float(weight(w) * np.exp(t + self.log_density(w)))
 
         with warnings.catch_warnings(action="ignore"):  # the error estimate is returned instead
             ends = sorted(np.log(np.abs([low, high])))
@@ -60,7 +60,7 @@ class UnitDensity:
     def masses(
         self, cuts: FloatArray, weight: Callable[[float], float] = lambda w: 1.0
     ) -> FloatArray:
-        """Integrals and their errors, shape (2, len(cuts) + 1), over the pieces that `cuts` make."""
+        """Integrals and their errors, shape (2, len(cuts) + 1), over the pieces between `cuts`."""
         edges = np.union1d(np.r_[-_EDGES, _EDGES], cuts[np.abs(cuts) > _EDGES[0]])
         totals = np.zeros((2, len(cuts) + 1))
         for low, high in pairwise(edges):
@@ -69,9 +69,9 @@ class UnitDensity:
         return totals
 
     def outermost(self, weight: Callable[[float], float] = lambda w: 1.0) -> float:
-        """What lies in the last pieces, at zero and at infinity: next to nothing, if it converges."""
+        """What lies in the last pieces, at zero and infinity: next to nothing, if it converges."""
         ends = (_EDGES[:2], _EDGES[-2:])
-        return sum(self._integral(*(sign * piece), weight)[0] for piece in ends for sign in (1, -1))
+        return sum(self._integral(s * a, s * b, weight)[0] for a, b in ends for s in (1, -1))
 
     @cached_property
     def sd(self) -> float:

@@ -68,7 +68,7 @@ def _built(kind: Any, **arguments: Any) -> Shrinkage:
 
 
 def shared_settings(design: Design, **given: float | None) -> dict[str, Any]:
-    """The noise's and the intercept's priors: those given, and otherwise weak ones that fit the data."""
+    """The noise's and the intercept's priors: those given, or weak ones that fit the data."""
     if design.y.ndim != 1:
         raise InputError("the prior lab takes one response")
     settings: dict[str, Any] = {key: value for key, value in given.items() if value is not None}

@@ -1,4 +1,4 @@
-"""A user's prior as a model. Its reference uses the user's own density, which the audit vouches for."""
+"""A user's prior as a model. Its reference uses the user's density, once that is audited."""
 
 from dataclasses import dataclass, field, replace
 from functools import lru_cache

@@ -32,7 +32,7 @@ MAX_CELLS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """`match` says what a spread is, "sd" or "median"; by default the sd, if every prior has one."""
+    """`match` says what a spread is, "sd" or "median"; by default the sd, if all have one."""
 
     design: Design
     families: Sequence[Family]

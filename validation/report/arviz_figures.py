@@ -50,7 +50,10 @@ def diagnostic_figures(draws: xr.DataArray, trace: xr.DataTree) -> list[Figure]:
         responses = min(4, trace["observed_data"].sizes["response"])
         groups = ("observed_data", "posterior_predictive")
         data = {g: trace[g].to_dataset().isel(response=slice(responses)) for g in groups}
-        caption = "The observed y (dark) among replicates. This judges the model's fit, which the verdict does not."
+        caption = (
+            "The observed y (dark) among replicates. "
+            "This judges the model's fit, which the verdict does not."
+        )
         options = {
             "kind": "ecdf",
             "num_samples": min(20, data[groups[1]].sizes["draw"]),

@@ -68,14 +68,16 @@ def sweep_finding(sweep: dict[str, Any]) -> str:
     words = []
     if len(sweep["priors"]) > 1:
         words.append(
-            f"Averaged over scale, {best['name']} leads, with probability {best['probability']:.3f}."
+            f"Averaged over scale, {best['name']} leads, "
+            f"with probability {best['probability']:.3f}."
         )
         if len(set(sweep["leaders"])) > 1:
             words.append("The best prior changes with the scale.")
     peak = best["log_evidence"].index(max(best["log_evidence"]))
     if len(sweep["spreads"]) > 1:
         words.append(
-            f"The evidence for {best['name']} is highest at {sweep['match']} {sweep['spreads'][peak]:g}."
+            f"The evidence for {best['name']} is highest "
+            f"at {sweep['match']} {sweep['spreads'][peak]:g}."
         )
         if peak in (0, len(sweep["spreads"]) - 1):
             words.append("That is the end of the range, so extend --scale.")

@@ -136,7 +136,7 @@ class RunFolder:
         if record.trace is not None:
             entry["trace"] = f"{stem}.nc"
             # In memory first: HDF5 does not recover from a disk that fills as it writes.
-            _write(self.path / entry["trace"], record.trace.to_netcdf(engine="h5netcdf"))
+            _write(self.path / f"{stem}.nc", record.trace.to_netcdf(engine="h5netcdf"))
         _write(self.path / f"{stem}{_CHECKPOINT}", to_json(entry).encode())
         return entry
 

@@ -170,7 +170,9 @@ class Harness:
         rate = SHARES["control"] * self.settings.false_alarm_rate
         return check_draws(exact, moments_of(exact), rate)
 
-    def checks(self, sample: Sample, estimate: Evidence | None, control: list[Check]) -> list[Check]:
+    def checks(
+        self, sample: Sample, estimate: Evidence | None, control: list[Check]
+    ) -> list[Check]:
         """Every check, in the order in which they isolate a cause."""
         rate = self.settings.false_alarm_rate
         checks = [

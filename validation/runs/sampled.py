@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from validation.bridge.adapter import estimate_evidence
@@ -35,5 +34,7 @@ def sampled_evidence(
     for variable in twin.deterministics:
         values = density.batched(*density.express([variable]))(points)
         dims = ["chain", "draw", *(f"{variable.name}_dim_{i}" for i in range(values.ndim - 1))]
-        trace["posterior"][variable.name] = xr.Variable(dims, values.reshape(4, draws, *values.shape[1:]))
+        trace["posterior"][variable.name] = xr.Variable(
+            dims, values.reshape(4, draws, *values.shape[1:])
+        )
     return evidence, trace

@@ -62,7 +62,7 @@ def _arguments(name: str, call: ast.Call, declared: list[Any]) -> dict[str, Any]
         if keyword.arg in arguments:
             raise InputError(f"{name} is given {keyword.arg} twice")
         try:
-            arguments[keyword.arg] = ast.literal_eval(keyword.value)
+            arguments[str(keyword.arg)] = ast.literal_eval(keyword.value)
         except (ValueError, TypeError):
             written = quote(ast.unparse(keyword.value))
             raise InputError(

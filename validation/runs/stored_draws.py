@@ -21,7 +21,7 @@ _STATISTICS = ("diverging", "energy", "n_steps", "step_size")
 def stored_draws(draws: Draws, source: xr.DataTree, rng: Generator) -> xr.DataTree:
     """Besides ArviZ's usual groups, `exact` holds each quantity's reference density."""
     groups = {"posterior": _posterior(draws), "exact": _exact(draws), **_replicates(draws, rng)}
-    given = source.children.get("sample_stats", {})
+    given: xr.DataTree | dict = source.children.get("sample_stats", {})
     statistics = {
         name: (("chain", "draw"), given[name].transpose("chain", "draw").to_numpy())
         for name in _STATISTICS
@@ -90,7 +90,7 @@ def _replicates(draws: Draws, rng: Generator) -> dict[str, xr.Dataset]:
 
 def checked_draws(trace: xr.DataTree) -> xr.DataArray:
     """The draws of every checked scalar, shape (chain, draw, quantity), from a stored tree."""
-    exact, posterior = trace["exact"], trace["posterior"]
+    exact, posterior = trace["exact"].to_dataset(), trace["posterior"].to_dataset()
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
     names = dict.fromkeys(exact["name"].values.tolist())
     values = np.concatenate([posterior[name].values.reshape(*shape, -1) for name in names], axis=-1)
@@ -99,7 +99,7 @@ def checked_draws(trace: xr.DataTree) -> xr.DataArray:
 
 def summary(trace: xr.DataTree) -> dict[str, Any]:
     """Raw moments beside the exact ones, with ArviZ's diagnostics, one entry per scalar."""
-    values, exact = checked_draws(trace), trace["exact"]
+    values, exact = checked_draws(trace), trace["exact"].to_dataset()
     with warnings.catch_warnings():  # too few draws give NaN, which is stored as null
         warnings.simplefilter("ignore")
         table = arviz_stats.summary(values.to_dataset(name="value"), ci_prob=0.9, round_to="none")

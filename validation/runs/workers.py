@@ -17,7 +17,8 @@ from threadpoolctl import threadpool_limits
 from validation.errors import InputError
 from validation.runs.settings import require_integer
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 _IDLE_SECONDS = 120  # after which a worker leaves, as it must if its parent was killed
 
@@ -128,7 +129,7 @@ class Workers:
         positions = {
             self._client.submit(_run_pickled, t, pure=False): i for i, t in enumerate(tasks)
         }
-        for future in as_completed(positions):
+        for future in as_completed(positions, loop=self._client.loop):
             try:
                 result = cloudpickle.loads(future.result())
             except KilledWorker:

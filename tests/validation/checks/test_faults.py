@@ -56,7 +56,7 @@ def test_sampler_faults(fault, harness, sample, rng):
 
 def test_estimator_faults():
     # Reusing draws biases the estimate by about dimension² / draws, so this needs many columns.
-    design = faults.design(0, rows=120, columns=20)
+    design = faults.design(0, rows=300, columns=30)
     harness = Harness(faults.MODEL, design, Settings(), faults.twin)
     sample = harness._given(exact_trace(faults.MODEL, design, draws=1500))
     harness.judge(sample, harness.estimate(sample, faults.geometric_bridge)).assert_passed()

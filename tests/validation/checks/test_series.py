@@ -21,7 +21,9 @@ def autoregression(rng, correlation, draws, series):
 def test_effective_size_matches_arviz_and_theory(correlation, rng):
     series = autoregression(rng, correlation, 2000, 20)
     size, df = effective_size(series)
-    assert size == pytest.approx(array_stats.ess(np.moveaxis(series, 2, 0), method="mean"), rel=0.02)
+    assert size == pytest.approx(
+        array_stats.ess(np.moveaxis(series, 2, 0), method="mean"), rel=0.02
+    )
     exact = 8000 * (1 - correlation) / (1 + correlation)
     assert (abs(np.log(size / exact)) < 4.5 * np.sqrt(2 / df)).all()
 
@@ -29,7 +31,9 @@ def test_effective_size_matches_arviz_and_theory(correlation, rng):
 @pytest.mark.parametrize(("correlation", "draws"), [(0, 5), (0.5, 100), (0.9, 500), (-0.4, 500)])
 def test_z_scores_are_no_wider_than_standard_normal(correlation, draws, rng):
     count = 3000
-    moments = Moments([str(i) for i in range(count)], autoregression(rng, correlation, draws, count), np.inf)
+    moments = Moments(
+        [str(i) for i in range(count)], autoregression(rng, correlation, draws, count), np.inf
+    )
     for statistics in (moments.location, moments.spread, moments.tail("upper")):
         alarms = (np.abs(list(statistics.z_scores.values())) > stats.norm.isf(0.005)).sum()
         assert alarms <= stats.binom.isf(1e-4, count, 0.01)
@@ -47,9 +51,15 @@ def test_a_nan_is_never_a_pass():
 NAMES = ("identity", "control", "chains", "means", "power", "evidence")
 
 
-@given(st.lists(st.sampled_from([Verdict.PASS, Verdict.FAIL, Verdict.INCONCLUSIVE]), min_size=6, max_size=6))
+@given(
+    st.lists(
+        st.sampled_from([Verdict.PASS, Verdict.FAIL, Verdict.INCONCLUSIVE]), min_size=6, max_size=6
+    )
+)
 def test_a_case_is_as_bad_as_its_worst_check(verdicts):
-    decision = decide([Check(name, verdict, "") for name, verdict in zip(NAMES, verdicts, strict=True)])
+    decision = decide(
+        [Check(name, verdict, "") for name, verdict in zip(NAMES, verdicts, strict=True)]
+    )
     assert decision.verdict == next(v for v in ("fail", "inconclusive", "pass") if v in verdicts)
     assert (decision.cause is None) == (decision.verdict != "fail")
 
@@ -66,5 +76,7 @@ def test_a_case_is_as_bad_as_its_worst_check(verdicts):
     ],
 )
 def test_the_cause_is_the_first_part_that_cannot_be_cleared(verdicts, expected):
-    decision = decide([Check(n, Verdict(verdicts.get(n, "pass")), "") for n in ("reference", *NAMES)])
+    decision = decide(
+        [Check(n, Verdict(verdicts.get(n, "pass")), "") for n in ("reference", *NAMES)]
+    )
     assert (decision.verdict, decision.cause) == expected

@@ -50,7 +50,14 @@ def test_statuses_of_a_users_draws_and_twin(capsys, design):
     assert outcome.status == 1
     assert "FAIL. The draws do not follow" in outcome.out
     assert run(capsys, *options, "--draws", 20).status == 3
-    twin = ("--twin", f"{ROOT}/examples/own_twin.py:build", "--name", "w=beta", "--name", "noise_precision=tau")
+    twin = (
+        "--twin",
+        f"{ROOT}/examples/own_twin.py:build",
+        "--name",
+        "w=beta",
+        "--name",
+        "noise_precision=tau",
+    )
     outcome = run(capsys, *TABLE, "--model", MODEL, *twin, "--json")
     assert (outcome.status, outcome.document["cases"][0]["cause"]) == (1, "model")
 
@@ -87,8 +94,20 @@ def test_an_internal_error_is_not_a_verdict(capsys, monkeypatch):
 
 
 def test_a_study_resumes_and_notices_changed_data(capsys):
-    Path("study.toml").write_text(f'data = "data.csv"\ndraws = 30\n[[case]]\nformula = "{FORMULA}"\nseed = [0, 1]\n')
-    arguments = ("validate", "study.toml", "--out", "run", "--resume", "--json", "--no-report", "--jobs", 1)
+    Path("study.toml").write_text(
+        f'data = "data.csv"\ndraws = 30\n[[case]]\nformula = "{FORMULA}"\nseed = [0, 1]\n'
+    )
+    arguments = (
+        "validate",
+        "study.toml",
+        "--out",
+        "run",
+        "--resume",
+        "--json",
+        "--no-report",
+        "--jobs",
+        1,
+    )
     first = run(capsys, *arguments).document
     assert [case["inputs"]["seed"] for case in first["cases"]] == [0, 1]
     kept, lost = (Path("run", case["trace"]) for case in first["cases"])
@@ -103,7 +122,10 @@ def test_a_study_resumes_and_notices_changed_data(capsys):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('data = "diabetes"\nformula = "y ~ bmi"\nseeds = 1', "unknown key, 'seeds'; did you mean 'seed'"),
+        (
+            'data = "diabetes"\nformula = "y ~ bmi"\nseeds = 1',
+            "unknown key, 'seeds'; did you mean 'seed'",
+        ),
         ('data = "diabetes"', "needs a value for 'formula'"),
         ('data = "diabetes"\nformula = "y ~ bmi"\nseed = [1, 1]', "2 cases are named"),
         ('data = "diabetes"\nformula = "y ~ bmi"\ndraws = "many"', "draws must be"),
@@ -118,13 +140,24 @@ def test_a_bad_study_is_refused(capsys, text, cause):
 
 
 def test_the_suite_and_the_example_study_list_their_cases(capsys):
-    assert run(capsys, "validate", "--list", "--only", "wide/*").out.split() == ["wide/KnownNoise", "wide/NormalInverseGamma"]
-    assert len(run(capsys, "validate", ROOT / "examples/study.toml", "--list").out.splitlines()) == 12
+    assert run(capsys, "validate", "--list", "--only", "wide/*").out.split() == [
+        "wide/KnownNoise",
+        "wide/NormalInverseGamma",
+    ]
+    assert (
+        len(run(capsys, "validate", ROOT / "examples/study.toml", "--list").out.splitlines()) == 12
+    )
 
 
 def test_help_loads_nothing_heavy_beside_a_users_own_validation_module():
     Path("validation.py").write_text("raise SystemExit('the wrong module')")
-    command = [sys.executable, "-X", "importtime", Path(sys.executable).parent / "crosscheck", "--help"]
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        Path(sys.executable).parent / "crosscheck",
+        "--help",
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "validate" in done.stdout
@@ -157,15 +190,26 @@ class TestStoredRun:
         run(capsys, "report", "run", "--jobs", 1)
         # A frame gives a phone's width, which a headless window will not shrink to.
         Path("frame.html").write_text(
-            '<iframe src="run/index.html" width="380" onload="const d = this.contentDocument, r = d.documentElement;'
-            "document.body.innerText = JSON.stringify([d.querySelector('h1').innerText, r.scrollWidth <= r.clientWidth,"
+            '<iframe src="run/index.html" width="380" onload="'
+            "const d = this.contentDocument, r = d.documentElement;"
+            "document.body.innerText = JSON.stringify([d.querySelector('h1').innerText,"
+            "r.scrollWidth <= r.clientWidth,"
             '[...d.images].map(i => i.naturalWidth > 0)])"></iframe>'
         )
         flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
         flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
         flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-        command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}/profile"]
-        dom = subprocess.run([*command, (tmp_path / "frame.html").as_uri()], capture_output=True, text=True, timeout=120).stdout
+        command = [
+            "chromium",
+            *(f"--{flag}" for flag in flags.split()),
+            f"--user-data-dir={tmp_path}/profile",
+        ]
+        dom = subprocess.run(
+            [*command, (tmp_path / "frame.html").as_uri()],
+            capture_output=True,
+            text=True,
+            timeout=120,
+        ).stdout
         assert '["Inconclusive",true,[true,true,true,true]]' in dom
 
     @pytest.mark.parametrize(
@@ -186,7 +230,9 @@ class TestStoredRun:
 
 
 def test_published_data_in_raw_units(capsys, shared_data):
-    model = "NormalInverseGamma(mean=[3000,185], precision=[0.06,6], noise_shape=3, noise_scale=180000)"
+    model = (
+        "NormalInverseGamma(mean=[3000,185], precision=[0.06,6], noise_shape=3, noise_scale=180000)"
+    )
     pine = (shared_data / "radiata_pine_friel_wyse.csv", "--model", model, "--formula")
     for arguments, log_evidence in (
         ((*pine, "strength ~ center(density)"), -310.128286),
@@ -197,4 +243,6 @@ def test_published_data_in_raw_units(capsys, shared_data):
         (case,) = outcome.document["cases"]
         assert (outcome.status, case["verdict"]) == (0, "pass"), case["reason"]
         if log_evidence:
-            assert case["log_evidence"]["reference"]["value"] == pytest.approx(log_evidence, abs=5e-7)
+            assert case["log_evidence"]["reference"]["value"] == pytest.approx(
+                log_evidence, abs=5e-7
+            )

@@ -60,12 +60,21 @@ def test_pymcs_own_sampler():
     model = analytic.NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)
     result = crosscheck(model, [[1], [2], [3]], [1, 2, 2], sampler="pymc", chains=2, draws=1000)
     assert result.verdict != "fail"
-    assert result.evidence.log_evidence == pytest.approx(-4.250340, abs=4.5 * result.evidence.mcse + 1e-6)
+    assert result.evidence.log_evidence == pytest.approx(
+        -4.250340, abs=4.5 * result.evidence.mcse + 1e-6
+    )
 
 
 def test_divergences_withhold_a_pass():
     trace = as_datatree(TRACE)
-    trace["sample_stats"] = xr.Dataset({"diverging": (("chain", "draw"), np.eye(4, 1000, dtype=bool) | np.eye(4, 1000, 9, dtype=bool))})
+    trace["sample_stats"] = xr.Dataset(
+        {
+            "diverging": (
+                ("chain", "draw"),
+                np.eye(4, 1000, dtype=bool) | np.eye(4, 1000, 9, dtype=bool),
+            )
+        }
+    )
     result = crosscheck(MODEL, X, y, trace=trace)
     assert result.verdict == "inconclusive"
     assert "8 of 4,000 draws divergent" in result.reason
@@ -83,12 +92,18 @@ def own_style(X, y):
 
 def test_a_twin_in_the_users_own_style():
     names = {"w": ["level", "slopes"], "noise_precision": "tau"}
-    trace = {"level": TRACE["w"][..., 0], "slopes": TRACE["w"][..., 1:], "tau": 1 / TRACE["noise_variance"]}
+    trace = {
+        "level": TRACE["w"][..., 0],
+        "slopes": TRACE["w"][..., 1:],
+        "tau": 1 / TRACE["noise_variance"],
+    }
     result = crosscheck(MODEL, X, y, twin=own_style, trace=trace, names=names)
     assert set(verdicts(result).values()) == {"pass"}
 
 
-@pytest.mark.parametrize(("width", "expected"), [(1, ("pass", None)), (0.5, ("fail", "undetermined"))])
+@pytest.mark.parametrize(
+    ("width", "expected"), [(1, ("pass", None)), (0.5, ("fail", "undetermined"))]
+)
 def test_a_twin_with_extra_variables_is_judged_by_moments_and_evidence(width, expected, rng):
     with pm.Model() as twin:
         w = pm.Deterministic("w", pm.Normal("a", 0, 0.6 * width) + pm.Normal("b", 0, 0.8 * width))
@@ -96,7 +111,9 @@ def test_a_twin_with_extra_variables_is_judged_by_moments_and_evidence(width, ex
     covariance = np.linalg.inv(np.diag([0.36, 0.64] ** np.array(-1.0)) / width**2 + 14)
     a, b = rng.multivariate_normal(covariance @ [11, 11], covariance, (1000, 4)).T
     model = analytic.KnownNoise(precision=1, noise_precision=1)
-    result = crosscheck(model, [[1], [2], [3]], [1, 2, 2], twin=twin, trace={"a": a, "b": b, "w": a + b})
+    result = crosscheck(
+        model, [[1], [2], [3]], [1, 2, 2], twin=twin, trace={"a": a, "b": b, "w": a + b}
+    )
     assert (result.verdict, result.cause) == expected
     assert verdicts(result)["identity"] == "skipped"
     assert verdicts(result)["evidence"] == expected[0]
@@ -134,20 +151,29 @@ def test_an_impossible_draw_fails():
 
 
 def test_a_wrong_exact_sampler_is_caught_by_the_control(monkeypatch):
-    monkeypatch.setattr("analytic.mixture._draw_noise", lambda given, rng: given.noise_estimate * rng.gamma(9, 1 / 9, len(given.ratio)))
+    monkeypatch.setattr(
+        "analytic.mixture._draw_noise",
+        lambda given, rng: given.noise_estimate * rng.gamma(9, 1 / 9, len(given.ratio)),
+    )
     assert crosscheck(MODEL, X, y, trace=TRACE).cause == "reference"
 
 
 def test_no_reference_is_no_pass(rng):
-    result = crosscheck(analytic.QNorm(q=1, sd=1, noise_precision=1), rng.normal(size=(9, 70)), np.ones(9))
+    result = crosscheck(
+        analytic.QNorm(q=1, sd=1, noise_precision=1), rng.normal(size=(9, 70)), np.ones(9)
+    )
     assert result.verdict == "inconclusive"
     assert "no reference" in result.reason
 
 
 def test_evidence_by_sampling_alone():
     evidence, trace = sampled_evidence(MODELS[3], DESIGN, draws=500)
-    assert evidence.log_evidence == pytest.approx(MODELS[3].fit(X, y).log_evidence, abs=4.5 * evidence.mcse)
-    assert np.allclose(trace["posterior"]["noise_variance"] * trace["posterior"]["noise_precision"], 1)
+    assert evidence.log_evidence == pytest.approx(
+        MODELS[3].fit(X, y).log_evidence, abs=4.5 * evidence.mcse
+    )
+    assert np.allclose(
+        trace["posterior"]["noise_variance"] * trace["posterior"]["noise_precision"], 1
+    )
 
 
 def test_a_target_serves_a_sampler(rng):

@@ -42,7 +42,9 @@ def cases(log, faults=(), seed=0, count=4, pause=0.0):
                 os._exit(9)
             if self.fault:
                 raise self.fault
-            return Record({"verdict": "pass", "value": np.random.default_rng(int(self.name)).random()})
+            return Record(
+                {"verdict": "pass", "value": np.random.default_rng(int(self.name)).random()}
+            )
 
     return [Cheap(str(i), dict(faults).get(i)) for i in range(count)]
 
@@ -133,7 +135,10 @@ def test_any_name_gives_a_safe_file_name_of_its_own(name, other):
 
 
 def test_json_is_strict():
-    assert json.loads(to_json({"a": np.array([1, np.nan]), "b": (np.inf,)})) == {"a": [1, None], "b": [None]}
+    assert json.loads(to_json({"a": np.array([1, np.nan]), "b": (np.inf,)})) == {
+        "a": [1, None],
+        "b": [None],
+    }
 
 
 def test_dask_survives_the_loss_of_a_worker(tmp_path):
@@ -145,7 +150,9 @@ def test_dask_survives_the_loss_of_a_worker(tmp_path):
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     worker = [*dask, "worker", address, "--no-nanny", "--nthreads", "1", *local]
     commands = [[*dask, "scheduler", "--port", str(port), *local], worker, worker]
-    processes = [subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) for command in commands]
+    processes = [
+        subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) for command in commands
+    ]
     log, folder, killed = tmp_path / "log", RunFolder.create(tmp_path / "run", "validate"), []
 
     def kill_a_busy_worker(entry):

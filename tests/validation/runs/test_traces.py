@@ -6,7 +6,9 @@ from validation.traces import read_trace
 HEADER = "lp__,divergent__,energy__,B.1.1,B.2.1,B.1.2,B.2.2,sigma"
 
 
-def write_chain(path, offset=0, warm_up="save_warmup = 0 (Default)", rows=3, end="# Elapsed Time: 1 s\n"):
+def write_chain(
+    path, offset=0, warm_up="save_warmup = 0 (Default)", rows=3, end="# Elapsed Time: 1 s\n"
+):
     lines = [f"-1,{row % 2},2,{offset + row},21,12,22,0.1" for row in range(rows)]
     settings = ["# model = line", "#     num_warmup = 3", f"#     {warm_up}", "#     thin = 2"]
     path.write_text("\r\n".join([*settings, HEADER, "# Adaptation terminated", *lines, end]))

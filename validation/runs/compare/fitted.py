@@ -13,6 +13,7 @@ from analytic.base import NoReferenceError
 from analytic.comparison.averaging import Prediction
 from analytic.marginal import Mixture
 from validation.bridge.result import Evidence
+from validation.data import Design
 from validation.errors import InputError
 from validation.runs.compare.ranking import Candidate, as_evidence
 from validation.runs.exact import fit_exactly
@@ -29,6 +30,14 @@ class Sampled:
 
     factor: Factor
     parameters: Parameters
+
+    @classmethod
+    def of(cls, model: Any, design: Design, trace: Any) -> "Sampled":
+        draws, known = trace["posterior"], known_noise_precision(model)
+        w = draws["w"].values.reshape(-1, len(design.columns))
+        noise = np.full(len(w), 1 / known) if known else draws["noise_variance"].values.ravel()
+        factor = Factor.of(design.X, design.y, design.row_precision, names=design.columns)
+        return cls(factor, {"w": w, "noise_variance": noise})
 
     @property
     def mean(self) -> FloatArray:
@@ -81,11 +90,5 @@ def _sample(candidate: Candidate, seed: int) -> Fitted:
     from validation.runs.sampled import sampled_evidence
 
     log.info("%s has no exact evidence, so it is sampled", candidate.name)
-    model, design = candidate.model, candidate.design
-    evidence, trace = sampled_evidence(model, design, seed)
-    draws = trace["posterior"].to_dataset()
-    w = draws["w"].values.reshape(-1, len(design.columns))
-    known = known_noise_precision(model)
-    noise = np.full(len(w), 1 / known) if known else draws["noise_variance"].values.ravel()
-    factor = Factor.of(design.X, design.y, design.row_precision, names=design.columns)
-    return Fitted(Sampled(factor, {"w": w, "noise_variance": noise}), evidence, trace)
+    evidence, trace = sampled_evidence(candidate.model, candidate.design, seed)
+    return Fitted(Sampled.of(candidate.model, candidate.design, trace), evidence, trace)

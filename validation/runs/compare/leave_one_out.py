@@ -13,6 +13,7 @@ from analytic.comparison.likelihood import log_likelihood_at, residual_root
 from analytic.conjugate import LinearPosterior
 from analytic.predictive import log_likelihood
 from validation.data import Design
+from validation.psis import leave_out_weights
 from validation.runs.compare.fitted import Sampled
 
 DRAWS = 4000
@@ -88,15 +89,9 @@ def _block(
     controlled: bool,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Each row's log density and Pareto k, and each draw's share in the error of their sum."""
-    from arviz_stats.base import array_stats
-
     fitted, noise = posterior.regression(parameters, X)
     terms = np.ascontiguousarray(log_likelihood(fitted, noise, precision, y).T)
-    # A row that no draw can change, such as zeros under known noise, has equal weights.
-    varying = np.ptp(terms, axis=1) > 0
-    log_weights, pareto_k = np.full(terms.shape, -np.log(terms.shape[1])), np.zeros(len(X))
-    if varying.any():
-        log_weights[varying], pareto_k[varying] = array_stats.psislw(terms[varying])  # it negates
+    log_weights, pareto_k = leave_out_weights(terms)
     densities = special.logsumexp(log_weights + terms, axis=1)
     influence = np.exp(log_weights + terms - densities[:, None]) - np.exp(log_weights)
     if controlled:  # the same draws' error in the exactly known predictive density cancels theirs
