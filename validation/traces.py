@@ -82,7 +82,7 @@ def _read_cmdstan(paths: Sequence[Path]) -> xr.DataTree:
         shape = tuple(max(axis) + 1 for axis in zip(*positions, strict=True))
         variables[name] = np.full((*values.shape[:2], *shape), np.nan)
         for index_, position in positions.items():
-            variables[name][:, :, *index_] = values[..., position]
+            np.moveaxis(variables[name], (0, 1), (-2, -1))[index_] = values[..., position]
     tree = as_datatree({name: v for name, v in variables.items() if not name.endswith("__")})
     statistics = {
         ours: variables[theirs] for theirs, ours in _STAN_STATISTICS.items() if theirs in variables
