@@ -163,8 +163,9 @@ class Tabulated(Marginal):
 
     def log_density(self, x: ArrayLike) -> FloatArray:
         def one(x: FloatArray, points: FloatArray, scores: FloatArray) -> FloatArray:
-            at_points = np.log(np.gradient(scores, points)) - (scores**2 + LOG_2PI) / 2
-            return np.interp(x, points, at_points, left=-np.inf, right=-np.inf)
+            middle, score = ((a[1:] + a[:-1]) / 2 for a in (points, scores))
+            at_middle = np.log(np.diff(scores) / np.diff(points)) - (score**2 + LOG_2PI) / 2
+            return np.interp(x, middle, at_middle, left=-np.inf, right=-np.inf)
 
         return self._each(one, x)
 

@@ -7,9 +7,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.polynomial import laguerre, legendre
+from pytensor.gradient import disconnected_grad
 
 from pymc_models.parts import Tensor
 from pymc_models.priors.base import Prior
+
+_TINY = 1e-100
+_B = 12.0  # the map's slope far out is log b; NUTS does about equally well from 6 to 25
 
 
 @dataclass(frozen=True)
@@ -57,16 +61,22 @@ class HorseshoePrior(Prior):
     def random(self, rng: np.random.Generator, size: Any) -> np.ndarray:
         return rng.normal(0, np.abs(rng.standard_cauchy(size)))
 
-    def _backward(self, u: Tensor) -> tuple[Tensor, Tensor]:
-        """w = u / log(1 + 1/|u|), whose slope falls at zero as fast as the pole rises."""
-        size = pt.abs(u) + 1e-100
-        level = pt.log1p(1 / size)
-        return u / level, pt.log(level + 1 / (1 + size)) - 2 * pt.log(level)
-
     def _forward(self, w: Tensor) -> Tensor:
-        # Newton's method in log |u|, where the slope stays between 1 and 2.
-        goal = x = pt.log(pt.abs(w) + 1e-100)
+        """NUTS moves in u, where du/dw has the density's own pole, so that u has none."""
+        return w * _stretch(pt.abs(w) + _TINY)[0]
+
+    def _backward(self, u: Tensor) -> tuple[Tensor, Tensor]:
+        # Newton's method in log |w|. Once it has converged, its last step alone has the gradient.
+        goal = x = pt.log(pt.abs(u) + _TINY)
         for _ in range(5):
-            level = pt.softplus(-x)
-            x = x - (x - pt.log(level) - goal) / (1 + pt.sigmoid(-x) / level)
-        return pt.sign(w) * pt.exp(x)
+            x = disconnected_grad(x)
+            ratio, slope = _stretch(pt.exp(x))
+            x = x - (x + pt.log(ratio) - goal) * ratio / slope
+        return u * pt.exp(x - goal), -pt.log(_stretch(pt.exp(x))[1])
+
+
+def _stretch(w: Tensor) -> tuple[Tensor, Tensor]:
+    """u/w and du/dw, where du/dw = log(b + a²/w²). Near zero the density is ∝ log(a²/w²)."""
+    reduced = w * np.sqrt(_B * np.exp(np.euler_gamma) / 2)
+    slope = np.log(_B) + pt.log1p(reduced**-2)
+    return slope + 2 * pt.arctan(reduced) / reduced, slope

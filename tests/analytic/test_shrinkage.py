@@ -144,3 +144,11 @@ def test_mode_equals_brute_force_in_two_dimensions(seed, q, alpha):
 def test_bad_input_names_its_cause(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         QNorm(**arguments).fit(np.ones((3, 1)), y)
+
+
+def test_a_tabulated_density_is_right_beside_the_cusp():
+    posterior = QNorm(q=0.5, alpha=4, noise_precision=1).fit([[3.0]], [1.0])
+    w = np.array([[-0.5], [-1e-6], [1e-9], [0.4]])
+    joint = stats.gennorm(0.5, scale=0.25).logpdf(w) + stats.norm.logpdf(1, 3 * w)
+    density = posterior.marginals()["w"].log_density(w)
+    assert density == pytest.approx(joint - posterior.log_evidence, abs=1e-3)

@@ -21,6 +21,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _IDLE_SECONDS = 120  # after which a worker leaves, as it must if its parent was killed
+# loky would take a worker's compiled models for a leak, and restart it.
+_ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class Workers:
             if task := next(waiting, None):
                 if slot not in self._pools:
                     self._pools[slot] = ProcessPoolExecutor(
-                        1, timeout=_IDLE_SECONDS, initializer=_detach
+                        1, timeout=_IDLE_SECONDS, initializer=_detach, env=_ENVIRONMENT
                     )
                 running[self._pools[slot].submit(_guarded, function, task[1])] = slot, task[0]
 
