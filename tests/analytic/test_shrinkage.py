@@ -40,7 +40,7 @@ def test_the_best_route_is_chosen_and_named():
     assert method(1, (np.eye(70), np.ones(70))) == "one-dimensional quadratures"
     assert method(1, correlated(2)) == "nested quadrature"
     assert method(1, correlated(4)).startswith("importance sampling")
-    with pytest.raises(NoReferenceError, match="at most 60 columns"):
+    with pytest.raises(NoReferenceError, match="up to 60 columns"):
         method(1, correlated(70))
 
 
