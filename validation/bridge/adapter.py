@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _WORK = 10**10  # in the units of ModelDensity.cost: about ten seconds
 _FEWEST_EVALUATIONS = 2000
+_MAX_DIVERGENT = 0.005
 
 
 def estimate_evidence(
@@ -66,12 +67,13 @@ def estimate_evidence(
     estimate = bridge_sample(
         log_density, points, gradient, seed, method=method, max_evaluations=max_evaluations
     )
-    doubts = (*_other_data(density, tree), *found.doubts)
+    many_divergences, few_divergences = _divergences(tree)
+    doubts = (*_other_data(density, tree), *found.doubts, *many_divergences)
     return replace(
         estimate,
         log_evidence=estimate.log_evidence + sum(each.value for each in found.corrections),
         reliable=estimate.reliable and not doubts,
-        warnings=(*doubts, *estimate.warnings, *_divergences(tree), *found.warnings),
+        warnings=(*doubts, *estimate.warnings, *few_divergences, *found.warnings),
         corrections=tuple(found.corrections),
     )
 
@@ -105,9 +107,12 @@ def _close(a: Array, b: Array) -> bool:
     return a.size == b.size and np.allclose(a.ravel(), b.ravel(), 1e-6, 0, equal_nan=True)
 
 
-def _divergences(tree: xr.DataTree) -> list[str]:
+def _divergences(tree: xr.DataTree) -> tuple[list[str], list[str]]:
+    """Doubts, then mere warnings. Many divergences mark a region that no draw can enter."""
     if "sample_stats" not in tree.children or "diverging" not in tree["sample_stats"]:
-        return []
-    count = int(tree["sample_stats"]["diverging"].sum())
-    warning = f"the sampler diverged {count} times: mass that it could not reach may be missed"
-    return [warning] if count else []
+        return [], []
+    diverging = tree["sample_stats"]["diverging"].to_numpy()
+    text = f"the sampler diverged {diverging.sum():.0f} times: mass it cannot reach may be missed"
+    if diverging.mean() > _MAX_DIVERGENT:
+        return [f"{text}; raise the target acceptance rate, or reparameterise"], []
+    return [], [text] if diverging.any() else []

@@ -106,7 +106,7 @@ class ModelDensity:
             if not np.isfinite(points[:, columns]).all():
                 raise InputError(
                     f"some draws of {rv.name!r} are not finite or not strictly inside its "
-                    "support: is the trace from another model?"
+                    "support: they were rounded onto a bound, or the trace is another model's"
                 )
         return points.reshape(*draws[0].shape[:2], self.dimension)
 

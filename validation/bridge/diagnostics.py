@@ -10,6 +10,7 @@ from validation.bridge.solver import Solution
 from validation.bridge.weights import Weights
 
 _FALSE_ALARMS = 1e-7
+_LARGE_WEIGHT = 20  # times the evidence; good fits stay below 5
 _FOREIGN = "they come from another model or other data, or the sampler is biased"
 
 
@@ -47,7 +48,8 @@ def unvisited(weights: Weights, solution: Solution, effective: Array) -> tuple[f
     fitted = np.broadcast_to(weights.control, weights.each.shape).ravel()[index]
     ends = 2 * len(effective)
     mass = np.bincount(end, np.exp(log_shares), ends) / weights.each.size
-    gap = np.abs(mass - np.bincount(end, fitted, ends) / weights.each.size)
+    # A fit that spills over a boundary is far off, but about a mass too small to matter.
+    gap = np.minimum(np.abs(mass - np.bincount(end, fitted, ends) / weights.each.size), mass)
     # n draws miss a region of mass m with probability exp(−n m). A large gap needs less proof.
     surprise = mass * np.tile(effective, 2)
     large = gap > max(0.003, 2 * solution.mcse)
@@ -58,6 +60,17 @@ def unvisited(weights: Weights, solution: Solution, effective: Array) -> tuple[f
         f"coordinate {worst % len(effective)}, and the error is widened for it: reparameterise"
     )
     return float(gap[worst]), [warning] if gap[worst] and large[worst] else []
+
+
+def unseen(weights: Weights, solution: Solution, effective_held: float) -> float:
+    """An allowance for a region that the proposal does not reach and no held draw fell in.
+
+    The held draws easily miss a mass of one in their effective number. One large weight anywhere,
+    at a draw or at a proposal point, shows that the fit leaves such regions.
+    """
+    largest = max(weights.largest, weights.proposal.max()) - solution.log_evidence
+    excess = max(np.exp(min(largest, 50)) - 2, 0)  # the wide points alone leave weights above 1
+    return float((excess / (excess + _LARGE_WEIGHT)) ** 2 / effective_held)
 
 
 def drift(plan: Plan, weights: Weights) -> list[str]:

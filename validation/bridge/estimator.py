@@ -67,6 +67,10 @@ def bridge_sample(
     else:
         doubts = diagnostics.agreement(plan, weights, solution, draws)
         allowance, missed = diagnostics.unvisited(weights, solution, count / times)
+        allowance = math.hypot(
+            allowance,
+            diagnostics.unseen(weights, solution, plan.held[..., 0].size / plan.held_time),
+        )
     doubts += diagnostics.mixing(draws, slowest)
     return Evidence(
         log_evidence=solution.log_evidence,

@@ -53,6 +53,8 @@ class Plan:
         The bridge function and its threshold M; see `solver`.
     sample
         The draws at which the density was evaluated for the fit, in chain order.
+    outermost : (draw, d)
+        The fitting draws that the proposal is least likely to reach.
     """
 
     proposal: Proposal
@@ -62,6 +64,7 @@ class Plan:
     log_bridge: solver.LogBridge
     ratio: float
     sample: Sample | None = None
+    outermost: Array | None = None
 
 
 def flow_plan(
@@ -78,8 +81,10 @@ def flow_plan(
     sample = _evaluated(target, fit[spread(len(fit), max(4000, 20 * d))], budget)
     flow = fit_flow(sample, len(fit) / slowest)
     held, held_time = _thinned(draws[:, cut:], budget // 20, slowest)
+    some = fit[spread(len(fit), max(4000, 2_000_000 // d))]
+    outermost = some[np.argsort(-squared_norm(flow.forward(some)[0]))[: budget // 250]]
 
-    pairs = (budget - target.evaluations) // 2 - held[..., 0].size
+    pairs = (budget - target.evaluations) // 2 - held[..., 0].size - len(outermost)
     replicates = max(_REPLICATES, pairs * d // _LARGEST_NET)
     wide = 1 << (pairs // replicates // 5).bit_length() - 1
     sizes = {2: [4], 3: [4, 2], 4: [8]}[(pairs // replicates - wide) // (2 * wide)]
@@ -93,7 +98,7 @@ def flow_plan(
     # Large weights are short excursions, which outlast a draw by less than the slowest mode does.
     effective = held[..., 0].size / math.sqrt(held_time)
     ratio = max(replicates * (sum(sizes) + 1) * wide / effective, 4.0)
-    return Plan(proposal, points, held, held_time, solver.capped, ratio, sample)
+    return Plan(proposal, points, held, held_time, solver.capped, ratio, sample, outermost)
 
 
 def classical_plan(

@@ -26,6 +26,8 @@ class Weights:
         What ``exp(proposal)`` would be proportional to if the fit were exact. Its mean is 1.
     posterior, misfit : (chain, draw)
         At the held draws: against the whole proposal, and against its standard normal alone.
+    largest
+        The greatest at any draw that was weighed, held or not.
     held : (chain, draw, d)
         The held draws as z.
     kept : (side, point, d)
@@ -42,6 +44,7 @@ class Weights:
     control: Array
     posterior: Array
     misfit: Array
+    largest: float
     held: Array
     kept: Array
     beyond: np.ndarray
@@ -67,12 +70,12 @@ def weigh(target: Target, plan: Plan, draws: Array) -> Weights:
     beyond = np.hstack([np.add(part.beyond, [[i * len(z)], [0]]) for i, part in enumerate(parts)])
     undefined = sum(part.undefined for part in parts)
 
-    values = target.at_draws(plan.held.reshape(-1, d))
-    held, log_det = proposal.flow.forward(plan.held.reshape(-1, d))
-    misfit = values + log_det - _log_normal(held)
-    held_control = proposal.log_control(held)
-    if proposal.mirrored:
-        misfit = np.logaddexp(misfit, weigher.weigh(-held).misfit) - math.log(2)
+    values, held, misfit = weigher.weigh_draws(plan.held.reshape(-1, d))
+    posterior = misfit + proposal.log_control(held)
+    largest = posterior.max()
+    if plan.outermost is not None:
+        _, outermost, their_misfit = weigher.weigh_draws(plan.outermost)
+        largest = max(largest, (their_misfit + proposal.log_control(outermost)).max())
     # Where the weights differ by rounding alone, that need not average out.
     rounding = 1e-11 + 64 * np.finfo(float).eps * np.abs(values).mean() + min(misfit.std(), 1e-8)
     note = f"the density is NaN or +inf at {undefined} points far in the tails, counted as zero"
@@ -80,8 +83,9 @@ def weigh(target: Target, plan: Plan, draws: Array) -> Weights:
         proposal=np.logaddexp.reduce(each, axis=0) - math.log(len(signs)),
         each=each,
         control=np.exp(log_control),
-        posterior=(misfit + held_control).reshape(chains, length),
+        posterior=posterior.reshape(chains, length),
         misfit=misfit.reshape(chains, length),
+        largest=float(largest),
         held=held.reshape(chains, length, d),
         kept=np.array([sign * kept for sign in signs]),
         beyond=beyond,
@@ -123,6 +127,14 @@ class _Weigher:
         passed = np.flatnonzero(np.hstack([x < self.low, x > self.high]))
         beyond = np.array(np.divmod(passed, 2 * x.shape[1]))
         return _Weighed(misfit, beyond, self._excusable(x[bad], z[bad], len(z)))
+
+    def weigh_draws(self, x: Array) -> tuple[Array, Array, Array]:
+        """The log density, z and the misfit at posterior draws."""
+        values, (z, log_det) = self.target.at_draws(x), self.proposal.flow.forward(x)
+        misfit = values + log_det - _log_normal(z)
+        if self.proposal.mirrored:
+            misfit = np.logaddexp(misfit, self.weigh(-z).misfit) - math.log(2)
+        return values, z, misfit
 
     def _excusable(self, x: Array, z: Array, total: int) -> int:
         """Refuse NaN near the draws. Count it further out, short of where overflow is expected."""

@@ -82,7 +82,7 @@ def _shortfall(statistics: Statistics, mean: FloatArray, sd: FloatArray, tail: f
 
 
 def check_power(power: Power) -> Check:
-    caught = f"a mean off by {power.mean_error:.2f} sd or an sd off by {power.sd_error:.1%}"
+    caught = f"a mean off by {power.mean_error:.3f} sd or an sd off by {power.sd_error:.1%}"
     if power.more_draws <= 1:
         return Check("power", Verdict.PASS, f"{POWER:.0%} sure to catch {caught}")
     needs = f"a pass needs {MEAN_ERROR} sd and {SD_ERROR:.0%}"

@@ -118,11 +118,11 @@ def headline(run: Run) -> str:
 def _stability(scale: Run) -> str:
     (low, high), scales = scale["stable_range"], scale["scales"]
     next_to = [s for s in scales if s < low][-1:] + [s for s in scales if s > high][:1]
-    sd = "prior sd of the models that can be rescaled" if scale["held"] else "weights' prior sd"
+    held = " Some priors cannot be rescaled, and stay as stated." if scale["held"] else ""
     if not next_to:
-        return f"It still leads with the {sd} at {low:g} to {high:g} times the stated one."
+        return f"It still leads if the priors are {low:g} to {high:g} times as wide.{held}"
     times = " or ".join(f"{s:g}" for s in next_to)
-    return f"Another leads with the {sd} at {times} times the stated one."
+    return f"Another leads if the priors are {times} times as wide.{held}"
 
 
 def warnings(run: Run) -> list[str]:

@@ -57,7 +57,7 @@ def problems() -> dict[str, Problem]:
     shared = {"intercept_mean": 150, "intercept_precision": 1e-4, **noise}
     real = "442 diabetes patients, 10 predictors"
     table = [
-        ("diabetes", diabetes, real, analytic.KnownNoise(precision=1e-5, noise_precision=1 / 3000)),
+        ("diabetes", diabetes, real, analytic.KnownNoise(precision=1e-5, noise_precision=3e-4)),
         ("diabetes", diabetes, real, analytic.NormalInverseGamma(precision=0.03, **noise)),
         ("diabetes", diabetes, real, analytic.SemiConjugate(precision=1e-5, **noise)),
         (

@@ -59,6 +59,8 @@ def test_stored_data_and_divergences_are_read(density, rng):
     evidence = estimate_evidence(density, tree, max_evaluations=2000)
     assert evidence.reliable
     assert "diverged 4 times" in evidence.warnings[0]
+    tree["sample_stats"]["diverging"][0, :40] = True
+    assert not estimate_evidence(density, tree, max_evaluations=2000).reliable
     tree["observed_data"] = xr.Dataset({"y": ("row", Y + 1e-3)})
     evidence = estimate_evidence(density, tree, max_evaluations=2000)
     assert not evidence.reliable

@@ -65,6 +65,35 @@ def test_a_boundary_that_the_gradient_cannot_see(rng):
     assert_right(evidence, 2 * LOG_2PI + 4 * special.log_ndtr(-2), 0.01)
 
 
+def test_a_small_mode_that_only_the_fitting_draws_visit(rng):
+    points = rng.normal(size=(4, 1000, 2))
+    points[:3, 100] += 8.5
+
+    def log_density(x):
+        return np.logaddexp(normal(x), normal(x - 8.5) + np.log(0.002))
+
+    assert_right(bridge_sample(log_density, points), LOG_2PI + np.log1p(0.002), 0.002)
+
+
+def test_spilling_over_a_boundary_does_not_widen_the_error(rng):
+    def log_density(x):
+        return np.where((np.abs(x) < 1).all(axis=1), 0, -np.inf)
+
+    evidence = bridge_sample(log_density, rng.uniform(-1, 1, (4, 1000, 5)))
+    assert_right(evidence, 5 * np.log(2), 0.003)
+    assert not evidence.warnings
+
+
+@pytest.mark.parametrize("dimension", [2, 3, 4])
+def test_some_coordinate_is_always_left_to_be_driven(dimension, rng):
+    for _ in range(8):
+        points = np.log(rng.gamma(2, size=(4, 1000, dimension)))
+        evidence = bridge_sample(
+            lambda u: (2 * u - np.exp(u)).sum(axis=1), points, max_evaluations=8000
+        )
+        assert_right(evidence, 0, 0.003)
+
+
 def test_a_cusp(rng):
     points = stats.gennorm(0.5).rvs((4, 500, 3), random_state=rng)
     evidence = bridge_sample(lambda x: -np.sqrt(np.abs(x)).sum(axis=1), points)

@@ -246,10 +246,10 @@ def test_the_headline_names_the_nearest_scale_at_which_the_lead_is_lost(compare)
     run = compare(NESTED[:2], [KNOWN])
     log_factors = {s: dense_evidence(2, s) - dense_evidence(1, s) for s in run["scale"]["scales"]}
     assert min(log_factors.values()) > 0
-    assert "still leads with the weights' prior sd at 0.01 to 100 times" in headline(run)
+    assert "still leads if the priors are 0.01 to 100 times as wide" in headline(run)
     # Prior odds that the evidence overcomes at the stated scale, but not at 10 times it.
     against = np.exp((log_factors[3] + log_factors[10]) / 2)
     run = compare(NESTED[:2], [KNOWN], "--prior", str(against), "--prior", "1", "--overwrite")
     assert "is y ~ a, at" in headline(run)
     assert "Another leads" in headline(run)
-    assert headline(run).endswith(" 10 times the stated one.")
+    assert headline(run).endswith(" 10 times as wide.")

@@ -89,7 +89,8 @@ def rerank(sample: Sample, conditioned: Sample, ranked: list[int], used: int) ->
     top = int(score.argmax())
     if score[top] < 6 * np.sqrt(len(size)) or used + 1 >= len(score):
         return ranked
-    return [*ranked[:used], top, *(column for column in ranked[used:] if column != top)]
+    others = [column for column in ranked[used:] if column != top]
+    return [*ranked[:used], top, *others][: len(score) - 1]  # one must be left to be driven
 
 
 def _over_usual(values: Array) -> Array:
