@@ -37,6 +37,8 @@ def find_sources(
         for form in mapped or [form for form in forms if form in available][:1]:
             theirs = names.get(form, form)
             variables = (theirs,) if isinstance(theirs, str) else tuple(theirs)
+            if not variables:
+                raise InputError(f"names gives no variable for {form!r}")
             for variable in set(variables) - set(available):
                 listed = ", ".join(map(repr, available))
                 raise InputError(f"the {owner} has no variable {variable!r}; it has {listed}")

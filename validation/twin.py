@@ -23,6 +23,7 @@ from validation.naming import Names, Source, check_size, find_sources
 from validation.stack import as_datatree
 
 _NEWTON_STEPS = 200
+_INVERTED_DRAWS = 2000  # each costs a Newton solve, and the bridge gains little from more
 _JACOBIAN_ENTRIES = 2**22
 
 
@@ -108,9 +109,11 @@ class Twin:
         return {name: v.reshape(*points.shape[:2], *v.shape[1:]) for name, v in flat.items()}
 
     def trace(self, parameters: Parameters) -> xr.DataTree | None:
-        """The inverse of `parameters`; None if the twin cannot take those values."""
+        """The inverse of `parameters`, perhaps thinned; None if the twin cannot take them."""
         if self._is_direct:
             return as_datatree(parameters)
+        step = -(-np.prod(next(iter(parameters.values())).shape[:2]) // _INVERTED_DRAWS)
+        parameters = {name: values[:, ::step] for name, values in parameters.items()}
         size = next(iter(parameters.values())).shape[:2]
         points, found = self.locate({k: v.reshape(-1, *v.shape[2:]) for k, v in parameters.items()})
         if not found.all():

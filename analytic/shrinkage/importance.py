@@ -118,7 +118,9 @@ def _weighted(joint: Joint, proposal: Proposal, rng: Generator) -> tuple[FloatAr
     w = proposal.draw(_BLOCK, rng)
     log_weights = joint.log_marginal(w) - np.logaddexp.reduce(proposal.log_parts(w))
     if np.isnan(log_weights).any() or not np.isfinite(log_weights.max()):
-        raise NoReferenceError("the prior's density is NaN, infinite or zero where the data point")
+        raise NoReferenceError(
+            "the prior's density is NaN, infinite or zero at all the weights that the data favour"
+        )
     return w, log_weights
 
 

@@ -155,7 +155,10 @@ def _describe(gaps: _Gaps, bulk: FloatArray, twin: Twin, truth: Truth, rng: Gene
         )
     drivers = _drivers(bulk, twin, truth, rng)
     size = f"the twin's log density is off by {gap.min():+.3g} to {gap.max():+.3g}"
-    return f"{size}, varying with {drivers}" if drivers else size
+    size += f", varying with {drivers}" if drivers else ""
+    if np.abs(gap).max() < 1e-3:
+        size += "; a gap this small may come from data or constants rounded to 32 bits"
+    return size
 
 
 def _drivers(bulk: FloatArray, twin: Twin, truth: Truth, rng: Generator) -> str:

@@ -24,10 +24,12 @@ def spaced(rows: int, most: int) -> np.ndarray:
     return np.unique(np.linspace(0, rows - 1, most).round().astype(int))
 
 
-def _smallest_eigenvalue(covariances: FloatArray) -> FloatArray:
-    """Of the correlation matrices, so that units play no part."""
+def _definiteness(covariances: FloatArray) -> FloatArray:
+    """The correlation matrix's least eigenvalue, so that units play no part; 0 if asymmetric."""
     sd = np.sqrt(np.abs(np.diagonal(covariances, axis1=1, axis2=2))).clip(1e-150)
-    return np.linalg.eigvalsh(covariances / sd[:, :, None] / sd[:, None])[:, 0]
+    correlations = covariances / sd[:, :, None] / sd[:, None]
+    symmetric = (np.abs(correlations - correlations.mT) < 1e-4).all(axis=(1, 2))
+    return np.linalg.eigvalsh(correlations)[:, 0] * symmetric
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,7 @@ class Truth:
         for name, values in parameters.items():
             support, finite = self.posterior.supports[name], np.isfinite(values)
             if support == "covariance":
-                values = _smallest_eigenvalue(np.where(finite, values, 0))[:, None, None] - 1e-13
+                values = _definiteness(np.where(finite, values, 0))[:, None, None] - 1e-13
             inside.append((finite & ((values > 0) | (support == "real"))).reshape(len(values), -1))
         return np.hstack(inside).all(1)
 

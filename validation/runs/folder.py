@@ -12,6 +12,7 @@ import math
 import os
 import platform
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 RESULTS, REPORT = "results.json", "index.html"
 _CHECKPOINT = ".case.json"
+_REPLACED = ".replaced-run"  # an overwritten run waits here until its successor is complete
 _PACKAGES = ("bayes-crosscheck", "pymc", "pytensor", "nutpie", "arviz-stats", "numpy", "scipy")
 
 Entry = dict[str, Any]
@@ -66,7 +68,7 @@ class RunFolder:
         if path.exists() and not path.is_dir():
             raise InputError(f"{str(path)!r} is a file, not a folder")
         if overwrite and (path / RESULTS).exists():
-            cls.open(path, unfinished=True)._remove_files()
+            cls.open(path, unfinished=True)._set_aside()
         made = out is None or not path.exists()
         path.mkdir(parents=True, exist_ok=True)
         taken = f"{str(path)!r} already holds {{}}: choose another --out"
@@ -119,7 +121,11 @@ class RunFolder:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         stopped = kind is not None and not self.document["complete"]
         if stopped and not (self.document["cases"] or self._checkpoints()):
-            self._remove_files()
+            for path in self._own_files():
+                path.unlink()
+            for path in (self.path / _REPLACED).glob("*"):
+                path.rename(self.path / path.name)
+            self._forget_replaced()
             if self._made:
                 with suppress(OSError):
                     self.path.rmdir()
@@ -162,6 +168,7 @@ class RunFolder:
         self.document = document
         for checkpoint in self._checkpoints():
             checkpoint.unlink()
+        self._forget_replaced()
         return self.document
 
     def write_report(self, html: str) -> Path:
@@ -190,12 +197,23 @@ class RunFolder:
     def _save(self) -> None:
         _write(self.path / RESULTS, to_json(self.document).encode())
 
-    def _remove_files(self) -> None:
+    def _set_aside(self) -> None:
+        files = self._own_files()
+        self._forget_replaced()
+        (self.path / _REPLACED).mkdir()
+        for path in files:
+            path.rename(self.path / _REPLACED / path.name)
+
+    def _forget_replaced(self) -> None:
+        if (self.path / _REPLACED).exists():
+            shutil.rmtree(self.path / _REPLACED)
+
+    def _own_files(self) -> list[Path]:
         """Only what the run lists as its own."""
         traces = [entry["trace"] for entry in self.finished_cases().values() if entry.get("trace")]
         own = [*map(self._inside, [*traces, *self.document.get("files", []), REPORT])]
-        for path in [*own, *self._checkpoints(), self.path / RESULTS]:
-            path.unlink(missing_ok=True)
+        files = dict.fromkeys([*own, *self._checkpoints(), self.path / RESULTS])
+        return [path for path in files if path.is_file()]
 
 
 def versions() -> dict[str, str]:

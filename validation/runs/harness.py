@@ -22,6 +22,7 @@ from validation.checks.identity import Identity, check_identity
 from validation.checks.moments import Moments
 from validation.checks.power import Power, check_power
 from validation.checks.record import Check, Verdict
+from validation.checks.screening import screen
 from validation.checks.truth import Draws, Truth
 from validation.checks.verdict import decide
 from validation.data import Design
@@ -109,9 +110,8 @@ class Harness:
         if self.identity.check.verdict == Verdict.FAIL:
             return self._result([self.identity.check])
         sample = given or self.sample()
-        if not (possible := self.truth.supports(sample.draws.parameters)).all():
-            detail = f"{(~possible).sum():,} draws have a variance that is not positive"
-            return self._result([self.identity.check, Check("support", Verdict.FAIL, detail)])
+        if problem := screen(sample.draws):
+            return self._result([self.identity.check, problem])
         return self.judge(sample, self.estimate(sample, estimator))
 
     def _given(self, source: Any) -> Sample:
@@ -182,8 +182,12 @@ class Harness:
             *check_draws(sample.draws, sample.moments, rate),
             check_power(sample.power),
         ]
-        for name in self.truth.shapes.keys() - sample.draws.chained.keys():
-            checks.append(Check(name, Verdict.SKIPPED, "skipped: there are no draws of it"))
+        if absent := [name for name in self.truth.shapes if name not in sample.draws.chained]:
+            detail = f"skipped: there are no draws of {' or '.join(absent)}"
+            checks.append(Check("hyperparameters", Verdict.SKIPPED, detail))
+        if estimate is None and self._own_twin and self.identity.check.verdict == Verdict.SKIPPED:
+            detail = "nothing has tested it: leave out the trace, or store all its variables there"
+            checks.append(Check("twin", Verdict.INCONCLUSIVE, detail))
         if estimate is None:
             detail = "skipped: the draws do not determine the twin's variables"
             return [*checks, Check("evidence", Verdict.SKIPPED, detail)]

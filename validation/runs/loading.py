@@ -11,6 +11,8 @@ from typing import Any
 from validation.errors import InputError
 from validation.runs.cases import digest
 
+_OURS = ("analytic", "pymc_models", "validation")
+
 
 def load_object(reference: str) -> Any:
     """Run the file and return NAME. It may import its neighbours."""
@@ -41,8 +43,22 @@ def load_model(reference: str, *arguments: Any) -> Any:
 
 
 def source_of(reference: str) -> str:
-    """The reference with a hash of its file, so that a resumed run notices an edit."""
-    return f"{reference} {digest(_split(reference)[0].read_bytes())}"
+    """A loaded reference, with a hash of its code, so that a resumed run notices an edit."""
+    path = _split(reference)[0].resolve()
+    code = b"".join(file.read_bytes() for file in [path, *_imported_from(path.parent)])
+    return f"{reference} {digest(code)}"
+
+
+def _imported_from(folder: Path) -> list[Path]:
+    files = []
+    for name, module in sorted(sys.modules.items()):
+        top, file = (
+            name.partition(".")[0],
+            Path(getattr(module, "__dict__", {}).get("__file__") or ""),
+        )
+        if top not in _OURS and (file == folder / f"{top}.py" or file.is_relative_to(folder / top)):
+            files.append(file)
+    return files
 
 
 @contextmanager

@@ -142,7 +142,7 @@ def test_a_trace_may_leave_out_a_hyperparameter():
     del trace["weight_precision"]
     result = crosscheck(model, design.X, design.y, design.row_precision, trace=trace)
     assert result.verdict == "pass"
-    assert verdicts(result)["weight_precision"] == "skipped"
+    assert "there are no draws of weight_precision" in result.reason
 
 
 def test_an_impossible_draw_fails():
@@ -204,3 +204,42 @@ def test_a_target_serves_a_sampler(rng):
 def test_bad_input_names_its_cause(options, cause):
     with pytest.raises(ValueError, match=cause):
         crosscheck(MODEL, X, y, **options)
+
+
+def test_a_twin_that_nothing_has_tested_earns_no_pass():
+    with pm.Model() as twin:
+        pm.Normal("w", 500, pm.HalfCauchy("width", 1), shape=4)
+        pm.InverseGamma("noise_variance", 3, 2)
+    result = crosscheck(MODEL, X, y, twin=twin, trace=TRACE)
+    assert (result.verdict, verdicts(result)["twin"]) == ("inconclusive", "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("damage", "verdict", "clue"),
+    [
+        (lambda v: v[[0, 0, 0, 0]], "inconclusive", "75% repeat"),
+        (lambda v: np.tile(v, (1, 2, *[1] * (v.ndim - 2))), "inconclusive", "50% repeat"),
+        (lambda v: v.swapaxes(0, 1), "inconclusive", "1,000 chains of 4"),
+        (lambda v: v * 1e200, "fail", "exploded"),
+        (lambda v: (v.T * 1.3 ** np.arange(1000)[:, None]).T, "fail", "exploded"),
+    ],
+)
+def test_draws_that_have_no_z_scores(damage, verdict, clue):
+    result = crosscheck(MODEL, X, y, trace={name: damage(v) for name, v in TRACE.items()})
+    assert result.verdict == verdict
+    assert clue in result.reason
+
+
+def test_rejections_and_rounding_are_not_taken_for_replayed_chains():
+    model, data = analytic.KnownNoise(precision=1, noise_precision=1), ([[1], [2], [3]], [1, 2, 2])
+    draws = exact_trace(model, Design.from_arrays(*data), draws=2000)["w"]
+    crosscheck(model, *data, trace={"w": draws.round(3).repeat(2, axis=1)}).assert_passed()
+
+
+def test_both_triangles_of_a_covariance_are_checked():
+    model = next(model for model in MODELS if isinstance(model, analytic.MultiOutput))
+    design = Design.from_arrays(*data_for(model))
+    trace = exact_trace(model, design)
+    trace["noise_covariance"][..., 0, 1] = 0
+    result = crosscheck(model, design.X, design.y, trace=trace)
+    assert (result.verdict, result.cause) == ("fail", "sampler")

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 from validation.runs.cases import run_cases
 from validation.runs.folder import Record, RunFolder, file_stem, to_json
+from validation.runs.loading import load_object, source_of
 from validation.runs.workers import Workers
 
 
@@ -176,3 +177,25 @@ def test_dask_survives_the_loss_of_a_worker(tmp_path):
             process.wait()
     assert killed[0] in [process.pid for process in processes[1:]]
     assert values(entries) == [np.random.default_rng(i).random() for i in range(8)]
+
+
+def test_an_overwritten_run_is_kept_until_its_successor_is_complete(tmp_path):
+    RunFolder.create(tmp_path, "validate").finish([{"name": "old"}])
+    with (
+        pytest.raises(ValueError, match="typo"),
+        RunFolder.create(tmp_path, "validate", overwrite=True),
+    ):
+        raise ValueError("a typo")
+    assert list(RunFolder.open(tmp_path).finished_cases()) == ["old"]
+    RunFolder.create(tmp_path, "validate", overwrite=True).finish([{"name": "new"}])
+    assert [path.name for path in tmp_path.iterdir()] == ["results.json"]
+
+
+def test_a_users_file_is_known_by_the_neighbours_it_imports_too(tmp_path):
+    (tmp_path / "twin.py").write_text("from prior_widths import WIDTH")
+    (tmp_path / "prior_widths.py").write_text("WIDTH = 10")
+    reference = f"{tmp_path}/twin.py:WIDTH"
+    assert load_object(reference) == 10
+    before = source_of(reference)
+    (tmp_path / "prior_widths.py").write_text("WIDTH = 1")
+    assert source_of(reference) != before
