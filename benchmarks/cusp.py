@@ -60,7 +60,7 @@ def main(repeats: int = 3) -> None:
         model, rates = replace(problem.model, q=q), []
         for name, build in (("direct", direct), ("mapped", shipped_twin)):
             rate, steps, rhat, divergent = measure(build(model, problem.design), repeats)
-            print(f"| {q} | {name} | {rate:.3g} | {steps:.0f} | {rhat:.3f} | {divergent:.0f} |")
+            print(f"| {q} | {name} | {rate:,.1f} | {steps:.0f} | {rhat:.3f} | {divergent:.0f} |")
             rates.append(rate)
         result = Harness(model, problem.design, Settings()).run()
         print(f"q = {q}: {rates[1] / rates[0]:.0f}×; {result.verdict}. {result.reason}", flush=True)

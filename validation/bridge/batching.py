@@ -33,6 +33,15 @@ def without_compiler() -> Any:
     return pytensor.config.change_flags(cxx="")
 
 
+def strict_arithmetic() -> Any:
+    """A context in which to compile native code that rounds alike every time.
+
+    With Numba's fast mathematics, code from the disk cache rounds differently from fresh code, and
+    a sampler turns that into other draws from the same seed.
+    """
+    return pytensor.config.change_flags(numba__fastmath=False)
+
+
 @dataclass(frozen=True)
 class _Work:
     """Per point: bytes of intermediate results, and nanoseconds spent looping in Python."""
@@ -75,7 +84,8 @@ class BatchedFunction:
 
     @cached_property
     def _native(self) -> Any:
-        return pm.compile(self._inputs, self._expression, on_unused_input="ignore")
+        with strict_arithmetic():
+            return pm.compile(self._inputs, self._expression, on_unused_input="ignore")
 
     @cached_property
     def _vectorised(self) -> Any:

@@ -13,7 +13,7 @@ import pymc as pm
 from pymc.initial_point import make_initial_point_fn
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 
-from validation.bridge.batching import BatchedFunction
+from validation.bridge.batching import BatchedFunction, strict_arithmetic
 from validation.calibration.chains import Arrays, Chains, Effort
 from validation.errors import InputError
 from validation.runs.sampling import Nuts
@@ -62,7 +62,7 @@ class StepMethods:
     """
 
     def __init__(self, model: pm.Model) -> None:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), strict_arithmetic():
             warnings.simplefilter("ignore")
             self._step = instantiate_steppers(model, *assign_step_methods(model))
         if isinstance(self._step, list):

@@ -9,6 +9,7 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
+from validation.bridge.batching import strict_arithmetic
 from validation.compiled import Compiled
 from validation.errors import InputError
 from validation.stack import as_datatree, low_rank_options
@@ -30,7 +31,7 @@ class Nuts:
     ) -> xr.DataTree:
         """Draws after warm-up, with their sampler statistics."""
         settings = {"draws": draws, "tune": tune, "chains": chains, "target_accept": target_accept}
-        with _quiet():
+        with _quiet(), strict_arithmetic():
             run = self._nutpie if self._sampler == "nutpie" else self._pymc
             trace = as_datatree(run(seed, settings))
         posterior = trace["posterior"].to_dataset()[self._names]
@@ -77,7 +78,7 @@ class Nuts:
         import nutpie
 
         log.info("compiling the sampler")
-        with _quiet():
+        with _quiet(), strict_arithmetic():
             return nutpie.compile_pymc_model(model, var_names=self._names)
 
 
