@@ -12,6 +12,10 @@ _SUSPECTS = {
     Cause.REFERENCE: "The reference disagrees with itself, so nothing else can be judged",
     Cause.UNDETERMINED: "The results are wrong, but the checks cannot tell which part is at fault",
 }
+_NARROWLY = (
+    " That is only just past the limit, where a right case lands at the false-alarm rate:"
+    " a real fault fails again with another seed, and by more with more draws."
+)
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,11 @@ def decide(checks: Sequence[Check], *, exact_reference: bool = True) -> Decision
     """
     by_name = {check.name: check for check in checks}
     doubts = [check for check in checks if check.verdict == Verdict.INCONCLUSIVE]
-    for check in checks:
-        if check.verdict == Verdict.FAIL and (cause := _cause(check, by_name, exact_reference)):
-            return Decision(Verdict.FAIL, cause, f"{_SUSPECTS[cause]}. {_sentence(check)}")
+    failures = [check for check in checks if check.verdict == Verdict.FAIL]
+    for check in failures:
+        if cause := _cause(check, by_name, exact_reference):
+            advice = _NARROWLY if all(map(_fails_narrowly, failures)) else ""
+            return Decision(Verdict.FAIL, cause, f"{_SUSPECTS[cause]}. {_sentence(check)}{advice}")
     if doubts:
         return Decision(Verdict.INCONCLUSIVE, None, " ".join(map(_sentence, doubts[:3])))
     skipped = [_sentence(check) for check in checks if check.verdict == Verdict.SKIPPED]
@@ -56,6 +62,10 @@ def _cause(check: Check, by_name: dict[str, Check], exact_reference: bool) -> Ca
         return Cause.SAMPLER
     cleared = exact_reference and passed("chains") and passed("power")
     return Cause.ESTIMATOR if cleared else Cause.UNDETERMINED
+
+
+def _fails_narrowly(check: Check) -> bool:
+    return check.limit is not None and max(map(abs, check.z_scores.values())) < check.limit + 1
 
 
 def _sentence(check: Check) -> str:

@@ -92,7 +92,9 @@ class Harness:
         self._nuts = Nuts(self.twin.model, settings.sampler, kind)
 
     def _rng(self, purpose: str) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed, *purpose.encode()])
+        """Cases on other data get other numbers, or their chance errors would come together."""
+        stream = f"{self.design.fingerprint} {purpose}"
+        return np.random.default_rng([self.settings.seed, *stream.encode()])
 
     def _seed(self, purpose: str) -> int:
         return int(self._rng(purpose).integers(2**31))

@@ -80,3 +80,8 @@ def test_the_cause_is_the_first_part_that_cannot_be_cleared(verdicts, expected):
         [Check(n, Verdict(verdicts.get(n, "pass")), "") for n in ("reference", *NAMES)]
     )
     assert (decision.verdict, decision.cause) == expected
+
+
+@pytest.mark.parametrize(("z", "narrow"), [(3.0, True), (9.0, False)])
+def test_a_narrow_failure_says_how_to_settle_it(z, narrow):
+    assert ("another seed" in decide([judge("means", {"a": z}, 0.01)]).reason) == narrow
