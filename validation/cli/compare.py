@@ -45,7 +45,7 @@ def compare(
     seed: options.Seed = 0,
     json: options.Json = False,
     no_report: options.NoReport = False,
-    jobs: options.Jobs = None,
+    jobs: options.UnusedJobs = None,
     overwrite: options.Overwrite = False,
     *,
     read_options: "ReadOptions",

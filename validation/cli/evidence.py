@@ -50,7 +50,7 @@ def evidence(
     json: options.Json = False,
     no_report: options.NoReport = False,
     overwrite: options.Overwrite = False,
-    jobs: options.Jobs = None,
+    jobs: options.UnusedJobs = None,
 ) -> None:
     """Estimate the log evidence of any continuous PyMC model.
 

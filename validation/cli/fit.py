@@ -52,7 +52,7 @@ def fit(
     json: options.Json = False,
     no_report: options.NoReport = False,
     overwrite: options.Overwrite = False,
-    jobs: Annotated[int | None, typer.Option(hidden=True)] = None,  # shared, but a fit is one job
+    jobs: options.UnusedJobs = None,
     *,
     read_options: "ReadOptions",
 ) -> None:

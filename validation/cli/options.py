@@ -39,6 +39,8 @@ Jobs = Annotated[
     int | None,
     _run_option("--jobs", metavar="N", min=1, help="Processes. By default, one per core."),
 ]
+# Every command accepts --jobs, but some have only one job to do.
+UnusedJobs = Annotated[int | None, typer.Option("--jobs", min=1, hidden=True)]
 Scheduler = Annotated[
     str | None, _run_option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 ]
