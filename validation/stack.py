@@ -95,6 +95,13 @@ def low_rank_options() -> dict[str, Any]:
     return {"low_rank_modified_mass_matrix": True}
 
 
+def rank_plot_options() -> dict[str, Any]:
+    """ArviZ 0.8 simulates its band in a Python loop, for half a minute a plot at its defaults."""
+    return (
+        {} if _release("arviz-plots") >= (1,) else {"stats": {"ecdf_pit": {"n_simulations": 300}}}
+    )
+
+
 def start_chain(step: Any, rng: np.random.Generator, tune: int, draws: int) -> None:
     """Ready one of PyMC's step methods for a new chain."""
     if _release("pymc") >= (6,):

@@ -8,9 +8,11 @@ import xarray as xr
 from arviz_base.labels import NoVarLabeller
 
 from validation.report.page import data_uri, plot_style
+from validation.stack import rank_plot_options
 
 _LEAST_DRAWS = 20
-_PLOTTED_DRAWS = 2000
+_TRACED_DRAWS = 2000
+_RANKED_DRAWS = 250  # the rank test assumes independent draws, and its cost grows with them
 
 Figure = dict[str, str]
 
@@ -19,28 +21,28 @@ def diagnostic_figures(draws: xr.DataArray, trace: xr.DataTree) -> list[Figure]:
     """Trace and rank plots of `draws`, (chain, draw, quantity), then what else `trace` allows."""
     if draws.sizes["draw"] < _LEAST_DRAWS:
         return []
-    step, count = -(-draws.sizes["draw"] // _PLOTTED_DRAWS), draws.sizes["quantity"]
+    count = draws.sizes["quantity"]
     labels = [_short(label) for label in draws["quantity"].values]
     if len(set(labels)) == count:
         draws = draws.assign_coords(quantity=labels)
-    chains = xr.DataTree.from_dict({"posterior": draws[:, ::step].to_dataset(name="value")})
     row: dict[str, Any] = {"labeller": NoVarLabeller(), "col_wrap": count}
     figures = [
         _figure(
             "Trace",
             "The chains should overlap, with no drift and no flat stretch.",
             arviz_plots.plot_trace,
-            chains,
+            _thinned(draws, _TRACED_DRAWS),
             2.7 * count,
             **row,
         ),
         _figure(
             "Rank",
-            "Each chain's ranks against uniform. Lines should stay close to zero.",
+            "Each chain's ranks, thinned, against uniform. Lines should stay close to zero. "
+            "ArviZ flags one healthy panel in a hundred; the verdict does not use its test.",
             arviz_plots.plot_rank,
-            chains,
+            _thinned(draws, _RANKED_DRAWS),
             2.7 * count,
-            **row,
+            **row | rank_plot_options(),
         ),
     ]
     if "energy" in trace.children.get("sample_stats", {}):
@@ -71,6 +73,11 @@ def diagnostic_figures(draws: xr.DataArray, trace: xr.DataTree) -> list[Figure]:
             )
         )
     return figures
+
+
+def _thinned(draws: xr.DataArray, most: int) -> xr.DataTree:
+    step = -(-draws.sizes["draw"] // most)
+    return xr.DataTree.from_dict({"posterior": draws[:, ::step].to_dataset(name="value")})
 
 
 def _short(label: str) -> str:
