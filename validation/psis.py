@@ -10,10 +10,13 @@ def leave_out_weights(log_likelihood: FloatArray) -> tuple[FloatArray, FloatArra
     """Normalised log weights, shaped (rows, draws) like the input, and each row's Pareto k."""
     from arviz_stats.base import array_stats
 
-    log_weights = special.log_softmax(-log_likelihood, axis=1)
-    pareto_k = np.zeros(len(log_likelihood))
+    raw = special.log_softmax(-log_likelihood, axis=1)
+    smoothed, pareto_k = raw.copy(), np.zeros(len(raw))
     # ArviZ negates its input itself, and raises if a row's largest weights are all equal.
     has_tail = np.ptp(np.partition(log_likelihood, 4, axis=1)[:, :5], axis=1) > 0
     if has_tail.any():
-        log_weights[has_tail], pareto_k[has_tail] = array_stats.psislw(log_likelihood[has_tail])
-    return log_weights, pareto_k
+        with np.errstate(all="ignore"):
+            smoothed[has_tail], pareto_k[has_tail] = array_stats.psislw(log_likelihood[has_tail])
+    # Its fit overflows when one draw has nearly all the weight, which is the worst tail there is.
+    fitted = ~np.isnan(smoothed).any(axis=1) & ~np.isnan(pareto_k)
+    return np.where(fitted[:, None], smoothed, raw), np.where(fitted, pareto_k, np.inf)
