@@ -11,7 +11,8 @@ def leave_out_weights(log_likelihood: FloatArray) -> tuple[FloatArray, FloatArra
     from arviz_stats.base import array_stats
 
     raw = special.log_softmax(-log_likelihood, axis=1)
-    smoothed, pareto_k = raw.copy(), np.zeros(len(raw))
+    # Equal weights are harmless; any other tail is in doubt until it has been fitted.
+    smoothed, pareto_k = raw.copy(), np.where(np.ptp(log_likelihood, axis=1) > 0, np.inf, 0.0)
     # ArviZ negates its input itself, and raises if a row's largest weights are all equal.
     has_tail = np.ptp(np.partition(log_likelihood, 4, axis=1)[:, :5], axis=1) > 0
     if has_tail.any():

@@ -13,3 +13,9 @@ def test_a_draw_with_all_the_weight_gives_no_nan(rng):
     assert special.logsumexp(log_weights, axis=1) == pytest.approx(0, abs=1e-9)
     assert (pareto_k > 0.7).all()
     assert np.isinf(pareto_k).any()
+
+
+def test_a_tail_that_cannot_be_fitted_is_not_called_safe(rng):
+    log_likelihood = np.array([rng.normal(size=1000), np.zeros(1000)])
+    log_likelihood[0, :5] = -30  # a chain that stuck far out
+    assert leave_out_weights(log_likelihood)[1].tolist() == [np.inf, 0]
