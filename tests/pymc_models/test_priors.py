@@ -52,10 +52,17 @@ def test_q_norm_starts_off_the_cusp_and_is_safe_on_it(q, transform):
     assert 2 * step * np.exp(density.log_density(np.exp(t)[:, None]) + t).sum() == pytest.approx(1)
 
 
+class OwnWarp(pymc_models.Prior):
+    logp = random = None
+
+    def warp(self):
+        return 0.05, 2.5
+
+
 @pytest.mark.parametrize(
     "prior",
-    [QNormPrior(pt.constant(0.3)), QNormPrior(pt.constant(1.6)), HorseshoePrior()],
-    ids=["0.3", "1.6", "horseshoe"],
+    [QNormPrior(pt.constant(0.3)), QNormPrior(pt.constant(1.6)), HorseshoePrior(), OwnWarp()],
+    ids=["0.3", "1.6", "horseshoe", "own"],
 )
 def test_a_warp_is_inverted_exactly_and_knows_its_slope(prior):
     u = pt.vector()

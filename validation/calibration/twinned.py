@@ -16,7 +16,7 @@ from validation.calibration.subject import Subject
 from validation.data import Design
 from validation.errors import InputError
 from validation.naming import Names
-from validation.runs.pairs import shipped_twin, twin_kind
+from validation.runs.pairs import own_twin, shipped_twin, twin_kind
 
 
 class Twinned(Paired):
@@ -43,15 +43,7 @@ class Twinned(Paired):
     def _build(self, design: Design) -> pm.Model:
         if self._twin is None:
             return shipped_twin(self.exact, design)
-        twin = self._twin
-        if callable(twin) and not isinstance(twin, pm.Model):
-            twin = twin(design.X.copy(), design.y.copy())
-        if not isinstance(twin, pm.Model):
-            raise InputError(
-                "a twin is a pm.Model, or a function of X and y that returns one, not "
-                + type(twin).__name__
-            )
-        return twin
+        return own_twin(self._twin, design)
 
     def _first_variables(self) -> list[str]:
         self.model = swappable(self._build(self._design))

@@ -19,9 +19,8 @@ def screen(draws: Draws) -> Check | None:
         )
         return Check("draws", Verdict.FAIL, detail)
     for name, values in draws.parameters.items():
-        if (largest := np.abs(values).max()) / _EXPLODED > np.abs(
-            draws.truth.parameters[name]
-        ).max():
+        largest, exact = np.abs(values).max(), np.abs(draws.truth.parameters[name]).max()
+        if largest / _EXPLODED > exact:
             return Check("draws", Verdict.FAIL, f"{name} has exploded, to {largest:.2g}")
     chains, length = draws.shape
     if chains > max(length, 64):

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 
 import analytic
@@ -29,7 +28,7 @@ from validation.data import Design
 from validation.errors import InputError
 from validation.naming import Names
 from validation.runs.exact import fit_exactly
-from validation.runs.pairs import shipped_twin, twin_kind
+from validation.runs.pairs import own_twin, shipped_twin, twin_kind
 from validation.runs.result import Detectable, Result, coefficients_of
 from validation.runs.sampling import Nuts
 from validation.runs.settings import MAX_AUTOMATIC_STEPS, PILOT_DRAWS, Settings
@@ -85,7 +84,7 @@ class Harness:
         self.truth = Truth(self.posterior, design, self._rng("reference"))
         self._own_twin = twin is not None
         if self._own_twin:
-            self.twin, kind = Twin(_built(twin, design), self.truth, names), None
+            self.twin, kind = Twin(own_twin(twin, design), self.truth, names), None
         else:
             kind = twin_kind(model)
             self.twin = Twin(shipped_twin(model, design), self.truth, kind=kind)
@@ -233,12 +232,3 @@ class Harness:
             reference,
             coefficients,
         )
-
-
-def _built(twin: Any, design: Design) -> pm.Model:
-    if callable(twin) and not isinstance(twin, pm.Model):
-        twin = twin(np.array(design.X), np.array(design.y))
-    if not isinstance(twin, pm.Model):
-        kind = type(twin).__name__
-        raise InputError(f"a twin is a pm.Model, or a function of X and y that returns one: {kind}")
-    return twin

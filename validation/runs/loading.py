@@ -52,10 +52,8 @@ def source_of(reference: str) -> str:
 def _imported_from(folder: Path) -> list[Path]:
     files = []
     for name, module in sorted(sys.modules.items()):
-        top, file = (
-            name.partition(".")[0],
-            Path(getattr(module, "__dict__", {}).get("__file__") or ""),
-        )
+        top = name.partition(".")[0]
+        file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
         if top not in _OURS and (file == folder / f"{top}.py" or file.is_relative_to(folder / top)):
             files.append(file)
     return files

@@ -3,6 +3,8 @@
 from dataclasses import fields
 from typing import Any
 
+import pymc as pm
+
 import analytic
 import pymc_models
 from pymc_models.shrinkage import shrinkage
@@ -35,6 +37,18 @@ def shipped_twin(model: Any, design: Design) -> Any:
     arguments.pop("source", None)  # it names a user's prior, and is no argument of it
     build = TWINS[type(model)]
     return build(design.X, design.y, design.row_precision, columns=design.columns, **arguments)
+
+
+def own_twin(twin: Any, design: Design) -> pm.Model:
+    """A user's twin on this design. A function gets copies of X and y, which it may change."""
+    if callable(twin) and not isinstance(twin, pm.Model):
+        twin = twin(design.X.copy(), design.y.copy())
+    if not isinstance(twin, pm.Model):
+        kind = type(twin).__name__
+        raise InputError(
+            f"a twin is a pm.Model, or a function of X and y that returns one, not {kind}"
+        )
+    return twin
 
 
 def twin_kind(model: Any) -> Any:
