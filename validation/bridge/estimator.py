@@ -54,7 +54,7 @@ def bridge_sample(
     times = autocorrelation_time(draws)
     count, slowest = draws.shape[0] * draws.shape[1], float(times.max())
     if method == "flow":
-        plan = flow_plan(target, draws, budget, slowest, rng)
+        plan = flow_plan(target, draws, budget, times, rng)
     else:
         plan = classical_plan(draws, budget, slowest, rng, mirrored=method == "warp3")
     weights = weigh(target, plan, draws)

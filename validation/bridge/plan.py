@@ -68,7 +68,7 @@ class Plan:
 
 
 def flow_plan(
-    target: Target, draws: Array, budget: int, slowest: float, rng: np.random.Generator
+    target: Target, draws: Array, budget: int, times: Array, rng: np.random.Generator
 ) -> Plan:
     """Fit on three quarters of each chain; spend most of the budget on quasi-random points.
 
@@ -78,9 +78,11 @@ def flow_plan(
     _, length, d = draws.shape
     cut = length * 3 // 4
     fit = draws[:, :cut].reshape(-1, d)
-    sample = _evaluated(target, fit[spread(len(fit), max(4000, 20 * d))], budget)
-    flow = fit_flow(sample, len(fit) / slowest)
-    held, held_time = _thinned(draws[:, cut:], budget // 20, slowest)
+    source = fit[spread(len(fit), max(4000, 20 * d))]
+    worth = min(max(len(fit) / float(np.median(times)), 10), len(source))
+    sample = Sample(source, worth, *_evaluated(target, source, budget))
+    flow = fit_flow(sample)
+    held, held_time = _thinned(draws[:, cut:], budget // 20, float(times.max()))
     some = fit[spread(len(fit), max(4000, 2_000_000 // d))]
     outermost = some[np.argsort(-squared_norm(flow.forward(some)[0]))[: budget // 250]]
 
@@ -131,8 +133,8 @@ def _thinned(draws: Array, most: int, slowest: float) -> tuple[Array, float]:
     return draws[np.ix_(chains, kept)], max(slowest * len(kept) / draws.shape[1], 1.0)
 
 
-def _evaluated(target: Target, fit: Array, budget: int) -> Sample:
-    """Evaluate the density at some draws, and the gradient too if enough of them can have it."""
+def _evaluated(target: Target, fit: Array, budget: int) -> tuple[Array, Array, Array | None]:
+    """Some draws, the density there, and the gradient too if enough of them can have it."""
     d = fit.shape[1]
     cost, fewest = 2 if target.has_gradient else d + 1, 2 * d + 20
     differentiate = fewest <= min(budget // 2 // cost, len(fit))
@@ -140,4 +142,4 @@ def _evaluated(target: Target, fit: Array, budget: int) -> Sample:
     count = min(max(1000, 10 * d), affordable)
     points = fit[spread(len(fit), count)]
     values = target.at_draws(points)
-    return Sample(fit, points, values, target.gradient(points, values) if differentiate else None)
+    return points, values, target.gradient(points, values) if differentiate else None

@@ -16,7 +16,7 @@ MOVES = {
     "gradients": lambda s: s.through(affine.fit_gradients(s.points, s.gradient)),
     "contours": lambda s: s.through(affine.fit_contours(s)),
     "rotation": lambda s: s.through(affine.fit_rotation(s.points, s.gradient)),
-    "quantiles": lambda s: s.through(marginal.fit_quantiles(s.points)),
+    "quantiles": lambda s: s.through(marginal.fit_quantiles(s.points, s.effective)),
     "scores": lambda s: s.through(marginal.fit_scores(s.points, s.gradient, [0, 2])),
     "radius": lambda s: s.through(radial.fit_radius(s)),
     "one driver": lambda s: conditional.condition(s, [1]),
@@ -31,7 +31,7 @@ def derivative(function, z):
 @pytest.mark.parametrize("name", MOVES)
 def test_layers_invert_and_differentiate(name, rng):
     x = TARGET.draw(1000, rng)
-    sample = MOVES[name](Sample(x, x, TARGET.log_density(x), TARGET.gradient(x)))
+    sample = MOVES[name](Sample(x, len(x), x, TARGET.log_density(x), TARGET.gradient(x)))
     flow = sample.flow
 
     z = rng.normal(size=(50, 4)) * np.linspace(0.5, 4, 50)[:, None]
@@ -63,3 +63,11 @@ def test_each_scrambled_point_is_a_standard_normal(rng):
     nets = normal_nets(4, 3, rng)
     points = np.array([next(nets)[2] for _ in range(2000)])
     np.testing.assert_allclose(points.T @ points / 2000, np.eye(3), atol=4 * np.sqrt(2 / 2000))
+
+
+def test_repeated_draws_are_not_mistaken_for_shape(rng):
+    """A map fitted to the clumps of a sticky chain puts spikes where the posterior has none."""
+    clumped = np.repeat(rng.normal(size=(150, 20)), 20, axis=0)
+    layer = marginal.fit_quantiles(clumped, 150)
+    assert layer is None or len(layer.columns) <= 2
+    assert len(marginal.fit_quantiles(clumped, len(clumped)).columns) == 20

@@ -38,22 +38,24 @@ class Affine:
         return Affine(self.centre + other.centre @ self.root, other.root @ self.root)
 
 
-def fit_moments(x: Array, *, shrink: bool = False) -> Affine:
-    """Match the draws' mean and covariance.
+def fit_moments(x: Array, effective: float = np.inf) -> Affine:
+    """Match the draws' mean and covariance, less the noise of so many ``effective`` draws.
 
     The root is the symmetric one of the correlation matrix. It turns the axes least, and
     quasi-Monte Carlo gains most on what varies along them.
     """
     centre, scale = x.mean(axis=0), x.std(axis=0)
     u = (x - centre) / scale
-    n, d = u.shape
-    correlation = u.T @ u / n
-    if shrink:  # towards the identity, by the share of the correlations that is noise
-        signal = np.sum((correlation - np.eye(d)) ** 2)
-        noise = d * (d - 1) / n
-        share = noise / signal if signal > noise else 1.0
-        correlation += share * (np.eye(d) - correlation)
+    correlation = u.T @ u / len(u)
+    correlation += noise_share(correlation, effective) * (np.eye(len(scale)) - correlation)
     return Affine(centre, _power(correlation, 0.5) * scale)
+
+
+def noise_share(correlation: Array, effective: float) -> float:
+    """How much of the correlations' sum of squares is sampling noise."""
+    d = len(correlation)
+    signal, noise = np.sum((correlation - np.eye(d)) ** 2), d * (d - 1) / effective
+    return float(noise / signal) if signal > noise else 1.0
 
 
 def fit_gradients(x: Array, gradient: Array) -> Affine:

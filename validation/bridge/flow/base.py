@@ -50,10 +50,12 @@ class Sample:
     """Posterior draws as they look after ``flow``.
 
     Draws are free and evaluations are not, so ``points``, where the density and perhaps its
-    gradient are known, are only some of the ``source`` draws.
+    gradient are known, are only some of the ``source`` draws. Those are worth ``effective``
+    independent ones, which sets how much detail a fit to them can bear.
     """
 
     source: Array
+    effective: float
     points: Array
     log_density: Array
     gradient: Array | None
@@ -72,7 +74,7 @@ class Sample:
         z, log_det = layer.forward(self.points)
         gradient = None if self.gradient is None else layer.push(self.points, z, self.gradient)
         flow = Flow((*self.flow.layers, layer))
-        return Sample(self.source, z, self.log_density + log_det, gradient, flow)
+        return Sample(self.source, self.effective, z, self.log_density + log_det, gradient, flow)
 
 
 def squared_norm(rows: Array) -> Array:

@@ -149,7 +149,7 @@ def _principal_axes(
         scale = np.exp(f @ common)[:, None]
         u = regression.residual(y / scale, scale)
         if gradient is None:
-            white = fit_moments(u, shrink=True).root
+            white = fit_moments(u, len(u)).root
             z, g = u @ np.linalg.inv(white), np.zeros_like(u)
             common += regression.project @ (squared_norm(z) / k - 1).clip(max=12) / 2
         else:

@@ -1,7 +1,6 @@
 """Monotone maps of single coordinates, for skew, heavy tails and cusps."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -63,9 +62,9 @@ def fit_scores(x: Array, gradient: Array, columns: list[int]) -> Marginal | None
     return _marginal(controls)
 
 
-def fit_quantiles(x: Array) -> Marginal | None:
+def fit_quantiles(x: Array, effective: float) -> Marginal | None:
     """Gaussianise coordinates by their quantiles, smoothing the logs of their gaps."""
-    edges, counts, smoothers = _gap_smoothers(len(x))
+    edges, counts, smoothers = _gap_smoothers(round(effective))
     ordered = np.sort(x.T, axis=1)
     quantiles = ordered[:, (ndtr(edges) * len(x)).astype(int)]
     gaps = np.diff(quantiles, axis=1) / np.diff(edges)
@@ -91,7 +90,6 @@ def _marginal(controls: dict[int, Array]) -> Marginal | None:
     return Marginal(list(controls), Splines(np.array([*controls.values()]))) if controls else None
 
 
-@cache
 def _gap_smoothers(n: int) -> tuple[Array, Array, Array]:
     """Bin edges in normal scores, the draws in each bin, and smoothers from flat to rough."""
     reach = -ndtri(min(4 / n, 0.1))

@@ -16,12 +16,14 @@ _WORTHWHILE = 0.8  # a layer costs time at every proposal point, so it must cut 
 _NEGLIGIBLE = 1e-4  # per coordinate
 
 
-def fit_flow(sample: Sample, effective_draws: float) -> Flow:
+def fit_flow(sample: Sample) -> Flow:
     """The best flow found. Comparing candidates needs no further density evaluations."""
     d = sample.points.shape[1]
     plain = _by_shrunk_moments(sample)
     # Fitted moments flatter themselves by about half a unit per parameter per effective draw.
-    search = _Search(plain.log_weights.mean() + 0.05 + d * (d + 3) / effective_draws, d)
+    kept = 1 - affine.noise_share(np.corrcoef(sample.source.T).reshape(d, d), sample.effective)
+    flattery = d * (4 + kept * (d - 1)) / sample.effective
+    search = _Search(plain.log_weights.mean() + 0.05 + flattery, d)
     normal = search.best(plain, [_by_moments, _by_gradients], start=sample, factor=1.0)
     if search.loss(normal) < _NEGLIGIBLE:
         return normal.flow
@@ -125,7 +127,7 @@ def _by_moments(sample: Sample) -> Sample:
 
 
 def _by_shrunk_moments(sample: Sample) -> Sample:
-    return sample.through(affine.fit_moments(sample.all_points, shrink=True))
+    return sample.through(affine.fit_moments(sample.all_points, sample.effective))
 
 
 def _by_gradients(sample: Sample) -> Sample:
@@ -135,7 +137,7 @@ def _by_gradients(sample: Sample) -> Sample:
 
 
 def _by_quantiles(sample: Sample) -> Sample:
-    return _through(sample, marginal.fit_quantiles(sample.all_points))
+    return _through(sample, marginal.fit_quantiles(sample.all_points, sample.effective))
 
 
 def _by_scores(sample: Sample) -> Sample:
