@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.evidence import peer
-from benchmarks.evidence.targets import targets
+from benchmarks.evidence.targets import SETS
 from validation.bridge.estimator import bridge_sample
 
 
@@ -46,13 +46,14 @@ def compare(target, sets, rscript):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", choices=["independent", "nuts"], default="independent")
+    parser.add_argument("--targets", choices=SETS, default="regular")
     parser.add_argument("--repeats", type=int, default=20)
     parser.add_argument("--rscript", type=Path, help="an Rscript that has bridgesampling 1.2-1")
     options = parser.parse_args()
     rscript, rows = options.rscript or peer.install(), []
     print("| Target | d | R's error | Ours | Ratio | No gradient | Equal count | R, s | Ours, s |")
     print("|---" * 9 + "|")
-    for target in targets():
+    for target in SETS[options.targets]():
         rng = np.random.default_rng(0)
         if options.draws == "nuts":
             sets = target.nuts(options.repeats)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtr
 from threadpoolctl import threadpool_limits
 
-from benchmarks.evidence.targets import targets
+from benchmarks.evidence.targets import SETS
 from validation.bridge.estimator import bridge_sample
 
 
@@ -22,12 +22,13 @@ def trial(target, kind, seed, max_evaluations):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--targets", choices=SETS, default="regular")
     parser.add_argument("--repeats", type=int, default=100)
     parser.add_argument("--max-evaluations", type=int)
     options = parser.parse_args()
     kinds, results = ("independent", "autocorrelated"), []
     print("| Target | Independent | Autocorrelated |\n|---|---|---|")
-    for target in targets():
+    for target in SETS[options.targets]():
         seeds = range(options.repeats)
         rows = np.array(
             [[trial(target, k, s, options.max_evaluations) for s in seeds] for k in kinds]

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 from sklearn.datasets import load_diabetes
 
 import analytic
-from benchmarks.evidence import densities
+from benchmarks.evidence import densities, shapes
 
 CHAINS, DRAWS = 4, 1000
 
@@ -105,7 +105,7 @@ def _closed_form(name, density):
     return Target(name, density, density.log_evidence, density.draw)
 
 
-def targets():
+def regular():
     rng = np.random.default_rng(2024)
     return [
         _conjugate("NormalInverseGamma, 12 rows", *_simulated(12, 2, rng)),
@@ -120,3 +120,17 @@ def targets():
         _closed_form("Student t, 5 degrees", densities.StudentT(5, rng.normal(size=(10, 10)))),
         _closed_form("Dirichlet", densities.Dirichlet(rng.uniform(3, 30, 101))),
     ]
+
+
+def awkward():
+    return [
+        _closed_form("Five bananas", shapes.Bananas(5)),
+        _closed_form("Six funnels", shapes.Funnels(6)),
+        _closed_form("Ten local scales", shapes.LocalScales(10, 5)),
+        _closed_form("Non-linear state space", shapes.StateSpace(10)),
+        _closed_form("Stochastic volatility", shapes.Volatility(15)),
+        _closed_form("Two modes", shapes.TwoModes(np.full(5, 1.3))),
+    ]
+
+
+SETS = {"regular": regular, "awkward": awkward}
