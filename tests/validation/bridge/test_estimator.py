@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from benchmarks.evidence.densities import Dirichlet, Skewed, StudentT
+from benchmarks.evidence.shapes import Bananas, Funnels, LocalScales
 from validation.bridge.chains import autocorrelation_time
 from validation.bridge.estimator import bridge_sample
 from validation.errors import InputError
@@ -55,6 +56,12 @@ def test_a_funnel(rng):
     points[..., 0] *= 3
     points[..., 1:] *= np.exp(points[..., :1] / 2)
     assert_right(bridge_sample(log_density, points), 2.5 * LOG_2PI + np.log(3), 1e-4)
+
+
+@pytest.mark.parametrize("target", [Bananas(5), Funnels(6), LocalScales(10, 5)])
+def test_many_local_hierarchies(target, rng):
+    evidence = bridge_sample(target.log_density, chains(target, rng, 1000), target.gradient)
+    assert_right(evidence, target.log_evidence, 3e-4)
 
 
 def test_a_boundary_that_the_gradient_cannot_see(rng):

@@ -5,7 +5,8 @@ import pytest
 from scipy import special
 
 from benchmarks.evidence.densities import Skewed
-from validation.bridge.flow import affine, conditional, marginal, radial
+from benchmarks.evidence.shapes import Funnels, StateSpace
+from validation.bridge.flow import affine, conditional, forest, marginal, radial
 from validation.bridge.flow.base import Sample
 from validation.bridge.sobol import normal_nets
 
@@ -25,16 +26,30 @@ MOVES = {
 
 
 def derivative(function, z):
-    return np.stack([(function(z + h) - function(z - h)) / 2e-7 for h in 1e-7 * np.eye(4)], axis=1)
+    steps = 1e-7 * np.eye(z.shape[1])
+    return np.stack([(function(z + h) - function(z - h)) / 2e-7 for h in steps], axis=1)
+
+
+def sample_of(target, n, rng):
+    x = target.draw(n, rng)
+    return Sample(x, n, x, target.log_density(x), target.gradient(x))
 
 
 @pytest.mark.parametrize("name", MOVES)
 def test_layers_invert_and_differentiate(name, rng):
-    x = TARGET.draw(1000, rng)
-    sample = MOVES[name](Sample(x, len(x), x, TARGET.log_density(x), TARGET.gradient(x)))
-    flow = sample.flow
+    assert_consistent(MOVES[name](sample_of(TARGET, 1000, rng)), TARGET, rng)
 
-    z = rng.normal(size=(50, 4)) * np.linspace(0.5, 4, 50)[:, None]
+
+@pytest.mark.parametrize(("target", "families"), [(StateSpace(4), 3), (Funnels(2), 2)])
+def test_forests_invert_and_differentiate(target, families, rng):
+    sample = forest.unbend(sample_of(target, 4000, rng))
+    assert len(sample.flow.layers[-1].families) == families
+    assert_consistent(sample, target, rng)
+
+
+def assert_consistent(sample, target, rng):
+    flow = sample.flow
+    z = rng.normal(size=sample.points[:50].shape) * np.linspace(0.5, 4, 50)[:, None]
     image, log_det = flow.inverse(z)
     back, log_det_back = flow.forward(image)
     np.testing.assert_allclose(back, z, atol=1e-7)
@@ -44,7 +59,7 @@ def test_layers_invert_and_differentiate(name, rng):
 
     def log_density(z):
         image, log_det = flow.inverse(z)
-        return TARGET.log_density(image) + log_det
+        return target.log_density(image) + log_det
 
     np.testing.assert_allclose(log_density(sample.points), sample.log_density, atol=1e-8)
     numerical = derivative(log_density, sample.points[:50])

@@ -106,19 +106,39 @@ def condition(sample: Sample, drivers: list[int]) -> Sample:
     t, y = (x - centre)[:, drivers] / spread, (x - centre)[:, rest]
     gradient = None if sample.gradient is None else sample.gradient[:, rest]
     features = _hinges(len(drivers), curved=gradient is not None or n > 100 * d)
-    f = features(t)
-    ridge = np.diag(np.r_[0, np.full(f.shape[1] - 1, 0.3 if gradient is None else 1e-4)])
-    regression = _Regression(f, ridge, np.linalg.solve(f.T @ f + ridge, f.T))
+    regression = _Regression.on(features(t), exact=gradient is not None)
 
     axes, common = _principal_axes(regression, t, y, gradient)
-    location, log_scale = np.zeros((2, f.shape[1], d))
+    location, log_scale = np.zeros((2, len(common), d))
     turned = None if gradient is None else gradient @ axes.T
-    curves = _fit_curves(regression, y @ np.linalg.inv(axes), turned, common)
+    curves = _fit_curves(regression, y @ np.linalg.inv(axes), turned, common[:, None])
     location[:, rest], log_scale[:, rest] = curves
     root = np.zeros((d, d))
     root[drivers, drivers], root[np.ix_(rest, rest)] = spread, axes
     turned_sample = sample.through(Affine(centre, root))
     return turned_sample.through(Conditional(drivers, features, location, log_scale))
+
+
+def fit_family(x: Array, gradient: Array | None) -> Conditional:
+    """Remove what the first column does to each of the others. All are standardised."""
+    features = _hinges(1, curved=True)
+    regression = _Regression.on(features(x[:, :1]), exact=gradient is not None)
+    y, f = x[:, 1:], regression.features
+    start = np.zeros((f.shape[1], y.shape[1]))
+    if gradient is None:
+        start[0] = np.log((y - f @ (regression.project @ y)).std(axis=0))
+        location, log_scale = _fit_curves(regression, y, None, start)
+    else:
+        # A gradient's size tells the scale before the location is known: E log |z| is −0.635.
+        g = gradient[:, 1:]
+        start[:2] = np.linalg.lstsq(f[:, :2], -np.log(np.abs(g) + 1e-3) - 0.635, rcond=None)[0]
+        location, log_scale = _fit_curves(regression, y, g, start, steps=13)
+        # A gradient far from −z says that this parent is not what holds the column in place.
+        scale = np.exp(f @ log_scale)
+        orphans = ~(np.mean((g * scale + (y - f @ location) / scale) ** 2, axis=0) < 0.5)
+        location[:, orphans] = log_scale[:, orphans] = 0
+    untouched = ((0, 0), (1, 0))
+    return Conditional([0], features, np.pad(location, untouched), np.pad(log_scale, untouched))
 
 
 @dataclass(frozen=True)
@@ -128,6 +148,12 @@ class _Regression:
     features: Array
     ridge: Array
     project: Array
+
+    @classmethod
+    def on(cls, f: Array, *, exact: bool) -> "_Regression":
+        """Responses built from gradients are nearly ``exact``, and need little shrinkage."""
+        ridge = np.diag(np.r_[0, np.full(f.shape[1] - 1, 1e-4 if exact else 0.3)])
+        return cls(f, ridge, np.linalg.solve(f.T @ f + ridge, f.T))
 
     def residual(self, responses: Array, scale: Array) -> Array:
         """What a fit weighted by 1 / scale² leaves of responses already divided by scale."""
@@ -166,17 +192,17 @@ def _principal_axes(
 
 
 def _fit_curves(
-    regression: _Regression, y: Array, gradient: Array | None, common: Array
+    regression: _Regression, y: Array, gradient: Array | None, log_scale: Array, steps: int = 7
 ) -> tuple[Array, Array]:
-    """Coefficients of each column's location and log scale, starting from the common scale.
+    """Coefficients of each column's location and log scale, starting from ``log_scale``.
 
     A normal's gradient is (location − y) / scale², so every point gives either exactly, once it
     knows the other. Without gradients, the steps climb the likelihood instead.
     """
-    f, k = regression.features, len(common)
+    f, k = regression.features, len(log_scale)
     pairs = np.einsum("ij,ik->ijk", f, f).reshape(len(f), -1)
-    log_scale = np.tile(common[:, None], y.shape[1])
-    for step in range(7):
+    log_scale = log_scale * np.ones(y.shape[1])
+    for step in range(steps):
         precision = np.exp(f @ (-2 * log_scale))
         if step % 3 == 0:
             target = y * precision + (0 if gradient is None else gradient)

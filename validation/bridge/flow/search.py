@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from validation.bridge.flow import affine, conditional, marginal, radial
+from validation.bridge.flow import affine, conditional, forest, marginal, radial
 from validation.bridge.flow.base import Flow, Layer, Sample
 
 Move = Callable[[Sample], Sample]
@@ -38,6 +38,7 @@ def fit_flow(sample: Sample) -> Flow:
         (_by_radius, normal),
         (partial(search.whitened, _by_quantiles), sample),
         (partial(search.whitened, _by_rotation), normal),
+        (search.unbent, sample),
     ]
     for move, start in rivals:
         if search.loss(best) > enough and best is not (best := search.best(best, [move], start)):
@@ -94,6 +95,13 @@ class _Search:
             return sample
         found = self.best(moved, [_by_gradients])
         return self.best(moved, [_by_shrunk_moments]) if found is moved else found
+
+    def unbent(self, sample: Sample) -> Sample:
+        moved = forest.unbend(sample)
+        if moved is sample:
+            return sample
+        moved = self.best(moved, [_by_scores, _by_quantiles])
+        return self.best(moved, [_by_gradients, _by_shrunk_moments], factor=1.0)
 
     def conditioned(self, drivers: list[int], sample: Sample) -> Sample:
         sample = conditional.condition(sample, drivers)
