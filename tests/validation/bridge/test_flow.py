@@ -86,3 +86,11 @@ def test_repeated_draws_are_not_mistaken_for_shape(rng):
     layer = marginal.fit_quantiles(clumped, 150)
     assert layer is None or len(layer.columns) <= 2
     assert len(marginal.fit_quantiles(clumped, len(clumped)).columns) == 20
+
+
+@pytest.mark.parametrize("effective", [2900, 2950, 3000])
+def test_a_quantile_map_continues_a_lognormal_tail_at_its_rate(effective):
+    """The draws are exact quantiles, so only the grid errs, wherever the outer bins' ranks fall."""
+    draws = np.exp(special.ndtri(np.arange(1, 3001) / 3001))[:, None]
+    x, _ = marginal.fit_quantiles(draws, effective).inverse(np.array([[2.0], [4.0]]))
+    assert np.log(x[1, 0] / x[0, 0]) == pytest.approx(2, abs=1e-3)

@@ -65,8 +65,10 @@ def fit_scores(x: Array, gradient: Array, columns: list[int]) -> Marginal | None
 def fit_quantiles(x: Array, effective: float) -> Marginal | None:
     """Gaussianise coordinates by their quantiles, smoothing the logs of their gaps."""
     edges, counts, smoothers = _gap_smoothers(round(effective))
-    ordered = np.sort(x.T, axis=1)
-    quantiles = ordered[:, (ndtr(edges) * len(x)).astype(int)]
+    # Interpolated: an outer bin holds two or three draws, so rounding its rank would tilt the tail.
+    rank, part = np.divmod(ndtr(edges) * (len(x) + 1) - 1, 1)
+    ordered, below = np.sort(x.T, axis=1), rank.astype(int)
+    quantiles = (1 - part) * ordered[:, below] + part * ordered[:, below + 1]
     gaps = np.diff(quantiles, axis=1) / np.diff(edges)
     # A chain that sticks repeats its values, and so closes a gap that the posterior does not.
     observed = np.log(np.maximum(gaps, 1e-3 * np.median(gaps, axis=1, keepdims=True)))
