@@ -39,10 +39,10 @@ class Forest:
 def unbend(sample: Sample) -> Sample:
     """Remove what each coordinate's parent, if it has one, does to it."""
     x = sample.all_points
-    scaled = sample.through(Affine(x.mean(axis=0), np.diag(x.std(axis=0))))
     parents = _choose_parents(standardise(x), sample.effective)
     if not parents:
         return sample
+    scaled = sample.through(Affine(x.mean(axis=0), np.diag(x.std(axis=0))))
     x = scaled.all_points if scaled.gradient is None else scaled.points
     gradient = None if scaled.gradient is None else scaled.gradient.copy()
     families = []
