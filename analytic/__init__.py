@@ -7,6 +7,7 @@ from analytic.bases import Basis, Constant, Inputs, Logistic, Polynomial, Radial
 from analytic.comparison.averaging import ModelAverage
 from analytic.comparison.empirical_bayes import EmpiricalBayes
 from analytic.comparison.subsets import all_subsets
+from analytic.covariates import Covariates, Grouping
 from analytic.estimators.base import Estimator, PointEstimate
 from analytic.estimators.early_stopping import EarlyStopping
 from analytic.estimators.lasso import Lasso
@@ -15,11 +16,14 @@ from analytic.estimators.ridge import Ridge
 from analytic.estimators.selection import BackwardDeletion, ForwardSelection
 from analytic.factor import Factor
 from analytic.models.g_prior import GPrior
+from analytic.models.generalised import LogisticRegression, PoissonRegression, ProbitRegression
 from analytic.models.hierarchical import Hierarchical
 from analytic.models.horseshoe import Horseshoe
 from analytic.models.hyper_g import HyperG
 from analytic.models.joint_gaussian import JointGaussian
+from analytic.models.jzs import JZS
 from analytic.models.known_noise import KnownNoise
+from analytic.models.mixed import Mixed
 from analytic.models.multi_output import MultiOutput
 from analytic.models.normal_inverse_gamma import NormalInverseGamma
 from analytic.models.q_norm import QNorm
@@ -29,15 +33,18 @@ from analytic.models.zellner_siow import ZellnerSiow
 from analytic.predictive import Predictive
 
 __all__ = [
+    "JZS",
     "BackwardDeletion",
     "Basis",
     "Constant",
+    "Covariates",
     "EarlyStopping",
     "EmpiricalBayes",
     "Estimator",
     "Factor",
     "ForwardSelection",
     "GPrior",
+    "Grouping",
     "Hierarchical",
     "Horseshoe",
     "HyperG",
@@ -48,14 +55,18 @@ __all__ = [
     "Lasso",
     "LeastSquares",
     "Logistic",
+    "LogisticRegression",
+    "Mixed",
     "Model",
     "ModelAverage",
     "MultiOutput",
     "NormalInverseGamma",
     "PointEstimate",
+    "PoissonRegression",
     "Polynomial",
     "Posterior",
     "Predictive",
+    "ProbitRegression",
     "QNorm",
     "Radial",
     "Regressor",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 FloatArray = NDArray[np.float64]
 Parameters = Mapping[str, FloatArray]
@@ -81,3 +82,21 @@ def prior_mean(mean: ArrayLike, columns: int, responses: int) -> FloatArray:
     if array.shape not in ((), (columns,), (columns, responses)):
         raise ValueError(f"mean has shape {array.shape}, but the design has {columns} columns")
     return np.broadcast_to(array[:, None] if array.ndim == 1 else array, (columns, responses))
+
+
+def rounded(values: ArrayLike, digits: int = 2) -> list[float]:
+    """So that a default prior is exactly what is printed."""
+    return [float(f"{value:.{digits}g}") for value in np.ravel(values)]
+
+
+def typical_size(columns: FloatArray, centred: bool) -> FloatArray:
+    """The sd, or the root mean square of a column that is constant or is not centred."""
+    size = np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
+    sd = np.array([column.std() for column in columns.T]) if centred else size
+    return np.where(sd > 1e-13 * size, sd, np.where(size > 0, size, 1.0))
+
+
+def stratified_normal(shape: tuple[int, ...], rng: Generator) -> FloatArray:
+    """Standard normals, with one in each of as many equally likely strata as the first axis has."""
+    ranks = rng.permuted(np.broadcast_to(np.arange(shape[0]), shape[::-1]), axis=-1).T
+    return special.ndtri((ranks + rng.uniform(1e-12, 1 - 1e-12, shape)) / shape[0])

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from analytic.arrays import FloatArray, Parameters, Seed, design_matrix, finite, literal, positive
 from analytic.arrays import row_precisions as checked_precisions
+from analytic.covariates import Covariates
 from analytic.factor import Factor
 from analytic.likelihood import Gaussian, Likelihood
 from analytic.marginal import Marginal
@@ -21,6 +22,8 @@ from analytic.positive_matrix import PositiveMatrix
 from analytic.predictive import Predictive
 
 Support = Literal["real", "positive", "covariance"]
+Axes = dict[str, list[str]]
+"""The labels along each axis of an array, by the name of its dimension."""
 
 
 class NoReferenceError(ValueError):
@@ -71,6 +74,15 @@ class Posterior(ABC):
     def supports(self) -> dict[str, Support]:
         """The parameters' names, and where each lives."""
 
+    @property
+    def axes(self) -> dict[str, Axes]:
+        """Of the parameters whose entries are neither columns nor responses."""
+        return {}
+
+    def sharpened(self) -> Self:
+        """The same posterior, computed finely enough to judge a sampler by."""
+        return self
+
     @abstractmethod
     def draw(self, size: int, seed: Seed = None) -> dict[str, FloatArray]:
         """Independent draws of every parameter."""
@@ -96,9 +108,10 @@ class Posterior(ABC):
         return (parameters["w"] @ X.T)[..., None], parameters["noise_variance"][:, None, None]
 
     def likelihood(
-        self, parameters: Parameters, X: FloatArray, row_precision: ArrayLike | None = None
+        self, parameters: Parameters, X: ArrayLike, row_precision: ArrayLike | None = None
     ) -> Likelihood:
         """The responses at the rows of X, given each draw. By default, Gaussian by `regression`."""
+        X = np.asarray(X)
         return Gaussian(*self.regression(parameters, X), checked_precisions(row_precision, len(X)))
 
     def predict(self, X: ArrayLike, row_precision: ArrayLike | None = None) -> Predictive:
@@ -116,13 +129,17 @@ P = TypeVar("P", bound=Posterior, covariant=True)
 class Model(ABC, Generic[P]):
     """A likelihood and a prior for a regression. Subclasses are frozen dataclasses.
 
-    With Gaussian noise a `Factor` holds all that the data say, and a subclass defines
-    `fit_factor`. One with another likelihood defines `fit` and `_likelihood` instead.
+    With Gaussian noise and no groups a `Factor` holds all that the data say, and a subclass defines
+    `fit_factor`. For the rest, see `IntegratedModel`.
     """
 
     proper: ClassVar[bool] = True
     models_inputs: ClassVar[bool] = False
     """Whether the evidence is a density of X as well as y."""
+    discrete: ClassVar[bool] = False
+    """Whether y is counted, so that the evidence is a probability and not a density."""
+    sum_coded: ClassVar[bool] = False
+    """Whether its prior is stated for factors that are coded to sum to zero."""
     evidence_of: ClassVar[str] = "y given X, under a proper prior"
     """Evidences can be compared only between models that agree on this."""
 
@@ -143,6 +160,19 @@ class Model(ABC, Generic[P]):
     def fit_factor(self, factor: Factor) -> P:
         """Condition on data that have been factored, perhaps a chunk at a time."""
         raise ValueError(f"{type(self).__name__} needs the rows themselves, not their factor")
+
+    def for_data(self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None) -> Self:
+        """With any prior that was left out set from the data, as `fit` would set it.
+
+        It raises at once if the data are of a kind that the model cannot take.
+        """
+        if isinstance(X, Covariates):
+            X.require_plain()
+        return self
+
+    def restricted(self, columns: Sequence[int]) -> Self:
+        """The model for some of the design's columns."""
+        return self
 
     def rescaled(self, factor: float) -> Self | None:
         """This model with the weights' prior sd times `factor`; None if it has no such scale."""

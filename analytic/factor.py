@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from analytic.arrays import EPSILON, FloatArray, finite, numeric, read_only, row_precisions
+from analytic.covariates import Covariates
 
 # A block of rows stays in the processor's cache while LAPACK's panels sweep over it.
 _BLOCK_ENTRIES = 2**16
@@ -49,6 +50,8 @@ class Factor:
         names: Sequence[str] | None = None,
     ) -> Self:
         """Factor X, shape (n, D), and y, shape (n,) or (n, k). Errors cite columns by `names`."""
+        if isinstance(X, Covariates):
+            X.require_plain()
         labels = getattr(X, "columns", None) if names is None else names
         X, y = numeric("X", X), numeric("y", y)
         if X.ndim != 2 or 0 in X.shape:

@@ -1,7 +1,7 @@
 """How responses scatter about the linear predictor. A model is one of these and a prior."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -16,9 +16,20 @@ class Likelihood(Protocol):
     Rows are independent given a draw. y has shape (rows, k), or (rows,) if k is 1.
     """
 
+    discrete: ClassVar[bool]
+    """Whether the responses are whole numbers, so that a density is a probability."""
+
     @property
     def predictor(self) -> FloatArray:
         """The linear predictor, shape (draws, rows, k)."""
+
+    @property
+    def mean(self) -> FloatArray:
+        """Of each response: (draws, rows, k)."""
+
+    @property
+    def variance(self) -> FloatArray:
+        """Of each response: (draws, rows, k)."""
 
     def log_density(self, y: FloatArray) -> FloatArray:
         """Of each row, with every constant: (draws, rows)."""
@@ -43,6 +54,16 @@ class Gaussian:
     predictor: FloatArray
     noise_covariance: FloatArray
     row_precision: FloatArray
+    discrete: ClassVar[bool] = False
+
+    @property
+    def mean(self) -> FloatArray:
+        return self.predictor
+
+    @property
+    def variance(self) -> FloatArray:
+        unit = np.diagonal(self.noise_covariance, axis1=1, axis2=2)[:, None]
+        return unit / self.row_precision[:, None]
 
     def _residuals(self, y: FloatArray) -> FloatArray:
         return y.reshape(self.predictor.shape[1:]) - self.predictor
@@ -62,8 +83,7 @@ class Gaussian:
         return -np.linalg.inv(self.noise_covariance)[:, None] * self.row_precision[:, None, None]
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        variance = np.diagonal(self.noise_covariance, axis1=1, axis2=2)[:, None]
-        return special.ndtr(self._residuals(y) / np.sqrt(variance / self.row_precision[:, None]))
+        return special.ndtr(self._residuals(y) / np.sqrt(self.variance))
 
     def draw(self, rng: Generator) -> FloatArray:
         root = np.linalg.cholesky(self.noise_covariance)

@@ -1,15 +1,16 @@
 """One-dimensional distributions, an array of them at a time."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import integrate, special, stats
 from scipy.optimize import elementwise
 
-from analytic.arrays import LOG_2PI, FloatArray
+from analytic.arrays import LOG_2PI, FloatArray, stratified_normal
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Marginal(ABC):
     mean: FloatArray
     variance: FloatArray
     effective_size: float = field(default=np.inf, kw_only=True)
+    discrete: ClassVar[bool] = False
 
     @property
     def sd(self) -> FloatArray:
@@ -54,6 +56,19 @@ def _strictly_inside(probability: float) -> float:
     if not 0 < probability < 1:
         raise ValueError(f"probability must lie strictly between 0 and 1, not {probability}")
     return probability
+
+
+def whole_quantile(
+    cdf: Callable[[FloatArray], FloatArray], probability: float, mean: FloatArray, sd: FloatArray
+) -> FloatArray:
+    """The least count whose CDF reaches `probability`, by bisection within Cantelli's bounds."""
+    odds = np.sqrt(probability / (1 - probability))
+    low, high = np.ceil(mean - sd / odds).clip(0) - 1, np.floor(mean + sd * odds)
+    while (high - low > np.maximum(1, 1e-12 * high)).any():
+        middle = np.ceil((low + high) / 2)
+        reached = cdf(middle) >= probability
+        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+    return high
 
 
 def student(df: float) -> Any:
@@ -144,6 +159,21 @@ class Tabulated(Marginal):
         return cls(
             mean, variance, tuple(tables), (scores,) * len(tables), effective_size=effective_size
         )
+
+    @classmethod
+    def of_normals(cls, location: FloatArray, sd: FloatArray, weights: FloatArray) -> Self:
+        """Of Gaussians, (components, entries), mixed by weights that sum to 1."""
+        mean = weights @ location
+        # One point from each component shows where the knots belong.
+        sample = location + sd * stratified_normal((len(sd), 1), np.random.default_rng(0))
+        rough, points, scores = cls.of_sample(sample, weights), [], []
+        for m, s, table in zip(location.T, sd.T, rough.points, strict=True):
+            knots = np.r_[2 * table[0] - table[30], table[::5], 2 * table[-1] - table[-31]]
+            found = special.ndtri([weights @ special.ndtr((x - m) / s) for x in knots])
+            keep = _increasing(knots, found)
+            points.append(knots[keep])
+            scores.append(found[keep])
+        return cls(mean, weights @ (sd**2 + (location - mean) ** 2), tuple(points), tuple(scores))
 
     @classmethod
     def stack(cls, scalars: "list[Tabulated]") -> Self:

@@ -18,7 +18,7 @@ class _Source(Protocol):
     def draw(self, size: int, seed: Seed = None) -> dict[str, FloatArray]: ...
 
     def likelihood(
-        self, parameters: Parameters, X: FloatArray, row_precision: ArrayLike | None = None
+        self, parameters: Parameters, X: ArrayLike, row_precision: ArrayLike | None = None
     ) -> Likelihood: ...
 
 
@@ -35,7 +35,7 @@ class Predictive:
     _marginal: Marginal
     _log_density: Callable[[FloatArray], FloatArray]
     _posterior: _Source
-    _X: FloatArray
+    _X: ArrayLike
     _row_precision: FloatArray
 
     @property
@@ -54,6 +54,11 @@ class Predictive:
     def effective_size(self) -> float:
         """The number of draws that the quantiles and densities are worth; infinite if exact."""
         return self._marginal.effective_size
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the responses are counts, whose intervals hold at least their probability."""
+        return self._marginal.discrete
 
     def cdf(self, y: ArrayLike) -> FloatArray:
         return self._marginal.cdf(y)

@@ -1,8 +1,8 @@
 """How often a correct NUTS run fails or is inconclusive, at the default settings.
 
-python -m benchmarks.false_alarms [BATCHES [FIRST_SEED]]
+python -m benchmarks.false_alarms [BATCHES [FIRST_SEED [PART OF A SET-UP'S NAME]]]
 
-Each batch is ten runs on one fresh data set, for each of ten set-ups.
+Each batch is ten runs on one fresh data set, for each set-up.
 """
 
 import sys
@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
+import numpy as np
 from scipy import special, stats
 
 import analytic
@@ -19,6 +20,7 @@ from validation.core.checks import Check
 from validation.harness.checks.battery import SHARES
 from validation.harness.checks.blame import decide_case
 from validation.harness.settings import Settings
+from validation.harness.simulated import STUDIES
 from validation.harness.suite import problems
 from validation.harness.trial import Harness
 from validation.runs.workers import Crash, Workers
@@ -46,6 +48,9 @@ SETUPS: dict[str, tuple[analytic.Model, tuple[int, int] | None]] = {
 }
 
 
+_STUDIES = {f"study: {study.__name__}": study for study in STUDIES}
+
+
 def _alarm_rate(check: Check, share: float) -> float:
     """The smallest false-alarm rate of the case at which this check would fail."""
     largest = max(map(abs, check.z_scores.values()))
@@ -53,10 +58,12 @@ def _alarm_rate(check: Check, share: float) -> float:
 
 
 def batch(task: tuple[str, int]) -> list[dict[str, Any]]:
-    (model, shape), seed = SETUPS[task[0]], task[1]
-    design = (
-        faults.design(seed, *shape) if shape else problems()["diabetes/NormalInverseGamma"].design
-    )
+    name, seed = task
+    if name in _STUDIES:
+        model, design = _STUDIES[name](np.random.default_rng([1, seed]))
+    else:
+        (model, shape), diabetes = SETUPS[name], problems()["diabetes/NormalInverseGamma"].design
+        design = faults.design(seed, *shape) if shape else diabetes
     harness, runs = Harness(model, design, Settings(seed=seed)), []
     for run in range(RUNS_PER_BATCH):
         harness.settings = replace(harness.settings, seed=RUNS_PER_BATCH * seed + run)
@@ -81,11 +88,10 @@ def _row(name: str, runs: list[dict[str, Any]]) -> str:
     return f"| {name} | {len(runs)} | {cells} |"
 
 
-def main(batches: int = 20, first_seed: int = 0) -> None:
-    tasks = [
-        (name, seed) for seed, name in product(range(first_seed, first_seed + batches), SETUPS)
-    ]
-    by_setup: dict[str, list[dict[str, Any]]] = {name: [] for name in SETUPS}
+def main(batches: int = 20, first_seed: int = 0, only: str = "") -> None:
+    names = [name for name in (*SETUPS, *_STUDIES) if only in name]
+    tasks = [(name, seed) for seed, name in product(range(first_seed, first_seed + batches), names)]
+    by_setup: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
     with Workers() as workers:
         for index, runs in workers.map(batch, tasks):
             if isinstance(runs, Crash):
@@ -109,4 +115,4 @@ def main(batches: int = 20, first_seed: int = 0) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*map(int, sys.argv[1:3]), *sys.argv[3:])

@@ -1,11 +1,14 @@
 """One PyMC twin per exact model: arrays and numbers in, a `pm.Model` out. Also new priors."""
 
 from pymc_models.g_prior import g_prior
+from pymc_models.generalised import logistic_regression, poisson_regression, probit_regression
 from pymc_models.hierarchical import hierarchical
 from pymc_models.horseshoe import horseshoe
 from pymc_models.hyper_g import hyper_g
 from pymc_models.joint_gaussian import joint_gaussian
+from pymc_models.jzs import jzs
 from pymc_models.known_noise import known_noise
+from pymc_models.mixed import mixed
 from pymc_models.multi_output import multi_output
 from pymc_models.normal_inverse_gamma import normal_inverse_gamma
 from pymc_models.priors.base import Prior
@@ -23,9 +26,14 @@ __all__ = [
     "horseshoe",
     "hyper_g",
     "joint_gaussian",
+    "jzs",
     "known_noise",
+    "logistic_regression",
+    "mixed",
     "multi_output",
     "normal_inverse_gamma",
+    "poisson_regression",
+    "probit_regression",
     "q_norm",
     "semi_conjugate",
     "student_t",

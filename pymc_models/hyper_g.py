@@ -18,10 +18,16 @@ def hyper_g(
     row_precision: ArrayLike | None = None,
     *,
     a: float = 3.0,
+    scale: float = 1.0,
     columns: Names = None,
 ) -> pm.Model:
-    """The g-prior with p(g) = (a − 2)/2 · (1 + g)^(−a/2): log(1 + g) is exponential."""
+    """The hyper-g prior, under which log(1 + g / scale²) is exponential with rate a/2 − 1."""
     with pm.Model(coords=coordinates(X, columns)) as model:
         log1p_g = pm.Exponential("log1p_g", lam=number("a", a) / 2 - 1)
-        given_g(pm.Deterministic("g", pt.expm1(log1p_g)), X, y, row_precision)
+        given_g(
+            pm.Deterministic("g", number("scale", scale) ** 2 * pt.expm1(log1p_g)),
+            X,
+            y,
+            row_precision,
+        )
     return model

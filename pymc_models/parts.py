@@ -58,3 +58,28 @@ def gaussian_weights(mean: ArrayLike, precision: ArrayLike, scale: Tensor = 1.0)
     root = number("prior_root", covariance_root(precision, size))
     whitened = pm.Normal("whitened", sigma=scale, dims="coefficient")
     return pm.Deterministic("w", centre + pt.dot(root, whitened), dims="coefficient")
+
+
+def weights_about_pilot(
+    mean: ArrayLike, root: np.ndarray, X: ArrayLike, response: np.ndarray, precision: np.ndarray
+) -> Tensor:
+    """w ~ N(mean, root · rootᵀ), whatever the units of the data.
+
+    NUTS moves along the axes that the prior shares with a pilot regression of `response`, whose
+    rows have this `precision`, and along which the pilot's posterior is a standard normal.
+    """
+    size = len(root)
+    centre, matrix = np.broadcast_to(np.ravel(mean), size), np.asarray(X, dtype=float)
+    table = (
+        np.column_stack([matrix @ root, response - matrix @ centre]) * np.sqrt(precision)[:, None]
+    )
+    upper = np.linalg.qr(np.vstack([table, np.zeros((size, size + 1))]), mode="r")[:size]
+    left, singular, axes = np.linalg.svd(upper[:, :-1])
+    spread = np.hypot(1, singular)
+    pilot = singular / spread * (upper[:, -1] @ left)
+    to_weights = root @ axes.T / spread
+    along = pm.Normal("along", number("along_mean", -pilot), number("along_sd", spread), shape=size)
+    w = number("pilot", centre + to_weights @ pilot) + pt.dot(
+        number("to_weights", to_weights), along
+    )
+    return pm.Deterministic("w", w, dims="coefficient")

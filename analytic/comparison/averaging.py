@@ -10,6 +10,7 @@ from scipy import special
 from scipy.optimize import elementwise
 
 from analytic.arrays import FloatArray, finite, read_only
+from analytic.marginal import whole_quantile
 
 
 class Prediction(Protocol):
@@ -93,6 +94,8 @@ class ModelAverage:
         """Of the mixture itself, which is not an average of the models' quantiles."""
         _require_inside(probability)
         centre, unit = self.mean, self.sd
+        if all(getattr(each, "discrete", False) for each in self.predictions):
+            return whole_quantile(self.cdf, probability, centre, unit)
         if not np.isfinite(unit).all():
             heaviest = self.predictions[self.probabilities.argmax()]
             centre, unit = heaviest.quantile(0.5), heaviest.quantile(0.75) - heaviest.quantile(0.25)

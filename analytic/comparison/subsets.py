@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from analytic.arrays import FloatArray, Seed, positive, read_only
 from analytic.base import Model
 from analytic.comparison.g_bayes_factor import GBayesFactor
-from analytic.comparison.subset_fits import Fits, all_fits, work
+from analytic.comparison.subset_fits import all_fits, work
 from analytic.factor import Factor, upper_root
 from analytic.models.g_prior import GMixture, GPrior
 
@@ -50,6 +50,10 @@ class Subsets:
     sample, sample_weights
         A few hundred subsets, with weights whose sums estimate posterior expectations without
         bias (priority sampling). If there are no more than that, these are all, exactly weighted.
+    prior_inclusion_probabilities, log_inclusion_odds
+        For each term: before the data, and after them. Odds keep what a probability near 1 loses.
+    log_prior_mass
+        Of the subsets that were allowed, before it was scaled up to 1.
     """
 
     inclusion_probabilities: Mapping[str, float]
@@ -59,6 +63,9 @@ class Subsets:
     count: int
     sample: tuple[Subset, ...]
     sample_weights: FloatArray
+    prior_inclusion_probabilities: Mapping[str, float]
+    log_inclusion_odds: Mapping[str, float]
+    log_prior_mass: float
 
 
 def all_subsets(
@@ -71,6 +78,7 @@ def all_subsets(
     prior_inclusion: float = 0.5,
     keep: int = 10,
     seed: Seed = 0,
+    requires: Mapping[str, Sequence[str]] | None = None,
 ) -> Subsets:
     """Weigh all 2^D subsets of the terms, in memory that does not grow with their number.
 
@@ -86,6 +94,8 @@ def all_subsets(
         How many of the best subsets to list.
     seed
         For `Subsets.sample`; nothing else is random.
+    requires
+        For a term, those that it may not be without, such as an interaction's main effects.
     """
     if not isinstance(model, GPrior | GMixture):
         raise ValueError(
@@ -105,9 +115,17 @@ def all_subsets(
     total = (triangle[:, -1] ** 2).sum()
     log_bayes_factor = GBayesFactor(model, factor.rows, triangle[-1, -1] ** 2 / total)
     tally = _Tally(len(groups), prior_inclusion, keep, np.random.default_rng(seed))
+    before = _Tally(len(groups), prior_inclusion, 1, np.random.default_rng(0))
+    bit = {name: 1 << j for j, name in enumerate(groups)}
+    needs = [(bit[term], bit[other]) for term in requires or () for other in (requires or {})[term]]
     for fits in all_fits(triangle, widths):
-        tally.add(fits, log_bayes_factor(fits.columns, fits.rss / total))
-    return tally.result(groups, null_evidence)
+        masks, log_bayes_factors = fits.masks, log_bayes_factor(fits.columns, fits.rss / total)
+        if needs:
+            allowed = ~np.any([(masks & a > 0) & (masks & b == 0) for a, b in needs], axis=0)
+            masks, log_bayes_factors = masks[allowed], log_bayes_factors[allowed]
+            before.add(masks, np.zeros(len(masks)))
+        tally.add(masks, log_bayes_factors)
+    return tally.result(groups, null_evidence, before if needs else None)
 
 
 def _groups(names: Sequence[str]) -> dict[str, list[int]]:
@@ -164,29 +182,44 @@ class _Tally:
     def __init__(self, terms: int, inclusion: float, keep: int, rng: np.random.Generator) -> None:
         sizes = np.arange(terms + 1)
         self.log_prior = sizes * np.log(inclusion) + sizes[::-1] * np.log1p(-inclusion)
-        self.peak, self.rng = -np.inf, rng
+        self.peak, self.rng, self.count, self.inclusion = -np.inf, rng, 0, inclusion
         # Totals by the masks' low bits and by their high bits are enough for every term's own.
         self.totals = [np.zeros(2**_LOW_BITS), np.zeros(2**_LOW_BITS), np.zeros(terms + 1)]
         self.best, self.sample = _Leaders(keep), _Leaders(_SAMPLE_SIZE + 1)
 
-    def add(self, fits: Fits, log_bayes_factor: FloatArray) -> None:
-        sizes = np.bitwise_count(fits.masks)
+    def add(self, masks: np.ndarray, log_bayes_factor: FloatArray) -> None:
+        sizes, self.count = np.bitwise_count(masks), self.count + len(masks)
         log_weight = log_bayes_factor + self.log_prior[sizes]
-        peak = max(self.peak, log_weight.max())
+        peak = max(self.peak, log_weight.max(initial=-np.finfo(float).max))
         weight = np.exp(log_weight - peak)
-        bins = (fits.masks & 2**_LOW_BITS - 1, fits.masks >> _LOW_BITS, sizes)
+        bins = (masks & 2**_LOW_BITS - 1, masks >> _LOW_BITS, sizes)
         for total, index in zip(self.totals, bins, strict=True):
             total *= np.exp(self.peak - peak)
             total += np.bincount(index, weight, len(total))
-        self.peak, values = peak, (fits.masks, log_bayes_factor, log_weight)
+        self.peak, values = peak, (masks, log_bayes_factor, log_weight)
         self.best.offer(log_weight, *values)
         self.sample.offer(log_weight + self.rng.standard_exponential(len(weight)), *values)
 
-    def result(self, groups: Mapping[str, list[int]], null_evidence: float) -> Subsets:
-        low, high, sizes = (total / total.sum() for total in self.totals)
-        log_total = self.peak + np.log(self.totals[-1].sum())
-        bits = np.arange(2**_LOW_BITS)[:, None] >> np.arange(_LOW_BITS) & 1
-        inclusion = np.minimum(np.append(low @ bits, high @ bits), 1)
+    @property
+    def log_total(self) -> float:
+        return float(self.peak + np.log(self.totals[-1].sum()))
+
+    def share(self, held: bool) -> FloatArray:
+        """Of the total, for each term, in the subsets that hold it or that lack it."""
+        bits = np.arange(2**_LOW_BITS)[:, None] >> np.arange(_LOW_BITS) & 1 == held
+        return np.minimum(
+            np.concatenate([total / total.sum() @ bits for total in self.totals[:2]]), 1
+        )
+
+    def result(
+        self, groups: Mapping[str, list[int]], null_evidence: float, before: "_Tally | None"
+    ) -> Subsets:
+        """`before` is the tally of the prior alone, if some subsets were ruled out."""
+        sizes, log_total = self.totals[-1] / self.totals[-1].sum(), self.log_total
+        inclusion, log_mass = self.share(True), before.log_total if before else 0.0
+        prior = before.share(True) if before else np.full(len(groups), self.inclusion)
+        with np.errstate(divide="ignore"):  # odds beyond 10³⁰⁸ are infinite
+            log_odds = np.log(inclusion[: len(groups)]) - np.log(self.share(False)[: len(groups)])
         bit = {name: j for j, name in enumerate(groups)}
         names = sorted(groups, key=lambda name: groups[name])
 
@@ -196,14 +229,20 @@ class _Tally:
             probability = float(np.exp(min(log_weight - log_total, 0)))
             return Subset(terms, columns, float(null_evidence + log_bayes_factor), probability)
 
+        def by_name(values: FloatArray) -> Mapping[str, float]:
+            return MappingProxyType({name: float(values[bit[name]]) for name in names})
+
         sample, first_out = np.hsplit(self.sample.table, [_SAMPLE_SIZE])
         threshold = first_out[0].max(initial=-np.inf)
         return Subsets(
-            MappingProxyType({name: float(inclusion[bit[name]]) for name in names}),
+            by_name(inclusion),
             read_only(sizes),
             tuple(subset(*row) for row in self.best.table.T),
-            float(null_evidence + log_total),
-            2 ** len(groups),
+            float(null_evidence + log_total - log_mass),
+            self.count,
             tuple(subset(*row) for row in sample.T),
             read_only(np.exp(np.maximum(sample[3], threshold) - log_total)),
+            by_name(prior),
+            by_name(log_odds),
+            log_mass,
         )

@@ -51,7 +51,7 @@ class SemiConjugate(Model["SemiConjugatePosterior"]):
         }
 
 
-def log_inverse_gamma(t: FloatArray, shape: float, scale: float) -> FloatArray:
+def log_inverse_gamma(t: FloatArray, shape: float, scale: Any) -> FloatArray:
     """The log density of the logarithm of an inverse gamma variable."""
     return shape * (np.log(scale) - t) - scale * np.exp(-t) - special.gammaln(shape)
 

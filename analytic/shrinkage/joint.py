@@ -8,6 +8,7 @@ from numpy.random import Generator
 from scipy import stats
 
 from analytic.arrays import LOG_2PI, FloatArray, Parameters
+from analytic.base import Support
 from analytic.factor import Factor
 from analytic.mixture import log_rising
 
@@ -19,6 +20,16 @@ class Noise:
     variance: float | None = None
     shape: float = np.nan
     scale: float = np.nan
+
+    @property
+    def supports(self) -> dict[str, Support]:
+        """Of the weights, and of the variance if it is unknown."""
+        return {"w": "real"} if self.variance else {"w": "real", "noise_variance": "positive"}
+
+    def variances(self, parameters: Parameters) -> FloatArray:
+        if self.variance is None:
+            return parameters["noise_variance"]
+        return np.full(len(parameters["w"]), self.variance)
 
     def log_likelihood(self, rss: FloatArray, rows: int) -> FloatArray:
         """With an unknown variance integrated out."""

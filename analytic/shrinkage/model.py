@@ -1,18 +1,23 @@
 """A regression whose slopes are independent under any one-dimensional prior."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from analytic.arrays import FloatArray, Parameters
-from analytic.base import Model, Posterior
+from analytic.base import Model, Posterior, Support
+from analytic.covariates import Covariates
 from analytic.factor import Factor
+from analytic.likelihood import Gaussian, Likelihood
 from analytic.shrinkage.importance import ImportancePosterior
 from analytic.shrinkage.joint import Joint, Noise
 from analytic.shrinkage.orthogonal import OrthogonalPosterior, factorises
+from analytic.structure import Data, Structure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +77,16 @@ class Shrinkage(Model[Posterior]):
             noise = Noise(None, self.noise_shape or np.nan, self.noise_scale or np.nan)
         return Joint(factor, self.log_prior, self.prior_median, noise, intercept)
 
+    def given(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        row_precision: ArrayLike | None = None,
+        *,
+        names: Sequence[str] | None = None,
+    ) -> Structure:
+        return _Independent(self, Data.of(X, y, row_precision, names))
+
     def fit_factor(self, factor: Factor) -> Posterior:
         joint = self._joint(factor)
         return OrthogonalPosterior(joint) if factorises(joint) else ImportancePosterior(joint)
@@ -91,3 +106,22 @@ class Shrinkage(Model[Posterior]):
         if self.noise_precision is None:
             return super()._noise_covariance(parameters)
         return np.array([[1 / self.noise_precision]])
+
+
+class _Independent(Structure):
+    def __init__(self, model: Shrinkage, data: Data) -> None:
+        super().__init__(data)
+        self._joint = model._joint(self.factor)
+
+    @property
+    def supports(self) -> dict[str, Support]:
+        return self._joint.noise.supports
+
+    def _likelihood(
+        self, parameters: Parameters, rows: Covariates, row_precision: FloatArray
+    ) -> Likelihood:
+        noise = self._joint.noise.variances(parameters)[:, None, None]
+        return Gaussian((parameters["w"] @ rows.X.T)[..., None], noise, row_precision)
+
+    def log_joint(self, parameters: Parameters) -> FloatArray:
+        return self._joint.log_density(parameters)

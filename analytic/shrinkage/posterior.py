@@ -29,17 +29,14 @@ class ShrinkagePosterior(Posterior):
 
     @property
     def supports(self) -> dict[str, Support]:
-        if self._joint.noise.variance is not None:
-            return {"w": "real"}
-        return {"w": "real", "noise_variance": "positive"}
+        return self._joint.noise.supports
 
     def log_density(self, parameters: Parameters) -> FloatArray:
         return self._joint.log_density(parameters) - self.log_evidence
 
     def regression(self, parameters: Parameters, X: FloatArray) -> tuple[FloatArray, FloatArray]:
-        if (known := self._joint.noise.variance) is not None:
-            parameters = {**parameters, "noise_variance": np.full(len(parameters["w"]), known)}
-        return super().regression(parameters, X)
+        noise = self._joint.noise.variances(parameters)
+        return super().regression({**parameters, "noise_variance": noise}, X)
 
     def _size_with(self, draws: int) -> float:
         return 1 / (1 / draws + 1 / self.reference.effective_size)

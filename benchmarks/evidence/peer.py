@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 METHODS = {"normal": 4000, "warp3": 8000}  # and the evaluations that each makes of 4,000 draws
-_PREFIX = Path(__file__).resolve().parents[1] / ".peers" / "r"
+_PEERS = Path(__file__).resolve().parents[1] / ".peers"
 
 _SCRIPT = """
 suppressMessages(library(bridgesampling))
@@ -35,12 +35,12 @@ for (method in c("normal", "warp3")) for (i in seq_len(size[4]))
 """
 
 
-def install() -> Path:
+def install(folder: str = "r", package: str = "r-bridgesampling=1.2_1") -> Path:
     """Install R and the package from conda-forge, once."""
-    rscript = _PREFIX / "bin" / "Rscript"
+    rscript = (prefix := _PEERS / folder) / "bin" / "Rscript"
     if not rscript.exists():
-        command = ["micromamba", "create", "--yes", "--prefix", _PREFIX, "--channel", "conda-forge"]
-        subprocess.run([*command, "r-bridgesampling=1.2_1"], check=True)
+        command = ["micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge"]
+        subprocess.run([*command, package], check=True)
     return rscript
 
 

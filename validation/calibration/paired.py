@@ -8,7 +8,6 @@ from numpy.random import Generator
 
 import analytic
 from analytic.arrays import FloatArray
-from analytic.base import NoReferenceError
 from validation.backends.sampling import Effort, users_trace
 from validation.backends.trace import Trace
 from validation.calibration.subject import LOG_LIKELIHOOD, Estimator, Subject
@@ -16,7 +15,7 @@ from validation.core.arrays import Arrays, side_by_side
 from validation.core.errors import InputError
 from validation.data import Design
 from validation.evidence.result import Evidence
-from validation.harness.exact import as_evidence, fit_exactly
+from validation.harness.exact import as_evidence, drawn_posterior, fit_exactly
 from validation.harness.naming import Names, assemble, find_sources
 from validation.harness.truth import Truth
 
@@ -46,7 +45,7 @@ class Paired(Subject):
         except ValueError as error:
             raise InputError(str(error)) from None
         self._design = replace(design, **data)  # type: ignore[arg-type]
-        self._layout = _Layout(_any_posterior(exact, self._design), design, drawn)
+        self._layout = _Layout(_any_posterior(exact, self._design, drawn), design, drawn)
         self._select(self._first_variables())
 
     def _first_variables(self) -> list[str] | None:
@@ -69,15 +68,16 @@ class Paired(Subject):
         self._owner = owner
         self._sources = find_sources(layout.shapes, available, self._names, owner)
         layout.require_enough(self._sources, owner)
+        self._has_likelihood = layout.can_predict(self._sources)
         absent = [name for name in layout.shapes if name not in self._sources]
         self.notes = tuple(f"{name} is not ranked: the {owner} lacks it" for name in absent)
         shown = layout.posterior.quantities({k: layout.parameters[k] for k in self._sources})
         self.labels = [text for k, v in shown.items() for text in layout.labels(k, v.shape[1:])]
-        self.labels.append(LOG_LIKELIHOOD)
+        self.labels += [LOG_LIKELIHOOD] * self._has_likelihood
 
     def simulate(self, rng: Generator) -> tuple[Arrays, Arrays]:
         given = self._given
-        parameters, X, y = self.exact.simulate(given.X, given.y, given.row_precision, rng)
+        parameters, X, y = self.exact.simulate(given.covariates, given.y, given.row_precision, rng)
         return parameters, {"y": y} if np.array_equal(X, given.X) else {"X": X, "y": y}
 
     def load(self, data: Arrays) -> None:
@@ -87,7 +87,7 @@ class Paired(Subject):
         design = self._design
         if callable(self.sampler):
             return users_trace(self.sampler(design.X.copy(), design.y.copy(), effort.draws, seed))
-        self._posterior = self.exact.fit(design.X, design.y, design.row_precision)
+        self._posterior = self.exact.fit(design.covariates, design.y, design.row_precision)
         drawn = self._posterior.draw(effort.chains * effort.draws, seed)
         return Trace({k: v.reshape(effort.chains, -1, *v.shape[1:]) for k, v in drawn.items()})
 
@@ -110,10 +110,12 @@ class Paired(Subject):
     def quantities(self, parameters: Arrays) -> FloatArray:
         found = {name: parameters[name] for name in self._sources}
         shown = self._layout.posterior.quantities(found)
-        return side_by_side([*shown.values(), self._log_likelihood(found)])
+        return side_by_side(
+            [*shown.values(), *([self._log_likelihood(found)] if self._has_likelihood else [])]
+        )
 
     def _log_likelihood(self, parameters: Arrays) -> FloatArray:
-        X, y, posterior = self._design.X, self._design.y, self._layout.posterior
+        X, y, posterior = self._design.covariates, self._design.y, self._layout.posterior
         step, totals = max(1, _BLOCK_ENTRIES // y.size), []
         for start in range(0, len(next(iter(parameters.values()))), step):
             block = {name: values[start : start + step] for name, values in parameters.items()}
@@ -122,9 +124,8 @@ class Paired(Subject):
         return np.concatenate(totals)
 
 
-def _any_posterior(exact: analytic.Model, design: Design) -> analytic.Posterior:
+def _any_posterior(exact: analytic.Model, design: Design, drawn: Arrays) -> analytic.Posterior:
     """It says what the parameters mean, which no data set changes. Its numbers are not used."""
-    try:
-        return fit_exactly(exact, design)
-    except NoReferenceError:  # too many columns for a reference, though not for calibration
-        return exact.fit(design.X[:, :1], design.y, design.row_precision)
+    if hasattr(exact, "given"):  # it may have no reference, which calibration does not need
+        return drawn_posterior(exact, design, {name: value[None] for name, value in drawn.items()})
+    return fit_exactly(exact, design)

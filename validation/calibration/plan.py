@@ -20,6 +20,7 @@ from validation.calibration.subject import Subject
 from validation.core.checks import Cause
 from validation.core.errors import InputError
 from validation.data import Design
+from validation.harness.exact import matched
 from validation.harness.naming import Names
 from validation.runs.cases import Runner
 from validation.runs.folder import Record
@@ -43,6 +44,11 @@ class Entrant:
     twin: Any = None
     names: Names | None = None
     source: Inputs = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, analytic.Model) and self.design is not None:
+            model, design = matched(self.model, self.design)
+            vars(self).update(model=model, design=design)
 
     def subject(self, sampler: Any) -> Subject:
         if not isinstance(self.model, analytic.Model):

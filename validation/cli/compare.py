@@ -1,5 +1,6 @@
 """`crosscheck compare`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,7 +24,10 @@ def compare(
     formula: Annotated[list[str], option("F", "Such as 'y ~ x1 + x2'. Repeatable.")],
     model: Annotated[
         list[str] | None,
-        option("M", "Such as 'GPrior(g=47)'. Repeatable. By default, ZellnerSiow()."),
+        option(
+            "M",
+            "Such as 'JZS()'. Repeatable. By default ZellnerSiow(); with groups, Mixed().",
+        ),
     ] = None,
     prior: Annotated[
         list[float] | None,
@@ -35,6 +39,16 @@ def compare(
     prior_inclusion: Annotated[
         float | None, option("P", "With --subsets, each term's prior probability. By default 0.5.")
     ] = None,
+    keep_main_effects: Annotated[
+        bool,
+        typer.Option(
+            "--keep-main-effects", help="With --subsets, no interaction without its main effects."
+        ),
+    ] = False,
+    empirical_bayes: Annotated[
+        bool,
+        typer.Option("--empirical-bayes", help="Also print the prior that the data would pick."),
+    ] = False,
     predict: Annotated[
         str | None, option("NEW", "A table of rows to predict, averaging over the models.")
     ] = None,
@@ -43,37 +57,48 @@ def compare(
     read_options: "ReadOptions",
 ) -> None:
     """Weigh every combination of formula and model by its evidence, and average over them."""
+    from analytic import ZellnerSiow
     from validation.comparison.models import combinations, compare_models
     from validation.comparison.subsets import compare_subsets
     from validation.data import load_designs
-    from validation.harness.specs import parse_model
+    from validation.harness.specs import implied_model, parse_model, spell
     from validation.report.compare_wording import remarks
 
-    if not model:
-        complain("No --model given; using ZellnerSiow()")
-    models = [parse_model(text) for text in model or ["ZellnerSiow()"]]
+    models = [parse_model(text) for text in model or []]
     if subsets and (len(formula) > 1 or len(models) > 1 or prior):
         raise InputError("--subsets takes one --formula, one --model and no --prior")
     if prior_inclusion is not None and not subsets:
         raise InputError("--prior-inclusion needs --subsets; for a list of models, use --prior")
+    if keep_main_effects and not subsets:
+        raise InputError("--keep-main-effects needs --subsets")
     designs = load_designs(data, formula, read_options)
-    new = {d: d.new_rows(predict, read_options) for d in designs} if predict else {}
+    if not models:
+        models = [next(filter(None, map(implied_model, designs)), ZellnerSiow())]
+        complain(f"No --model given; using {spell(models[0])}")
     candidates = combinations(designs, models)
+    coded = [candidate.design for candidate in candidates]
+    new = {d: d.new_rows(predict, read_options) for d in dict.fromkeys(coded)} if predict else {}
 
     def work(_: object) -> "Finished":
         if subsets:
-            inclusion = 0.5 if prior_inclusion is None else prior_inclusion
             return compare_subsets(
-                candidates[0], prior_inclusion=inclusion, new=new.get(designs[0]), seed=run.seed
+                models[0],
+                designs[0],
+                prior_inclusion=0.5 if prior_inclusion is None else prior_inclusion,
+                keep_main_effects=keep_main_effects,
+                new=new.get(coded[0]),
+                seed=run.seed,
             )
         return compare_models(candidates, prior=prior or None, new=new, seed=run.seed)
 
-    run.carry_out(work, _show, remarks=remarks)
+    run.carry_out(work, partial(_show, empirical_bayes=empirical_bayes), remarks=remarks)
 
 
-def _show(run: CompareRun) -> None:
+def _show(run: CompareRun, empirical_bayes: bool = False) -> None:
     from validation.report import compare_wording as words
 
+    if not empirical_bayes:
+        run = run | {"empirical_bayes": []}
     for headings, rows in filter(None, words.tables(run).values()):
         show_table(headings, rows, numeric=range(1, len(headings)))
         say()

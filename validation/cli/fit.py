@@ -57,6 +57,7 @@ def fit(
         raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {interval:g}")
     chosen = None if model is None else parse_model(model)
     design = load_design(data, formula, read_options)
+    design = design.sum_coded() if getattr(chosen, "sum_coded", False) else design
     new, held = (
         None if rows is None else design.new_rows(rows, read_options)
         for rows in (predict, validation)

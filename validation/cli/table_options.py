@@ -25,6 +25,8 @@ with_table_options = gathering(
             "--drop-missing", "Leave out rows that lack a needed value.", _PANEL
         ),
         "weights": _reading(str | None, "COLUMN", "The column of row precisions."),
+        "trials": _reading(str | None, "COLUMN", "The column of binomial trials."),
+        "offset": _reading(str | None, "COLUMN", "A column to add to the linear predictor."),
         "missing": _reading(
             list[str], "TEXT", "Another spelling of a missing value. Repeatable.", []
         ),

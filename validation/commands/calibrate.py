@@ -8,6 +8,7 @@ from validation.calibration.plan import Entrant, Plan
 from validation.core.errors import InputError
 from validation.core.user_code import source_of
 from validation.data import ReadOptions, load_design
+from validation.harness.exact import matched
 from validation.harness.naming import Names
 from validation.harness.specs import default_model, parse_model, spell
 from validation.runs.cases import Runner
@@ -41,6 +42,7 @@ def table_entrants(
 ) -> tuple[Entrant, ...]:
     """Every formula with every model and prior."""
     parsed, entrants, builder = [parse_model(model) for model in models], [], None
+    notes: list[str] = []
     if twin and len(formulas) * max(len(models) + len(priors), 1) > 1:
         raise InputError("--twin belongs to one model, so it takes one --formula and one --model")
     if twin:
@@ -49,17 +51,17 @@ def table_entrants(
         builder = load_builder(twin)
     for formula in formulas:
         design = load_design(data, formula, reading)
-        for note in design.notes:
-            log.warning("%s", note)
         chosen = [(spell(model), model) for model in parsed]
         for prior in priors:
             from validation.lab.options import lab_model
 
             chosen.append((prior, lab_model(prior, design, scale=scale)))
         if not chosen:
-            chosen = [("NormalInverseGamma", default_model(design))]
+            chosen = [(type(default := default_model(design)).__name__, default)]
             log.warning("no --model given; using %s", spell(chosen[0][1]))
-        for text, model in chosen:
+        for text, given in chosen:
+            model, coded = matched(given, design)
+            notes += coded.notes
             parts = [formula] * (len(formulas) > 1) + [text] * (len(chosen) > 1)
             name = ", ".join(parts) or f"{Path(data).stem}/{type(model).__name__}"
             source = {
@@ -69,7 +71,9 @@ def table_entrants(
                 "twin": twin and source_of(twin),
                 "names": names,
             }
-            entrants.append(Entrant(name, model, design, builder, names, source))
+            entrants.append(Entrant(name, model, coded, builder, names, source))
+    for note in dict.fromkeys(notes):
+        log.warning("%s", note)
     return tuple(entrants)
 
 

@@ -11,13 +11,17 @@ import numpy as np
 from analytic import Estimator, PointEstimate, Posterior
 from analytic.base import NoReferenceError
 from analytic.estimators.validated import ValidatedEstimator
+from analytic.models.jzs import JZSPosterior
+from validation.backends.base import labels_of
 from validation.commands.fit_plots import plot_data
+from validation.comparison.effects import weight_labels
 from validation.comparison.predictions import Predictions
 from validation.core.errors import InputError
+from validation.core.text import listing, quote
 from validation.data import Design, NewRows
-from validation.harness.exact import fit_exactly
+from validation.harness.exact import fit_exactly, matched
 from validation.harness.result import coefficients_of, log_evidence_entry
-from validation.harness.specs import default_model, spell
+from validation.harness.specs import default_model, implied_model, spell
 from validation.runs.folder import Finished
 from validation.runs.schema import FitEntry, Row
 
@@ -38,17 +42,24 @@ def run_fit(
 
     `validation`, or else `seed`, gives the rows on which an estimator chooses when to stop.
     """
-    given, model = model, model or default_model(design)
+    given, (model, design) = model, matched(model or default_model(design), design)
     fitted = _fit(model, design, validation, seed)
     predictions = Predictions.of(fitted, new, design.responses, probability) if new else None
     if isinstance(fitted, Posterior):
         description = _describe_posterior(fitted, design, probability)
         description["evidence_of"] = model.evidence_of
+        if isinstance(fitted, JZSPosterior):
+            description["against_null"] = {
+                "null": fitted.null,
+                "log_bayes_factor": fitted.log_bayes_factor,
+            }
     else:
         description = _describe_estimate(fitted, design)
     notes = [*_notes_on_rows(design, validation, new), *getattr(fitted, "notes", ())]
     if isinstance(fitted, Posterior) and np.isfinite(size := fitted.reference.effective_size):
-        notes.append(f"This posterior is not exact: it is worth {size:,.0f} independent draws.")
+        notes.append(
+            f"This posterior is not exact: it is worth at least {size:,.0f} independent draws."
+        )
     if not getattr(fitted, "stopped_early", True):
         notes.append("The validation error was still falling at the end: raise max_iterations.")
     if isinstance(model, ValidatedEstimator) and validation is None:
@@ -56,7 +67,7 @@ def run_fit(
         notes.append(
             f"{share} of the rows, drawn with seed {seed}, were held out to pick the step."
         )
-    if given is None:
+    if given is None and implied_model(design) is None:
         notes.append("With no --model the prior is scaled to y, so do not compare this evidence.")
     for note in notes:
         log.warning("%s", note)
@@ -92,7 +103,7 @@ def _fit(
             return fit_exactly(model, design)
         return model.fit(design.X, design.y, design.row_precision, names=design.columns, **options)
     except NoReferenceError as error:
-        raise InputError(f"{error}; `crosscheck prototype` samples such a model") from None
+        raise InputError(f"{error}; `crosscheck compare` samples such a model") from None
     except ValueError as error:
         raise InputError(str(error)) from None
 
@@ -111,6 +122,11 @@ def _notes_on_rows(design: Design, validation: NewRows | None, new: NewRows | No
         return notes
     if design.row_precision is not None and new.row_precision is None:
         notes.append("The new rows have no weights, so each was given a weight of 1.")
+    for fitted, given in zip(design.groups, new.groups, strict=True):
+        if unseen := sorted({*given.levels} - {*fitted.levels}):
+            notes.append(
+                f"New levels of {quote(given.name)}, predicted as new groups: {listing(unseen)}."
+            )
     for name, used in (("training", design), ("validation", validation)):
         if used and new.y is not None and np.array_equal(new.y, np.asarray(used.y)):
             notes.append(f"The new rows are the {name} rows, so the held-out scores flatter.")
@@ -120,7 +136,10 @@ def _notes_on_rows(design: Design, validation: NewRows | None, new: NewRows | No
 def _describe_posterior(posterior: Posterior, design: Design, probability: float) -> FitEntry:
     parameters = []
     for quantity, marginal in posterior.marginals().items():
-        labels = _labels(quantity, np.size(marginal.mean), design)
+        axes = posterior.axes.get(quantity)
+        labels = (
+            labels_of(quantity, axes) if axes else _labels(quantity, np.size(marginal.mean), design)
+        )
         columns = (marginal.mean, marginal.sd, *marginal.interval(probability))
         parameters += _rows(quantity, labels, *columns)
     return {
@@ -158,10 +177,8 @@ def _describe_estimate(estimate: PointEstimate, design: Design) -> FitEntry:
 
 def _labels(quantity: str, size: int, design: Design) -> list[str]:
     responses = design.responses
-    if quantity == "w" and len(responses) == 1:
-        return list(design.columns)
     if quantity == "w":
-        return [f"{response} ~ {column}" for column in design.columns for response in responses]
+        return weight_labels(design)
     if size == 1:
         return [quantity]
     # A vector has an entry for each response, and then one for each input if it goes on.

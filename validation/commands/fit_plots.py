@@ -24,8 +24,8 @@ def plot_data(
 ) -> dict[str, Series | None]:
     """Arrays of values have one list for each of the first few responses."""
     shown = _some(len(design.y))
-    X = design.X[shown]
-    mean = fitted.fitted(X).mean if isinstance(fitted, Posterior) else fitted.predict(X)
+    rows = design.covariates[shown]
+    mean = fitted.fitted(rows).mean if isinstance(fitted, Posterior) else fitted.predict(rows.X)
     return {
         "effects": _effects(fitted, design, probability),
         "training": _lists({"observed": design.y[shown], "mean": mean}),
@@ -62,6 +62,7 @@ def _effects(
     shown = np.sort(varying[np.argsort(-size, kind="stable")[:_EFFECTS]])
     return {
         "columns": [design.columns[j] for j in shown],
+        "on_link_scale": isinstance(fitted, Posterior) and fitted.predict(design.X[:1]).discrete,
         "left_out": len(varying) - len(shown),
         **_lists({name: each[shown] for name, each in effects.items()}),
     }
@@ -71,7 +72,8 @@ def _curve(
     fitted: Posterior | PointEstimate, design: Design, shown: np.ndarray, probability: float
 ) -> Series | None:
     """The fit along its input, when it has just one."""
-    if design.recipe is None or design.recipe.sole_input is None:
+    extras = design.groups or design.covariates.vectors
+    if design.recipe is None or design.recipe.sole_input is None or extras:
         return None
     name, values = design.recipe.sole_input
     grid = np.linspace(values.min(), values.max(), _CURVE_POINTS)
@@ -85,7 +87,8 @@ def _curve(
         function = fitted.fitted(X)
         lines = {"mean": function.mean}
         lines["fitted_lower"], lines["fitted_upper"] = function.interval(probability)
-        if design.row_precision is None:  # otherwise each row has a band of its own
+        # With weights each row has a band of its own, and a count's band is a staircase.
+        if design.row_precision is None and not fitted.predict(X[:1]).discrete:
             lines["lower"], lines["upper"] = fitted.predict(X).interval(probability)
     return {"input": name, "grid": grid.tolist(), "points": values[shown].tolist(), **_lists(lines)}
 

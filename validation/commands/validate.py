@@ -4,12 +4,11 @@ import logging
 import shlex
 from pathlib import Path
 
-import numpy as np
-
 from validation.backends.reader import read_trace, trace_files
 from validation.core.user_code import digest, source_of
 from validation.data import ReadOptions, load_design
 from validation.harness.crosscheck import Crosscheck
+from validation.harness.exact import matched
 from validation.harness.naming import Names
 from validation.harness.settings import Settings
 from validation.harness.specs import default_model, parse_model
@@ -32,14 +31,16 @@ def table_case(
 ) -> Crosscheck:
     parsed = None if model is None else parse_model(model)
     design = load_design(data, formula, reading)
-    settings.most_draws(design.X.shape[1] * len(design.responses))
+    exact, design = matched(parsed or default_model(design), design)
+    settings.most_draws(design.coefficients)
     for note in design.notes:
         log.warning("%s", note)
-    exact, sources, own_model, own_draws = parsed or default_model(design), {}, None, None
+    sources, own_model, own_draws = {}, None, None
     if twin:
-        from validation.backends.pymc.loading import load_model
+        from validation.backends.pymc.loading import load_builder
+        from validation.harness.pairs import own_twin
 
-        own_model = load_model(twin, np.array(design.X), np.array(design.y))
+        own_model = own_twin(load_builder(twin), design, twin)
         sources["twin"] = source_of(twin)
     if trace:
         paths = trace_files(trace)

@@ -1,6 +1,7 @@
 """Predictions for new rows, averaged over models."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from analytic import ModelAverage
@@ -24,7 +25,8 @@ class Member(NamedTuple):
 
     def predict(self, rows: slice) -> Any:
         precision = None if self.new.row_precision is None else self.new.row_precision[rows]
-        return self.posterior.predict(self.new.X[rows][:, self.columns], precision)
+        given = self.new.covariates[rows]
+        return self.posterior.predict(replace(given, X=given.X[:, self.columns]), precision)
 
 
 def average_predictions(members: Sequence[Member], responses: tuple[str, ...]) -> Predictions:

@@ -38,12 +38,16 @@ def require_comparable(candidates: Sequence[Candidate]) -> None:
 
 def _obstacle(a: Candidate, b: Candidate) -> str | None:
     if a.design.response_fingerprint != b.design.response_fingerprint:
+        if (a.design.trials is None) != (b.design.trials is None):
+            return "a binomial table and its rows as 0 and 1 differ by the binomial coefficients"
         if a.design.responses != b.design.responses:
             return (
                 f"their responses differ ({listing(a.design.responses)}; "
                 f"{listing(b.design.responses)}), so their evidences are of different data"
             )
         return "they are fitted to different rows, so their evidences are of different data"
+    if a.model.discrete != b.model.discrete:
+        return "one evidence is a probability of counts and the other a density, which has units"
     if a.model.evidence_of != b.model.evidence_of:
         both = f"one evidence is of {a.model.evidence_of}, the other of {b.model.evidence_of}"
         if not (a.model.models_inputs or b.model.models_inputs):

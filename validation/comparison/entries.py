@@ -1,41 +1,56 @@
 """What results.json says of each compared model, and of each design."""
 
+from collections.abc import Sequence
+
 from numpy.random import Generator
 
 from analytic import EmpiricalBayes, Factor
 from analytic.comparison.goodness import log_likelihood_at, max_log_likelihood
 from validation.comparison.candidates import Candidate
+from validation.comparison.effects import effects_of
 from validation.comparison.fitted import Fitted, known_noise_precision
-from validation.comparison.leave_one_out import leave_one_out
+from validation.comparison.leave_one_out import leave_one_out, pair_up, plugged_in
 from validation.data import Design
 from validation.harness.result import coefficients_of
 from validation.harness.specs import spell
 from validation.runs.schema import ComparedEntry, Row
 
 
-def case_entry(candidate: Candidate, fitted: Fitted, rng: Generator) -> ComparedEntry:
-    """All that does not depend on the other models."""
-    design, posterior = candidate.design, fitted.posterior
+def case_entries(
+    candidates: Sequence[Candidate], fits: Sequence[Fitted], streams: Sequence[Generator]
+) -> list[ComparedEntry]:
+    """All but their odds."""
+    each = list(zip(candidates, fits, streams, strict=True))
+    scores = [leave_one_out(fitted.posterior, c.design, rng) for c, fitted, rng in each]
+    pair_up(scores, len(candidates[0].design.y))
+    return [
+        {**_entry(candidate, fitted), "leave_one_out": score.entry}
+        for (candidate, fitted, _), score in zip(each, scores, strict=True)
+    ]
+
+
+def _entry(candidate: Candidate, fitted: Fitted) -> ComparedEntry:
+    model, design, posterior = candidate.model, candidate.design, fitted.posterior
     entry: ComparedEntry = {
         "name": candidate.name,
         "formula": design.formula,
-        "model": spell(candidate.model),
+        "model": spell(model),
         "columns": len(design.columns),
         "coefficients": coefficients_of(design, posterior.mean),
+        "effects": effects_of(design, posterior),
         "log_evidence": fitted.log_evidence_entry,
         "log_fit": None,
         "log_occam_factor": None,
-        "max_log_likelihood": None,
-        "leave_one_out": leave_one_out(posterior, design, rng),
     }
-    if (
-        not candidate.model.models_inputs
-    ):  # otherwise the evidence is of X too, and does not split so
-        noise = known_noise_precision(candidate.model)
+    if model.models_inputs:  # the evidence is of X too, and does not split so
+        return entry | {"max_log_likelihood": None}
+    if model.discrete or design.groups or design.offset is not None:
+        fit = float(plugged_in(posterior, design).sum())
+    else:
+        noise = known_noise_precision(model)
         fit = log_likelihood_at(posterior.factor, posterior.mean, noise)
-        entry["log_fit"], entry["log_occam_factor"] = fit, fitted.evidence.log_evidence - fit
         entry["max_log_likelihood"] = max_log_likelihood(posterior.factor, noise)
-    return entry
+    return entry | {"log_fit": fit, "log_occam_factor": fitted.evidence.log_evidence - fit}
 
 
 def empirical_bayes_entries(design: Design, factor: Factor) -> list[Row]:

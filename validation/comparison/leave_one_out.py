@@ -1,6 +1,7 @@
 """Σᵢ log p(yᵢ | the other rows): exact where it can be, and otherwise by PSIS."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -8,10 +9,10 @@ from scipy import special
 
 from analytic import Posterior
 from analytic.arrays import FloatArray, row_precisions
-from analytic.comparison.goodness import log_likelihood_at, residual_root
+from analytic.comparison.goodness import residual_root
 from analytic.conjugate import LinearPosterior
+from analytic.ensemble import Drawn, EnsemblePosterior
 from analytic.likelihood import Gaussian
-from validation.comparison.fitted import Sampled
 from validation.core.psis import leave_out_weights
 from validation.data import Design
 from validation.runs.schema import LeaveOneOut
@@ -19,55 +20,100 @@ from validation.runs.schema import LeaveOneOut
 DRAWS = 4000
 MAX_ROWS = 2000
 _BLOCK_ROWS = 250
-_MAX_PARETO_K = 0.7
+MAX_PARETO_K = 0.7
 
 
-def leave_one_out(posterior: Posterior | Sampled, design: Design, rng: Generator) -> LeaveOneOut:
+class LeftOut(NamedTuple):
+    """The sum, and its terms: for all rows, or for `scored_rows` of them."""
+
+    entry: LeaveOneOut
+    pointwise: FloatArray
+
+
+def scored_rows(count: int) -> np.ndarray:
+    """The same for every model, so that their differences are paired."""
+    if count <= MAX_ROWS:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(count).choice(count, MAX_ROWS, replace=False))
+
+
+def pair_up(scores: Sequence[LeftOut], count: int) -> None:
+    """Add to each entry its difference from the best, with the spread that other data would give.
+
+    That is the paired standard error of Vehtari, Gelman and Gabry (2017), equation 24.
+    """
+    known = [score for score in scores if score.entry["value"] is not None]
+    best = max(known, key=lambda score: score.entry["value"] or 0, default=None)
+    for score in known if best and len(known) > 1 and count > 1 else []:
+        assert best is not None
+        both = score.pointwise, best.pointwise
+        if len(both[0]) != len(both[1]):
+            both = tuple(each[scored_rows(count)] if len(each) == count else each for each in both)  # type: ignore[assignment]
+        score.entry["difference"] = (score.entry["value"] or 0) - (best.entry["value"] or 0)
+        score.entry["difference_se"] = float(np.sqrt(count * np.var(both[0] - both[1], ddof=1)))
+
+
+def psis_warnings(pareto_k: FloatArray) -> list[str]:
+    doubtful = int((~(pareto_k <= MAX_PARETO_K)).sum())
+    where = f"in {doubtful:,} of {len(pareto_k):,} rows"
+    return [f"leave-one-out is unreliable: Pareto k exceeds {MAX_PARETO_K} {where}"] * bool(
+        doubtful
+    )
+
+
+def leave_one_out(posterior: Posterior, design: Design, rng: Generator) -> LeftOut:
     if not isinstance(posterior, LinearPosterior):
         return _by_importance_sampling(posterior, design, rng)
+    entry = LeaveOneOut(value=None, method="exact", mcse=0.0, warnings=[])
     try:
         densities = posterior.leave_one_out(design.X, design.y, design.row_precision)
     except ValueError as error:
-        return LeaveOneOut(
-            value=None, method="exact", mcse=0.0, warnings=[f"leave-one-out is undefined: {error}"]
-        )
-    return LeaveOneOut(value=densities.sum(), method="exact", mcse=0.0, warnings=[])
+        return LeftOut(entry | {"warnings": [f"leave-one-out is undefined: {error}"]}, np.empty(0))
+    return LeftOut(entry | {"value": densities.sum()}, densities)
 
 
-def _by_importance_sampling(posterior: Any, design: Design, rng: Generator) -> LeaveOneOut:
-    n, exact = len(design.y), isinstance(posterior, Posterior)
-    rows = np.arange(n) if n <= MAX_ROWS else np.sort(rng.choice(n, MAX_ROWS, replace=False))
-    X, y = design.X[rows], design.y[rows]
+def plugged_in(posterior: Posterior, design: Design) -> FloatArray:
+    """Each row's log likelihood at the posterior mean."""
+    if isinstance(posterior, EnsemblePosterior):
+        likelihood = posterior.likelihood(posterior.centre, design.covariates, design.row_precision)
+    else:
+        squares = (residual_root(posterior.factor, posterior.mean) ** 2).sum()
+        noise = np.full((1, 1, 1), squares / len(design.y))
+        precision = row_precisions(design.row_precision, len(design.y))
+        likelihood = Gaussian((design.X @ posterior.mean)[None, :, None], noise, precision)
+    return likelihood.log_density(design.y)[0]
+
+
+def _by_importance_sampling(posterior: Posterior, design: Design, rng: Generator) -> LeftOut:
+    n, rows = len(design.y), scored_rows(len(design.y))
+    X, y = design.covariates[rows], design.y[rows]
     precision = row_precisions(design.row_precision, n)[rows]
     parameters, subsampled = posterior.draw(DRAWS, rng), len(rows) < n
+    controlled = subsampled and not isinstance(posterior, EnsemblePosterior)
     blocks = [
-        _block(posterior, parameters, X[part], y[part], precision[part], exact and subsampled)
+        _block(posterior, parameters, X[part], y[part], precision[part], controlled)
         for part in np.array_split(np.arange(len(rows)), -(-len(rows) // _BLOCK_ROWS))
     ]
     densities, pareto_k = (np.concatenate([block[i] for block in blocks]) for i in (0, 1))
     influence = n / len(rows) * np.sum([block[2] for block in blocks], axis=0)
-    value, variance = densities.sum(), _variance_of_sum(influence)
+    value, variance = densities.sum(), variance_of_sum(influence)
     method = f"PSIS on {_source(posterior)} draws"
     if subsampled:
-        # The likelihood at the mean is known for all rows together, and differs from
-        # leave-one-out by little in each. So only that difference is estimated.
-        factor, w = posterior.factor, posterior.mean
-        noise = np.full((1, 1, 1), (residual_root(factor, w) ** 2).sum() / n)
-        gaps = densities - Gaussian((X @ w)[None, :, None], noise, precision).log_density(y)[0]
-        value = log_likelihood_at(factor, w) + n * gaps.mean()
+        # The likelihood at the mean is cheap for all rows, and differs from leave-one-out by
+        # little in each. So only that difference is estimated.
+        rough = plugged_in(posterior, design)
+        gaps = densities - rough[rows]
+        value = rough.sum() + n * gaps.mean()
         variance += n * (n - len(rows)) * gaps.var(ddof=1) / len(rows)
         method += f", from {len(rows):,} random rows"
-    warnings: tuple[str, ...] = ()
-    if doubtful := int((~(pareto_k <= _MAX_PARETO_K)).sum()):
-        warnings = (
-            f"leave-one-out is unreliable: Pareto k exceeds {_MAX_PARETO_K} "
-            f"in {doubtful:,} of {len(rows):,} rows",
-        )
-    return LeaveOneOut(value=value, method=method, mcse=np.sqrt(variance), warnings=warnings)
+    entry = LeaveOneOut(
+        value=value, method=method, mcse=np.sqrt(variance), warnings=psis_warnings(pareto_k)
+    )
+    return LeftOut(entry, densities)
 
 
-def _source(posterior: Posterior | Sampled) -> str:
-    if isinstance(posterior, Sampled):
+def _source(posterior: Posterior) -> str:
+    if isinstance(posterior, Drawn):
         return "NUTS"
     return "exact" if np.isinf(posterior.reference.effective_size) else "the reference's"
 
@@ -75,7 +121,7 @@ def _source(posterior: Posterior | Sampled) -> str:
 def _block(
     posterior: Any,
     parameters: Any,
-    X: FloatArray,
+    X: Any,
     y: FloatArray,
     precision: FloatArray,
     controlled: bool,
@@ -92,7 +138,7 @@ def _block(
     return densities, pareto_k, influence.sum(0)
 
 
-def _variance_of_sum(terms: FloatArray) -> float:
+def variance_of_sum(terms: FloatArray) -> float:
     """By batch sums, which allow for a chain's autocorrelation."""
     batches = np.array([batch.sum() for batch in np.array_split(terms, 50)])
     return float(len(batches) * batches.var(ddof=1))

@@ -12,17 +12,20 @@ from numpy.typing import ArrayLike
 
 from analytic.base import Model
 from analytic.factor import Factor
+from analytic.integration.posterior import IntegratedModel
 from validation.comparison import averaged
 from validation.comparison.candidates import Candidate, require_comparable
-from validation.comparison.entries import case_entry, empirical_bayes_entries
-from validation.comparison.fitted import Fitted, Sampled, fit_candidate
+from validation.comparison.effects import averaged_effects, weight_labels
+from validation.comparison.entries import case_entries, empirical_bayes_entries
+from validation.comparison.fitted import Fitted, fit_candidate
+from validation.comparison.inclusion import inclusion
 from validation.comparison.scales import SCALES, ScaleCurves, across_scales
 from validation.core.errors import InputError
 from validation.core.text import quote
 from validation.data import Design, NewRows
 from validation.evidence.odds import bayes_factor, model_probabilities
 from validation.evidence.result import Evidence
-from validation.harness.exact import as_evidence
+from validation.harness.exact import as_evidence, fit_exactly, matched
 from validation.harness.specs import spell
 from validation.runs.folder import Finished, Record
 from validation.runs.schema import ComparedEntry, ComparisonSummary, Entry, Measured, ScaleEntry
@@ -42,7 +45,7 @@ def combinations(designs: Sequence[Design], models: Sequence[Any]) -> list[Candi
         for model, label in zip(models, labels, strict=True):
             parts = [design.formula or f"design {number}"] * (len(designs) > 1 or count == 1)
             parts += [label] * (len(models) > 1)
-            candidates.append(Candidate(" | ".join(parts), model, design))
+            candidates.append(Candidate(" | ".join(parts), *matched(model, design)))
     return candidates
 
 
@@ -85,10 +88,10 @@ def compare_models(
     )
     best = max((fitted.evidence for fitted in fits), key=lambda evidence: evidence.log_evidence)
     cases: list[Record | Entry] = []
-    members = []
+    members, entries = [], case_entries(candidates, fits, streams)
     for i, (candidate, fitted) in enumerate(zip(candidates, fits, strict=True)):
         entry: ComparedEntry = {
-            **case_entry(candidate, fitted, streams[i]),
+            **entries[i],
             "prior_probability": prior_odds.probabilities[i],
             "probability": odds.probabilities[i],
             "probability_mcse": odds.mcse[i],
@@ -100,14 +103,28 @@ def compare_models(
                 averaged.Member(fitted.posterior, odds.probabilities[i], new[candidate.design])
             )
     factors = {c.design: f.posterior.factor for c, f in zip(candidates, fits, strict=True)}
-    first = candidates[0]
+    first, designs = candidates[0], [candidate.design for candidate in candidates]
+    plain = {
+        c.design: factors[c.design] for c in candidates if not isinstance(c.model, IntegratedModel)
+    }
+    posteriors = [fitted.posterior for fitted in fits]
     predictions = averaged.average_predictions(members, first.design.responses) if new else None
     summary: ComparisonSummary = {
         **describe(first, [*factors, *(new or {}).values()]),
         "reliable": odds.reliable,
         "warnings": odds.warnings,
+        "inclusion": inclusion(
+            designs, [fitted.evidence for fitted in fits], prior_odds.probabilities
+        ),
+        "averaged_effects": averaged_effects(
+            [*map(weight_labels, designs)], posteriors, odds.probabilities
+        ),
         "scale": _by_scale(candidates, fits, prior),
-        "empirical_bayes": [e for pair in factors.items() for e in empirical_bayes_entries(*pair)],
+        "empirical_bayes": [
+            e
+            for pair in {d.formula or d: (d, f) for d, f in plain.items()}.values()
+            for e in empirical_bayes_entries(*pair)
+        ],
         "predictions": averaged.summary(predictions) if predictions else None,
     }
     return Finished(cases, summary, predictions.tables() if predictions else {})
@@ -136,19 +153,22 @@ def _by_scale(
     candidates: Sequence[Candidate], fits: Sequence[Fitted], prior: ArrayLike | None
 ) -> ScaleEntry | None:
     """A model that cannot be rescaled without sampling is `held` at its stated prior."""
-    references = [None if isinstance(f.posterior, Sampled) else f.posterior.reference for f in fits]
+    references = [None if f.trace else f.posterior.reference for f in fits]
     scales: Sequence[float] = SCALES
     if any(reference and np.isfinite(reference.effective_size) for reference in references):
         scales = SCALES[2:-2]  # each such refit takes seconds
         log.info("refitting at %d other scales of the prior", len(scales) - 1)
     curves, held = {}, []
     for candidate, fitted, reference in zip(candidates, fits, references, strict=True):
-        weigh = partial(_exact_evidence, fitted.posterior.factor)
+        weigh = partial(_exact_evidence, candidate.design, fitted.posterior.factor)
         curve = reference and across_scales(candidate.model, scales, fitted.evidence, weigh)
         curves[candidate.name] = curve or [fitted.evidence] * len(scales)
         held += [] if curve else [candidate.name]
     return ScaleCurves(scales, curves, prior).to_entry(held) if len(held) < len(curves) else None
 
 
-def _exact_evidence(factor: Factor, model: Model[Any]) -> Evidence:
-    return as_evidence(model.fit_factor(factor).reference)
+def _exact_evidence(design: Design, factor: Factor, model: Model[Any]) -> Evidence:
+    by_rows = isinstance(model, IntegratedModel)
+    return as_evidence(
+        (fit_exactly(model, design) if by_rows else model.fit_factor(factor)).reference
+    )

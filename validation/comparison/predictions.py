@@ -16,7 +16,7 @@ from validation.runs.schema import HeldOut, Row
 PREDICTIONS = "predictions.csv"
 Columns = dict[str, FloatArray]
 _HEAD_ROWS = 10
-_BLOCK_ROWS = 4096  # a quadrature model holds rows × nodes numbers while it predicts
+_BLOCK_ROWS = 1024  # a quadrature model holds rows × nodes numbers while it predicts
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,7 @@ def _predict(
         observed = {} if new.y is None else {"observed": new.y[rows]}
         return {"mean": fitted.predict(new.X[rows]), **observed}
     precision = None if new.row_precision is None else new.row_precision[rows]
-    predictive = fitted.predict(new.X[rows], precision)
+    predictive = fitted.predict(new.covariates[rows], precision)
     return columns_of(predictive, ("noise_variance", "weight_variance"), new, rows, probability)
 
 

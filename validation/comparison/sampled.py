@@ -18,7 +18,7 @@ def sampled_evidence(
     model: Any, design: Design, seed: int = 0, *, draws: int = PILOT_DRAWS
 ) -> tuple[Evidence, Trace]:
     """NUTS, then the bridge. The draws hold the twin's free variables and its Deterministics."""
-    Settings(draws=draws, seed=seed).most_draws(design.X.shape[1] * len(design.responses))
+    Settings(draws=draws, seed=seed).most_draws(design.coefficients)
     twin = shipped_twin(model, design)
     sampler, density = sampler_for(twin, kind=twin_kind(model)), ModelDensity(twin)
 

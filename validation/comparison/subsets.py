@@ -1,29 +1,95 @@
 """Compare every subset of one formula's terms."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from analytic import Factor, all_subsets
-from analytic.comparison.subsets import Subset, Subsets
+from analytic import Factor, Posterior, all_subsets
+from analytic.comparison.subsets import Subsets
+from analytic.covariates import INTERCEPT
 from analytic.factor import upper_root
+from analytic.integration.posterior import IntegratedModel
 from validation.comparison import averaged
 from validation.comparison.candidates import Candidate
-from validation.comparison.entries import case_entry
+from validation.comparison.effects import averaged_effects
+from validation.comparison.entries import case_entries
 from validation.comparison.fitted import fit_candidate
-from validation.comparison.models import describe
+from validation.comparison.inclusion import fixed_terms, inclusion_entry
+from validation.comparison.models import MAX_CANDIDATES, compare_models, describe
 from validation.comparison.scales import SCALES, across_scales
 from validation.core.errors import InputError
 from validation.data import Design, NewRows
+from validation.harness.exact import matched
 from validation.runs.folder import Finished
-from validation.runs.schema import ComparedEntry, ComparisonSummary
+from validation.runs.schema import ComparisonSummary
 
 _MAX_RESCALED_SUBSETS = 2**20
 
 
 def compare_subsets(
-    candidate: Candidate, *, prior_inclusion: float = 0.5, new: NewRows | None = None, seed: int = 0
+    model: Any,
+    design: Design,
+    *,
+    prior_inclusion: float = 0.5,
+    keep_main_effects: bool = False,
+    new: NewRows | None = None,
+    seed: int = 0,
+) -> Finished:
+    """Group terms stay in every subset. `new` is in the columns that `matched` gives the design."""
+    candidate = Candidate("", *matched(model, design))
+    terms = fixed_terms(candidate.design)
+    requires = {
+        term.name: [other.name for other in terms if other.factors < term.factors]
+        for term in (terms if keep_main_effects else ())
+    }
+    if isinstance(model, IntegratedModel):
+        return _one_by_one(model, candidate.design, prior_inclusion, requires, new, seed)
+    return _all_at_once(candidate, prior_inclusion, requires, new, seed)
+
+
+def _one_by_one(
+    model: IntegratedModel,
+    design: Design,
+    prior_inclusion: float,
+    requires: Mapping[str, Sequence[str]],
+    new: NewRows | None,
+    seed: int,
+) -> Finished:
+    if not 0 < prior_inclusion < 1:
+        raise InputError(f"prior_inclusion must lie between 0 and 1, not {prior_inclusion}")
+    if design.terms[0] != INTERCEPT:
+        raise InputError("subsets need an intercept, which is in every one of them")
+    terms = sorted(fixed_terms(design), key=lambda term: len(term.factors))
+    subsets: list[set[str]] = [set()]
+    for term in terms:
+        subsets += [
+            held | {term.name} for held in subsets if held >= {*requires.get(term.name, ())}
+        ]
+        if len(subsets) > MAX_CANDIDATES:
+            raise InputError(
+                f"each subset of a {type(model).__name__} model is fitted in turn, and the limit "
+                f"is {MAX_CANDIDATES}: use fewer terms, or --keep-main-effects"
+            )
+    candidates, rows = [], {}
+    for held in subsets:
+        columns = [j for j, term in enumerate(design.terms) if j == 0 or term in held]
+        part = _restricted(design, columns)
+        own = model.restricted(columns).for_data(part.covariates, part.y, part.row_precision)
+        candidates.append(Candidate(str(part.formula), own, part))
+        rows |= {part: replace(new, X=new.X[:, columns])} if new else {}
+    prior = [(prior_inclusion / (1 - prior_inclusion)) ** len(held) for held in subsets]
+    return compare_models(candidates, prior=prior, new=rows, seed=seed)
+
+
+def _all_at_once(
+    candidate: Candidate,
+    prior_inclusion: float,
+    requires: Mapping[str, Sequence[str]],
+    new: NewRows | None,
+    seed: int,
 ) -> Finished:
     """The cases are the most probable subsets, with their probabilities among all of them."""
     model, design = candidate.model, candidate.design
@@ -35,6 +101,7 @@ def compare_subsets(
         terms=design.terms,
         prior_inclusion=prior_inclusion,
         seed=seed,
+        requires=requires,
     )
     try:
         result = weigh(model)
@@ -42,23 +109,27 @@ def compare_subsets(
         raise InputError(str(error)) from None
     rng, size = np.random.default_rng(seed), len(result.inclusion_probabilities)
     best = max(subset.log_evidence for subset in result.best)
-    cases = []
-    for subset in result.best:
-        part, held = _restricted(design, subset), len(subset.terms)
-        one = Candidate(str(part.formula), model, part)
-        entry: ComparedEntry = {
-            **case_entry(one, fit_candidate(one, seed), rng),
+    parts = [_restricted(design, subset.columns) for subset in result.best]
+    shown = [Candidate(str(part.formula), model, part) for part in parts]
+    cases = case_entries(shown, [fit_candidate(one, seed) for one in shown], [rng] * len(shown))
+    for entry, subset in zip(cases, result.best, strict=True):
+        held = len(subset.terms)
+        prior = prior_inclusion**held * (1 - prior_inclusion) ** (size - held)
+        entry |= {
             "terms": subset.terms,
-            "prior_probability": prior_inclusion**held * (1 - prior_inclusion) ** (size - held),
+            "prior_probability": prior / np.exp(result.log_prior_mass),
             "probability": subset.probability,
             "probability_mcse": 0.0,
             "log_bayes_factor": {"value": subset.log_evidence - best, "mcse": 0.0},
         }
-        cases.append(entry)
+
+    members = _members(candidate, result)
+    labels = [[design.columns[j] for j in subset.columns] for subset in result.sample]
     predictions = None
     if new:
-        members = _members(candidate, result, new)
-        predictions = averaged.average_predictions(members, design.responses)
+        each = zip(members, result.sample_weights, result.sample, strict=True)
+        weighted = [averaged.Member(*pair, new, list(subset.columns)) for *pair, subset in each]
+        predictions = averaged.average_predictions(weighted, design.responses)
     by_scale = None
     if result.count <= _MAX_RESCALED_SUBSETS and (
         runs := across_scales(model, SCALES, result, weigh)
@@ -70,6 +141,11 @@ def compare_subsets(
         "reliable": True,
         "warnings": [],
         "inclusion_probabilities": result.inclusion_probabilities,
+        "inclusion": {
+            term: inclusion_entry(result.prior_inclusion_probabilities[term], log_odds)
+            for term, log_odds in result.log_inclusion_odds.items()
+        },
+        "averaged_effects": averaged_effects(labels, members, result.sample_weights),
         "subsets": {
             "count": result.count,
             "prior_inclusion": prior_inclusion,
@@ -82,31 +158,32 @@ def compare_subsets(
         "empirical_bayes": [],
         "predictions": averaged.summary(predictions) if predictions else None,
     }
-    if new and len(result.sample) < result.count:
+    if len(result.sample) < result.count:
         summary["notes"].append(
-            f"The predictions are a Monte Carlo average over {len(result.sample)} of the subsets, "
+            f"Averages are Monte Carlo figures from {len(result.sample)} of the subsets, "
             "drawn by their probabilities; another --seed shows how much that matters."
         )
     return Finished(cases, summary, predictions.tables() if predictions else {})
 
 
-def _restricted(design: Design, subset: Subset) -> Design:
+def _restricted(design: Design, columns: Sequence[int]) -> Design:
+    terms = tuple(design.terms[j] for j in columns)
+    parts = [*dict.fromkeys(terms[1:]), *(group.term for group in design.groups)]
     return replace(
         design,
-        X=design.X[:, subset.columns],
-        columns=tuple(design.columns[j] for j in subset.columns),
-        terms=tuple(design.terms[j] for j in subset.columns),
-        formula=f"{design.responses[0]} ~ {' + '.join(subset.terms) or 1}",
+        X=design.X[:, columns],
+        columns=tuple(design.columns[j] for j in columns),
+        terms=terms,
+        formula=f"{design.responses[0]} ~ {' + '.join(parts) or 1}",
         recipe=None,
     )
 
 
-def _members(candidate: Candidate, result: Subsets, new: NewRows) -> list[averaged.Member]:
+def _members(candidate: Candidate, result: Subsets) -> list[Posterior]:
     design, members = candidate.design, []
     whole = Factor.of(design.X, design.y, design.row_precision)
-    for subset, weight in zip(result.sample, result.sample_weights, strict=True):
-        columns = list(subset.columns)
-        triangle = upper_root(whole.triangle[:, [*columns, -1]])
-        part = replace(whole, triangle=triangle, names=tuple(design.columns[j] for j in columns))
-        members.append(averaged.Member(candidate.model.fit_factor(part), weight, new, columns))
+    for subset in result.sample:
+        triangle = upper_root(whole.triangle[:, [*subset.columns, -1]])
+        names = tuple(design.columns[j] for j in subset.columns)
+        members.append(candidate.model.fit_factor(replace(whole, triangle=triangle, names=names)))
     return members

@@ -2,13 +2,15 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from analytic.covariates import INTERCEPT, Covariates, Grouping, Term
 from validation.core.arrays import Array
 from validation.core.errors import InputError
 from validation.core.text import listing, quote
@@ -16,8 +18,6 @@ from validation.data.new_rows import NewRows, load_new_rows
 from validation.data.options import ReadOptions
 from validation.data.recipe import Recipe
 from validation.data.sources import Source
-
-INTERCEPT = "Intercept"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,10 @@ class Design:
         As the user wrote it; None for a design made from arrays.
     notes
         What a user should know about how the table was read, such as the rows that were dropped.
+    groups, trials, offset
+        As in `analytic.Covariates`. Give a model `covariates`, which holds them with X.
+    outcomes
+        If the response was read from two labels, those that stand for 0 and 1.
     """
 
     X: Array
@@ -51,6 +55,11 @@ class Design:
     formula: str | None = None
     notes: tuple[str, ...] = ()
     recipe: Recipe | None = field(default=None, repr=False)
+    groups: tuple[Grouping, ...] = field(default=(), kw_only=True, repr=False)
+    trials: Array | None = field(default=None, kw_only=True)
+    offset: Array | None = field(default=None, kw_only=True)
+    outcomes: tuple[str, ...] = field(default=(), kw_only=True)
+    records: Mapping[str, Term] = field(default_factory=dict, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("X", "y", "row_precision"):
@@ -73,6 +82,19 @@ class Design:
         Names come from pandas objects. Otherwise they are x1, x2, ... and y (or y1, y2, ...), and a
         first column of ones is the Intercept.
         """
+        if isinstance(X, Covariates):
+            try:
+                rows = Covariates.of(X)
+            except ValueError as error:
+                raise InputError(str(error)) from None
+            return replace(
+                cls.from_arrays(X.X, y, row_precision),
+                terms=tuple(term.name for term in rows.terms),
+                records={term.name: term for term in rows.terms},
+                groups=tuple(rows.groups),
+                trials=rows.trials,
+                offset=rows.offset,
+            )
         _check_row_order(X, y, row_precision)
         matrix, response = _as_floats("X", X).copy(), _as_floats("y", y).copy()
         if matrix.ndim == 1:
@@ -91,6 +113,26 @@ class Design:
         )
 
     @property
+    def covariates(self) -> Covariates:
+        """X with all else that is known of the rows."""
+        terms = [self.records.get(name) or Term.plain(name) for name in self.terms]
+        return Covariates(
+            self.X, groups=self.groups, trials=self.trials, offset=self.offset, terms=terms
+        )
+
+    @property
+    def coefficients(self) -> int:
+        """How many weights and group effects it has."""
+        return self.X.shape[1] * len(self.responses) + sum(group.size for group in self.groups)
+
+    def sum_coded(self) -> "Design":
+        """With each factor's columns as its levels' deviations from their mean, as `JZS` needs."""
+        if self.recipe is None or self.recipe.origin is None:
+            return self
+        recipe, X, groups = self.recipe.sum_coded(len(self.y))
+        return replace(self, X=X, groups=groups, recipe=recipe, **described(recipe))
+
+    @property
     def term_columns(self) -> dict[str, tuple[int, ...]]:
         """The positions of each term's columns, in the order of the design."""
         positions: dict[str, list[int]] = {}
@@ -100,13 +142,15 @@ class Design:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of X, y and the row precisions. Names play no part."""
-        return _digest(self.X, self.y, self.row_precision)
+        """A hash of all the numbers. Names play no part."""
+        groups = [a for g in self.groups for a in (g.codes, g.Z, np.array([g.correlated]))]
+        offset = None if self.offset is None else self.offset[:, None]
+        return _digest(self.X, self.y, self.row_precision, self.trials, offset, *groups)
 
     @cached_property
     def response_fingerprint(self) -> str:
-        """A hash of y alone. Evidences can be compared only where it is the same."""
-        return _digest(self.y.reshape(len(self.y), -1))
+        """A hash of y and any trials. Evidences can be compared only where it is the same."""
+        return _digest(self.y.reshape(len(self.y), -1), self.trials)
 
     def new_rows(self, source: Source, options: ReadOptions | None = None) -> NewRows:
         """Put another table through the formula, with the centres, levels and bases of this one.
@@ -145,6 +189,16 @@ class Design:
         weights = self.row_precision
         if weights is not None and not (np.isfinite(weights) & (weights > 0)).all():
             raise InputError("row_precision must be positive and finite")
+
+
+def described(recipe: Recipe) -> dict[str, Any]:
+    """The fields of a design that say what its columns are."""
+    terms = recipe.predictors.terms
+    return {
+        "columns": recipe.predictors.columns,
+        "terms": tuple(term.name for term in terms),
+        "records": {term.name: term for term in terms},
+    }
 
 
 _WRONG_SHAPES = "X must have shape (n, D), and y shape (n,) or (n, k); they have {} and {}"

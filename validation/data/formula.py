@@ -18,6 +18,7 @@ from formulaic.parser.types import ASTNode, Term
 from validation.core.errors import InputError
 from validation.core.text import quote, tidy
 from validation.data.limits import MAX_INTERACTION, MAX_PRODUCTS, check_size
+from validation.data.special_terms import Bar, cut_out
 from validation.data.table import Table
 
 _TOKEN = re.compile(
@@ -56,12 +57,28 @@ class Side:
 
 
 @dataclass(frozen=True)
+class GroupTerm:
+    """The effects that vary, and the columns whose combinations they vary by."""
+
+    effects: Side
+    by: tuple[str, ...]
+    correlated: bool
+
+
+@dataclass(frozen=True)
 class Formula:
     """A parsed formula, with the intercept first and the other terms as they were written."""
 
     text: str
     responses: Side
     predictors: Side
+    groups: tuple[GroupTerm, ...] = ()
+    offset: Side | None = None
+
+    @property
+    def inputs(self) -> list[Side]:
+        """Every side that is computed from columns, but for the responses."""
+        return [self.predictors, *(g.effects for g in self.groups), *filter(None, [self.offset])]
 
 
 def mentioned_names(text: str) -> set[str]:
@@ -71,21 +88,46 @@ def mentioned_names(text: str) -> set[str]:
     return {name for token in _TOKEN.finditer(_composed(text)) if (name := _name(token))}
 
 
-def parse(text: str, table: Table, *, reserved: str | None = None) -> Formula:
-    """Parse a formula. Its `.` stands for every column but the responses and `reserved`."""
+def parse(text: str, table: Table) -> Formula:
+    """Parse a formula. Its `.` stands for every column that has no other part to play."""
     code = _TOKEN.sub(lambda token: _alias(token, table), _composed(text))
     if code.count("~") != 1 or not all(side.strip() for side in code.split("~")):
         raise InputError(f"formula {quote(text)} must have the form 'y ~ x1 + x2'")
-    taken = {table.header[int(j)] for j in _ALIAS.findall(code.split("~")[0])} | {reserved, ""}
-    others = [f"_{j}_" for j, name in enumerate(table.header) if name not in taken]
+    (responses, predictors), header = code.split("~"), table.header
+    roles = table.options.roles
+    named_offset = [f"_{table.position(roles['offset'])}_"] if "offset" in roles else []
     try:
-        left, right = _expand(code, others)
+        predictors, bars, offsets = cut_out(predictors)
+        used = " ".join([responses, *(bar.by for bar in bars), *offsets])
+        taken = {header[int(j)] for j in _ALIAS.findall(used)} | {*roles.values(), ""}
+        others = [f"_{j}_" for j, name in enumerate(header) if name not in taken]
+        left, right = _expand(f"{responses} ~ {predictors}", others)
+        groups = [term for bar in bars for term in _group_terms(bar, responses, header)]
+        if len({(str(g.effects.terms), frozenset(g.by)) for g in groups}) < len(groups):
+            raise InputError("a group term is there twice")
+        total = " + ".join(f"({offset})" for offset in offsets + named_offset)
+        offset = _side(_expand(f"{responses} ~ 0 + I({total})", [])[1], header) if total else None
     except (FormulaicError, SyntaxError, InputError) as error:
-        reason = _restore(str(error).splitlines()[0], table.header)
+        reason = _restore(str(error).splitlines()[0], header)
         raise InputError(f"formula {quote(text)}: {tidy(reason)}") from None
-    right.sort(key=lambda term: term.degree > 0)
-    sides = (Side(SimpleFormula(terms, _ordering="none"), table.header) for terms in (left, right))
-    return Formula(text, *sides)
+    return Formula(text, _side(left, header), _side(right, header), tuple(groups), offset)
+
+
+def _side(terms: list[Term], header: tuple[str, ...]) -> Side:
+    ordered = sorted(terms, key=lambda term: term.degree > 0)
+    return Side(SimpleFormula(ordered, _ordering="none"), header)
+
+
+def _group_terms(bar: Bar, responses: str, header: tuple[str, ...]) -> list[GroupTerm]:
+    """One for each term of the grouping: (1|a/b) is (1|a) + (1|a:b)."""
+    effects, found = _side(_expand(f"{responses} ~ {bar.effects}", [])[1], header), []
+    by = re.sub(r"\bC\(\s*(_\d+_)\s*\)", r"\1", bar.by)  # a grouping is categorical anyway
+    for term in _expand(f"{responses} ~ 0 + {by}", [])[1]:
+        if not all(_ALIAS.fullmatch(factor.expr) for factor in term.factors):
+            raise InputError("a group term varies by columns, as in (1|a), (1|a:b) or (1|a/b)")
+        columns = tuple(_restore(factor.expr, header) for factor in term.factors)
+        found.append(GroupTerm(effects, columns, bar.correlated))
+    return found
 
 
 def _composed(text: str) -> str:
@@ -161,7 +203,7 @@ def _check_expansion(tree: object, dot: int) -> None:
 def _count(node: ASTNode, counts: list[int]) -> int:
     match node.operator.symbol:
         case "|":
-            raise InputError("it may have no |; for each group's own intercept write C(g)")
+            raise InputError("a group term stands in its own parentheses, as in y ~ x + (1|g)")
         case "**" | "^":
             power = str(list(node.args)[1])
             if counts[0] == 1:

@@ -22,6 +22,22 @@ def _categorical(values: Any, *args: Any, **kwargs: Any) -> Any:
     return transforms.C(values, *args, **kwargs)
 
 
+@transforms.stateful_transform
+def _deviations(values: Any, _state: Any = None, _context: Any = None) -> Any:
+    """A factor as plain numbers that sum to zero: each level but the last, less the last."""
+    if _context is None:
+        return values
+    values = pd.Series(getattr(values, "__wrapped__", values))
+    levels = _state.setdefault("levels", list(pd.Categorical(values).categories))
+    if len(levels) < 2:
+        raise ValueError("it has only one level")
+    codes = pd.Index(levels).get_indexer(values)[:, None]
+    if (codes < 0).any():
+        raise ValueError(f"the fitted rows have no level {values.iloc[codes.argmin()]!r}")
+    columns = (codes == np.arange(len(levels) - 1)) - 1.0 * (codes == len(levels) - 1)
+    return FactorValues(columns, kind="numerical", column_names=tuple(map(str, levels[:-1])))
+
+
 def _in_formulas(kind: Callable[..., bases.Basis]) -> Callable[..., Any]:
     """A basis as a function of columns, as in radial(x1, x2, centres=9), that keeps its fit."""
 
@@ -63,6 +79,7 @@ FUNCTIONS: dict[str, Any] = {
     "logistic": _in_formulas(bases.Logistic),
     "trigonometric": _in_formulas(bases.Trigonometric),
     "C": _categorical,
+    "deviation": _deviations,
     "exp10": lambda x: 10.0**x,  # formulaic 1.2 raises x to the tenth power
     **{name: getattr(np, name) for name in ("abs", "sqrt", "log1p", "sin", "cos", "tanh")},
 }

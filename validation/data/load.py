@@ -1,17 +1,17 @@
 """Read a table once, and build the design of each formula from the same rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from validation.core.errors import InputError
-from validation.core.text import quote, tidy
-from validation.data.design import Design
+from validation.core.text import quote
+from validation.data.design import Design, described
 from validation.data.formula import Formula, mentioned_names, parse
 from validation.data.options import ReadOptions
-from validation.data.recipe import Encoder, Recipe, Rows
-from validation.data.rows import complete_rows, row_precision_of, select_rows
+from validation.data.recipe import Encoder, GroupEncoder, Recipe, Rows
+from validation.data.rows import as_outcome, complete_rows, row_precision_of, select_rows
 from validation.data.sources import Source, open_table
 from validation.data.table import Kind
 
@@ -38,51 +38,97 @@ def load_designs(
     options = options or ReadOptions()
     if isinstance(formulas, str) or not formulas:
         raise InputError("formulas must be a list of one or more formulas")
-    weights = None if options.weights is None else tidy(options.weights)
     wanted = set().union(*map(mentioned_names, formulas))
     with open_table(source, wanted, options) as table:
-        parsed = [parse(formula, table, reserved=weights) for formula in formulas]
-        columns = table.read(_kinds(parsed, weights))
+        parsed = [parse(formula, table) for formula in formulas]
+        kinds = _kinds(parsed, options.roles)
+        columns = table.read(kinds)
+    outcomes = {}
+    for name, values in columns.items():
+        if kinds[name] is Kind.RESPONSE and isinstance(values, pd.Categorical):
+            outcomes[name] = tuple(values.remove_unused_categories().categories)
+            columns[name] = as_outcome(values, outcomes[name])
     rows = select_rows(table, columns, complete_rows(table, columns))
     del columns  # if rows were dropped, these are a second copy
-    return [_build(formula, rows, weights, tuple(table.notes)) for formula in parsed]
+    return [_build(formula, rows, options.roles, outcomes, table.notes) for formula in parsed]
 
 
-def _kinds(formulas: Sequence[Formula], weights: str | None) -> dict[str, Kind]:
-    kinds: dict[str, Kind] = {}
-    for formula in formulas:
-        kinds |= dict.fromkeys(formula.predictors.variables.values(), Kind.EITHER)
-    for formula in formulas:
-        kinds |= dict.fromkeys(formula.responses.variables.values(), Kind.NUMBERS)
-    for formula in formulas:
-        for side in (formula.predictors, formula.responses):
-            kinds |= dict.fromkeys(side.declared_categorical, Kind.DECLARED)
-    return kinds if weights is None else kinds | {weights: Kind.NUMBERS}
+def _kinds(formulas: Sequence[Formula], roles: Mapping[str, str]) -> dict[str, Kind]:
+    """A later use of a column overrules an earlier one."""
+    inputs = [side for formula in formulas for side in formula.inputs]
+    responses = [formula.responses for formula in formulas]
+    uses = {
+        Kind.GROUPS: [name for formula in formulas for term in formula.groups for name in term.by],
+        Kind.EITHER: [name for side in inputs for name in side.variables.values()],
+        Kind.RESPONSE: [name for side in responses for name in side.variables.values()],
+        Kind.DECLARED: [name for side in inputs + responses for name in side.declared_categorical],
+        Kind.NUMBERS: list(roles.values()),
+    }
+    return {name: kind for kind, names in uses.items() for name in names}
 
 
-def _build(formula: Formula, rows: Rows, weights: str | None, notes: tuple[str, ...]) -> Design:
+def _build(
+    formula: Formula,
+    rows: Rows,
+    roles: Mapping[str, str],
+    outcomes: Mapping[str, tuple[str, ...]],
+    table_notes: Sequence[str],
+) -> Design:
     responses, y = Encoder.learn(formula.responses, rows)
-    if responses.columns != responses.terms:
+    if responses.columns != tuple(term.name for term in responses.terms):
         raise InputError(f"formula {quote(formula.text)}: each response must be one numeric column")
     predictors, X = Encoder.learn(formula.predictors, rows)
+    offset, shifts = Encoder.learn(formula.offset, rows) if formula.offset else (None, None)
+    if offset and any(term.levels for term in offset.terms):
+        raise InputError(f"formula {quote(formula.text)}: an offset must be a number")
+    encoders, groups = [], []
+    for term in formula.groups:
+        effects, Z = Encoder.learn(term.effects, rows)
+        encoders.append(GroupEncoder(term, effects))
+        groups.append(encoders[-1].apply(rows, Z))
+    used = [
+        name for side in (formula.responses, *formula.inputs) for name in side.variables.values()
+    ]
     levels = {
         name: tuple(values.categories)
-        for name, values in rows.columns.items()
-        if isinstance(values, pd.Categorical)
+        for name in used
+        if isinstance(values := rows.columns[name], pd.Categorical)
     }
+    notes = list(table_notes)
     for name in formula.predictors.variables.values():
         if len(levels.get(name, ())) == 1:
-            notes += (f"Column {quote(name)} has only one label, {quote(levels[name][0])}.",)
+            notes.append(f"Column {quote(name)} has only one label, {quote(levels[name][0])}.")
+    own = {name: outcomes[name] for name in used if name in outcomes}
+    notes += [
+        f"In {quote(k)}, {quote(v[1])} counts as 1 and {quote(v[0])} as 0." for k, v in own.items()
+    ]
+    has_factors = any(
+        t.levels for e in (predictors, *(g.effects for g in encoders)) for t in e.terms
+    )
+    recipe = Recipe(
+        responses,
+        predictors,
+        tuple(encoders),
+        offset,
+        levels,
+        own,
+        roles,
+        _sole_input(formula, rows),
+        rows.columns if has_factors else None,
+    )
     return Design(
         X,
         y[:, 0] if y.shape[1] == 1 else y,
-        predictors.columns,
-        responses.columns,
-        row_precision_of(rows, weights),
-        predictors.terms,
-        formula.text,
-        notes,
-        Recipe(responses, predictors, levels, weights, _sole_input(formula, rows)),
+        responses=responses.columns,
+        row_precision=row_precision_of(rows, roles.get("weights")),
+        formula=formula.text,
+        notes=tuple(notes),
+        recipe=recipe,
+        groups=tuple(groups),
+        trials=np.asarray(rows.columns[roles["trials"]]) if "trials" in roles else None,
+        offset=None if shifts is None else shifts[:, 0],
+        outcomes=next(iter(own.values()), ()),
+        **described(recipe),
     )
 
 

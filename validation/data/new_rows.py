@@ -1,18 +1,19 @@
 """A further table, put into an existing design's columns."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from analytic.covariates import Covariates, Grouping
 from validation.core.arrays import Array
 from validation.core.errors import InputError
 from validation.core.text import listing, quote
 from validation.data.options import ReadOptions
 from validation.data.recipe import Encoder, Recipe, Rows
-from validation.data.rows import complete_rows, row_precision_of, select_rows
+from validation.data.rows import as_outcome, complete_rows, row_precision_of, select_rows
 from validation.data.sources import Source, open_table
 from validation.data.table import Column, Kind
 
@@ -33,6 +34,8 @@ class NewRows:
         Each row's position in its table, from 0. Dropped rows leave gaps.
     notes
         What a user should know about how the table was read.
+    groups, trials, offset
+        As in `analytic.Covariates`. Give a posterior `covariates`, which holds them with X.
     """
 
     X: Array
@@ -40,32 +43,59 @@ class NewRows:
     row_precision: Array | None
     rows: NDArray[np.intp]
     notes: tuple[str, ...] = ()
+    groups: tuple[Grouping, ...] = field(default=(), kw_only=True, repr=False)
+    trials: Array | None = field(default=None, kw_only=True)
+    offset: Array | None = field(default=None, kw_only=True)
+
+    @property
+    def covariates(self) -> Covariates:
+        return Covariates(self.X, groups=self.groups, trials=self.trials, offset=self.offset)
 
 
 def load_new_rows(recipe: Recipe, source: Source, options: ReadOptions) -> NewRows:
     """Read a further table into an existing design's columns."""
-    inputs = list(recipe.predictors.side.variables.values())
+    encoders = [
+        recipe.predictors,
+        *(g.effects for g in recipe.groups),
+        *filter(None, [recipe.offset]),
+    ]
+    inputs = [name for encoder in encoders for name in encoder.side.variables.values()]
+    by = [name for group in recipe.groups for name in group.term.by]
     outputs = list(recipe.responses.side.variables.values())
-    with open_table(source, {*inputs, *outputs}, options) as table:
+    labelled = {**recipe.levels, **recipe.outcomes}
+    with open_table(source, {*inputs, *by, *outputs}, options) as table:
         if not all(name in table.positions for name in outputs):
             outputs = []
-        weights = recipe.weights if recipe.weights in table.positions else None
-        needed = [*inputs, *filter(None, [weights])]
-        kinds = {n: Kind.LABELS if n in recipe.levels else Kind.NUMBERS for n in needed + outputs}
+        roles = {role: name for role, name in recipe.roles.items() if name in table.positions}
+        if "trials" in recipe.roles.keys() - roles.keys():
+            if outputs:
+                table.position(recipe.roles["trials"])  # successes mean nothing without it
+            table.notes.append("The new rows have no trials, so each was given one.")
+        needed = [*inputs, *roles.values()]
+        kinds = dict.fromkeys(by, Kind.GROUPS)
+        kinds |= {n: Kind.LABELS if n in labelled else Kind.NUMBERS for n in needed + outputs}
         columns = table.read(kinds) if kinds else {}
-    kept = complete_rows(table, {name: columns[name] for name in needed})
+    kept = complete_rows(table, {name: columns[name] for name in needed + by})
     rows = select_rows(table, columns, kept)
-    rows = replace(rows, columns={n: _known_levels(n, recipe, rows) for n in rows.columns})
-    y = _observed_responses(recipe.responses, rows, outputs) if outputs else None
-    X = recipe.predictors.apply(rows)
-    return NewRows(X, y, row_precision_of(rows, weights), kept, tuple(table.notes))
+    known = {name: _known_levels(name, labelled[name], rows) for name in labelled.keys() & kinds}
+    known |= {
+        name: as_outcome(known[name], labelled[name]) for name in recipe.outcomes.keys() & kinds
+    }
+    rows = replace(rows, columns={**rows.columns, **known})
+    return NewRows(
+        recipe.predictors.apply(rows),
+        _observed_responses(recipe.responses, rows, outputs) if outputs else None,
+        row_precision_of(rows, roles.get("weights")),
+        kept,
+        tuple(table.notes),
+        groups=tuple(group.apply(rows) for group in recipe.groups),
+        trials=np.asarray(rows.columns[roles["trials"]]) if "trials" in roles else None,
+        offset=recipe.offset.apply(rows)[:, 0] if recipe.offset else None,
+    )
 
 
-def _known_levels(name: str, recipe: Recipe, rows: Rows) -> Column:
-    values = rows.columns[name]
-    if not isinstance(values, pd.Categorical):
-        return values
-    levels = recipe.levels[name]
+def _known_levels(name: str, levels: tuple[str, ...], rows: Rows) -> Column:
+    values = pd.Categorical(rows.columns[name])
     if (unseen := np.flatnonzero(~values.isin(levels) & pd.notna(values))).size:
         raise InputError(
             f"column {quote(name)} holds {quote(values[unseen[0]])} ({rows.where(unseen)}), "

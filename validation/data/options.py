@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from validation.core.errors import InputError
+from validation.core.text import tidy
 from validation.data.limits import MAX_FOOTER
 
+_ROLES = ("weights", "trials", "offset")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -18,6 +20,10 @@ class ReadOptions:
         Drop the rows that lack a value which some formula needs, instead of refusing them.
     weights
         The column of row precisions: a row of weight 2 has half the noise variance.
+    trials
+        The column of binomial trials, of which the response counts the successes.
+    offset
+        A column that is added to the linear predictor, such as the log of an exposure.
     missing
         Further spellings of a missing value, such as ``"?"`` or ``"-999"``.
     separator
@@ -36,6 +42,8 @@ class ReadOptions:
 
     drop_missing: bool = False
     weights: str | None = None
+    trials: str | None = None
+    offset: str | None = None
     missing: tuple[str, ...] = ()
     separator: str | None = None
     decimal: str | None = None
@@ -46,7 +54,7 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         # Values may come straight from a TOML file, so their types are not to be trusted.
-        for name in ("weights", "separator", "decimal", "sheet", "encoding"):
+        for name in (*_ROLES, "separator", "decimal", "sheet", "encoding"):
             self._require(name, isinstance(getattr(self, name), str | None), "text")
         for name in ("skip_rows", "skip_footer"):
             count = getattr(self, name)
@@ -61,6 +69,11 @@ class ReadOptions:
             valid = len(separator) == 1 and separator not in '"\r\n'
             self._require("separator", valid, "one character, 'tab' or 'space'")
             object.__setattr__(self, "separator", separator)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that options name, by option."""
+        return {role: tidy(name) for role in _ROLES if (name := getattr(self, role)) is not None}
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:

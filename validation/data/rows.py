@@ -58,3 +58,8 @@ def row_precision_of(rows: Rows, weights: str | None) -> np.ndarray | None:
         where = rows.where(np.flatnonzero(values <= 0))
         raise InputError(f"weights must be positive, and {quote(weights)} is not in {where}")
     return values
+
+
+def as_outcome(values: Column, labels: tuple[str, ...]) -> np.ndarray:
+    """0 for the first of two labels, 1 for the second, and NaN where there is none."""
+    return np.where(pd.isna(values), np.nan, values == labels[1])

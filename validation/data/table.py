@@ -32,6 +32,11 @@ class Kind(Enum):
     LABELS = auto()
     EITHER = auto()  # labels only where the text is plainly not meant as numbers
     DECLARED = auto()  # in C(...): numbers if every cell is one, and otherwise labels
+    RESPONSE = auto()  # numbers, or else exactly two labels
+    GROUPS = auto()  # labels, and any number of them
+
+
+_TEXT, _OPEN = (Kind.LABELS, Kind.GROUPS), (Kind.EITHER, Kind.DECLARED)
 
 
 @dataclass
@@ -78,7 +83,7 @@ class Table:
             raise InputError(f"{self.name} has no rows below its header")
         check_size(self.name, self.rows, len(kinds))
         kinds = {
-            name: Kind.LABELS if index[name] in self.levels and kind is not Kind.NUMBERS else kind
+            name: Kind.LABELS if index[name] in self.levels and kind in _OPEN else kind
             for name, kind in kinds.items()
         }
         with self._plain_errors():
@@ -89,10 +94,10 @@ class Table:
             text = self._fetch_text(
                 {
                     name: f"c{index[name]}::VARCHAR"
-                    if kind in (Kind.LABELS, Kind.DECLARED)
+                    if kind in (*_TEXT, Kind.DECLARED)
                     else f"CASE WHEN {sql[name]} IS NULL THEN c{index[name]}::VARCHAR END"
                     for name, kind in kinds.items()
-                    if kind is Kind.LABELS or np.isnan(numbers[name]).any()
+                    if kind in _TEXT or np.isnan(numbers[name]).any()
                 }
             )
         columns: dict[str, Column] = dict(numbers)
@@ -181,7 +186,7 @@ class Table:
     ) -> Column:
         """Decide what a column is, from the numbers that DuckDB read and the text that remains."""
         labels = text.categories.tolist()
-        if kind is not Kind.LABELS:
+        if kind not in _TEXT:
             parsed = [cells.parse_number(label, decimal) for label in labels]
             if np.isnan(numbers).all() and all(label.lower() in cells.TRUTH for label in labels):
                 parsed = [cells.TRUTH[label.lower()] for label in labels]
@@ -190,11 +195,14 @@ class Table:
             if None not in parsed:
                 return self._without_codes(numbers)
             stray = np.flatnonzero(np.isnan(numbers) & (text.codes >= 0))
+            if kind is Kind.RESPONSE:
+                kind = Kind.EITHER if len(labels) == 2 and np.isnan(numbers).all() else Kind.NUMBERS
             if kind is Kind.NUMBERS or (kind is Kind.EITHER and not np.isnan(numbers).all()):
                 raise self._not_a_number(name, kind, text[stray[0]], stray)
             if kind is Kind.EITHER:
                 self._check_labels(name, labels, stray)
-        check_levels(f"column {quote(name)}", len(labels))
+        if kind is not Kind.GROUPS:
+            check_levels(f"column {quote(name)}", len(labels))
         declared = self.levels.get(self.position(name), ())
         return text.set_categories(list(dict.fromkeys([*declared, *sorted(labels)])))
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from analytic.base import NoReferenceError
 from validation.core.checks import Check, Verdict
 from validation.data import Design
 from validation.harness.checks.blame import decide_case
+from validation.harness.exact import matched
 from validation.harness.result import Result
 from validation.harness.settings import Settings
 from validation.harness.specs import spell
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
     import analytic
     from validation.harness.naming import Names
+    from validation.harness.trial import Harness
 
 
 def crosscheck(
@@ -44,7 +46,8 @@ def crosscheck(
     model
         The exact model, such as ``analytic.NormalInverseGamma(...)``.
     X, y, row_precision
-        Arrays or pandas objects. X is the design as given: no intercept is added.
+        Arrays or pandas objects. X is the design as given: no intercept is added. Group terms,
+        trials and an offset come with it, as `analytic.Covariates`.
     twin
         Your own ``pm.Model`` of the same thing, or a function of X and y that returns one.
         By default, the shipped twin.
@@ -84,6 +87,10 @@ class Crosscheck:
     notes: Entry = field(default_factory=Entry)
     sources: dict[str, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        model, design = matched(self.model, self.design)
+        vars(self).update(model=model, design=design)
+
     def inputs(self) -> Inputs:
         return {
             "model": spell(self.model),
@@ -101,16 +108,32 @@ class Crosscheck:
 
         try:
             harness = Harness(self.model, self.design, self.settings, self.twin, self.names)
+            if self.twin is not None and harness.identity.check.verdict == Verdict.FAIL:
+                harness = self._with_levels_as_met() or harness
         except NoReferenceError as error:
             check = Check("reference", Verdict.INCONCLUSIVE, f"there is no reference: {error}")
             return Result(*decide_case([check]), (check,))
         return harness.run(self.trace)
+
+    def _with_levels_as_met(self) -> Harness | None:
+        """A twin may as well number the levels in order of appearance, as `pd.factorize` does."""
+        from validation.harness.pairs import own_twin
+        from validation.harness.trial import Harness
+
+        groups = tuple(group.as_met() for group in self.design.groups)
+        if [g.levels for g in groups] == [g.levels for g in self.design.groups]:
+            return None
+        twin, design = own_twin(self.twin, self.design), replace(self.design, groups=groups)
+        harness = Harness(self.model, design, self.settings, twin, self.names)
+        return harness if harness.identity.check.verdict == Verdict.PASS else None
 
     def run(self) -> Record:
         from validation.harness.stored_draws import summary
 
         result = self.result()
         entry = result.to_dict() | self.notes
+        if "notes" in entry:
+            entry["notes"] = self.design.notes
         if result.trace is not None:
             sizes = result.trace["posterior"].sizes
             entry |= {

@@ -1,6 +1,9 @@
 """Which twin belongs to which exact model."""
 
+import inspect
+from copy import deepcopy
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import pymc as pm
@@ -26,6 +29,11 @@ TWINS: dict[type, Any] = {
     analytic.QNorm: pymc_models.q_norm,
     analytic.StudentT: pymc_models.student_t,
     analytic.Horseshoe: pymc_models.horseshoe,
+    analytic.LogisticRegression: pymc_models.logistic_regression,
+    analytic.ProbitRegression: pymc_models.probit_regression,
+    analytic.PoissonRegression: pymc_models.poisson_regression,
+    analytic.Mixed: pymc_models.mixed,
+    analytic.JZS: pymc_models.jzs,
     OwnPrior: shrinkage,
 }
 
@@ -36,13 +44,25 @@ def shipped_twin(model: Any, design: Design) -> Any:
         raise InputError(f"{type(model).__name__} has no PyMC twin; pass your own as `twin`")
     arguments = {field.name: getattr(model, field.name) for field in fields(model)}
     arguments.pop("source", None)  # it names a user's prior, and is no argument of it
-    build = TWINS[type(model)]
+    build, arguments = TWINS[type(model)], arguments | _beside_x(design)
+    if model.sum_coded:
+        arguments["terms"] = design.covariates.terms
     return build(design.X, design.y, design.row_precision, columns=design.columns, **arguments)
 
 
-def own_twin(twin: Any, design: Design) -> pm.Model:
-    """A user's twin on this design. A function gets copies of X and y, which it may change."""
-    return built_model(twin, "a twin", design.X.copy(), design.y.copy())
+def own_twin(twin: Any, design: Design, what: str = "a twin") -> pm.Model:
+    """A user's twin on this design. A function gets copies of X and y, which it may change.
+
+    It also gets whichever of `groups`, `trials` and `offset` it has an argument for.
+    """
+    if callable(twin) and not isinstance(twin, pm.Model) and (extras := _beside_x(design)):
+        takes = inspect.signature(twin).parameters
+        twin = partial(twin, **{name: deepcopy(v) for name, v in extras.items() if name in takes})
+    return built_model(twin, what, design.X.copy(), design.y.copy())
+
+
+def _beside_x(design: Design) -> dict[str, Any]:
+    return design.covariates.vectors | ({"groups": design.groups} if design.groups else {})
 
 
 def twin_kind(model: Any) -> Any:

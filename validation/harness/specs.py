@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-from collections.abc import Iterable
 from dataclasses import MISSING, fields
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 import analytic
 from analytic import Estimator
+from analytic.arrays import rounded, typical_size
 from validation.core.errors import InputError
 from validation.core.text import closest, quote
 from validation.data import Design
@@ -85,13 +85,24 @@ def spell(model: Any) -> str:
     return f"{type(model).__name__}({', '.join(f'{k}={value(getattr(model, k))}' for k in given)})"
 
 
+def implied_model(design: Design) -> analytic.Model | None:
+    """The model that the formula and the options call for, unless it is a plain regression."""
+    if design.trials is not None or design.outcomes:
+        return analytic.LogisticRegression()
+    if design.offset is not None and not (design.y % 1).any():
+        return analytic.PoissonRegression()
+    return analytic.Mixed() if design.groups or design.offset is not None else None
+
+
 def default_model(design: Design) -> analytic.Model:
-    """A weakly informative conjugate prior in the data's own units.
+    """`implied_model`, or else a weakly informative conjugate prior in the data's own units.
 
     A slope's prior sd is 10·sd(y)/sd(x). The intercept's is centred on mean(y) and is wide enough
     for such slopes. The noise prior is worth a few rows at the least-squares residual variance.
     It looks at y, so its evidence is not one to compare models by.
     """
+    if implied := implied_model(design):
+        return implied
     X, Y = design.X, design.y.reshape(len(design.y), -1)
     intercept = bool((X[:, 0] == 1).all())
     x_scale, y_scale = typical_size(X, intercept), typical_size(Y, intercept)
@@ -111,13 +122,6 @@ def default_model(design: Design) -> analytic.Model:
     )
 
 
-def typical_size(columns: np.ndarray, centred: bool) -> np.ndarray:
-    """The sd, or the root mean square of a column that is constant or is not centred."""
-    size = np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
-    sd = np.array([column.std() for column in columns.T]) if centred else size
-    return np.where(sd > 1e-13 * size, sd, np.where(size > 0, size, 1.0))
-
-
 def _residual_variance(design: Design, y_scale: np.ndarray) -> np.ndarray:
     """Of a row of unit precision. It is floored, so that a perfect fit still has a proper prior."""
     total = y_scale**2 * (1 if design.row_precision is None else design.row_precision.mean())
@@ -126,8 +130,3 @@ def _residual_variance(design: Design, y_scale: np.ndarray) -> np.ndarray:
         return total
     leftover = analytic.Factor.of(design.X, design.y, design.row_precision).leftover
     return np.maximum((leftover**2).sum(0) / spare, 1e-12 * total)
-
-
-def rounded(values: Iterable[float]) -> list[float]:
-    """To two digits, so that the printed prior is exactly the prior."""
-    return [float(f"{value:.2g}") for value in values]

@@ -54,13 +54,17 @@ def _exact(draws: Draws) -> xr.Dataset:
 
 def _replicates(draws: Draws, rng: Generator) -> dict[str, xr.Dataset]:
     design = draws.truth.design
+    if not draws.truth.can_predict(draws.chained):
+        return {}
     rows, picked = (
         spaced(len(design.y), _REPLICATED_ROWS),
         spaced(int(np.prod(draws.shape)), _REPLICATES),
     )
     parameters = {name: values[picked] for name, values in draws.parameters.items()}
     precision = row_precisions(design.row_precision, len(design.y))[rows]
-    replicated = draws.truth.posterior.likelihood(parameters, design.X[rows], precision).draw(rng)
+    replicated = draws.truth.posterior.likelihood(
+        parameters, design.covariates[rows], precision
+    ).draw(rng)
     coords = {"row": rows, "response": list(design.responses)}
     return {
         "observed_data": xr.Dataset(

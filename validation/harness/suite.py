@@ -12,6 +12,7 @@ from validation.data import Design, load_design
 from validation.harness.crosscheck import Crosscheck
 from validation.harness.identities import identity_cases
 from validation.harness.settings import Settings
+from validation.harness.simulated import STUDIES
 from validation.runs.cases import Case
 
 
@@ -116,6 +117,9 @@ def problems() -> dict[str, Problem]:
             for q in (0.5, 1, 2, 4)
         ),
     ]
+    for study in STUDIES:
+        model, design = study(np.random.default_rng(8))
+        table.append((study.__name__, design, str(study.__doc__), model))
     return {f"{data}/{_short(m)}": Problem(m, d, about) for data, d, about, m in table}
 
 

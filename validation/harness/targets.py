@@ -25,6 +25,8 @@ class Target:
     ----------
     model, X, y, row_precision
         The exact model and its data, for those who would rather code the density themselves.
+    covariates
+        X with any group terms, trials and offset.
     posterior
         The exact posterior; ``posterior.reference`` says how exact.
     dimension, initial_point
@@ -45,6 +47,7 @@ class Target:
             )
         self.name, self.model, design = name, problems()[name].model, problems()[name].design
         self.X, self.y, self.row_precision = design.X, design.y, design.row_precision
+        self.covariates = design.covariates
         self._harness = Harness(self.model, design, Settings(false_alarm_rate=false_alarm_rate))
         self.posterior, self._twin = self._harness.posterior, self._harness.twin
         self.dimension, self.initial_point = self._twin.size, self._twin.start[0].copy()

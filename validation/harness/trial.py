@@ -82,8 +82,8 @@ class Harness:
         names: Names | None = None,
     ) -> None:
         self.design, self.settings, self._names = design, settings, names
-        self._most_draws = settings.most_draws(design.X.shape[1] * len(design.responses))
-        self.posterior = fit_exactly(model, design)
+        self._most_draws = settings.most_draws(design.coefficients)
+        self.posterior = fit_exactly(model, design).sharpened()
         self.truth = Truth(self.posterior, design, self._rng("reference"))
         self._own_twin = twin is not None
         if self._own_twin:

@@ -84,7 +84,7 @@ class Truth:
         return np.hstack(inside).all(1)
 
     def require_enough(self, found: Collection[str], owner: str) -> None:
-        """Only a hyperparameter, on which the likelihood does not depend, may be missing."""
+        """Only a hyperparameter or the groups' effects may be missing."""
         try:
             self.posterior.likelihood({k: self.parameters[k][:1] for k in found}, self.design.X[:1])
         except KeyError as error:
@@ -93,6 +93,16 @@ class Truth:
                 f"the {owner} has no variable {name!r}: say which is, with --name {name}=YOURS "
                 f"or names={{{name!r}: ...}}"
             ) from None
+
+    def can_predict(self, found: Collection[str]) -> bool:
+        """Whether these parameters fix the likelihood of the design's rows."""
+        try:
+            self.posterior.likelihood(
+                {k: self.parameters[k][:1] for k in found}, self.design.covariates[:1]
+            )
+        except KeyError:
+            return False
+        return True
 
     def labels(self, name: str, shape: tuple[int, ...]) -> list[str]:
         return labels_of(name, self.axes(name, shape))
@@ -104,6 +114,7 @@ class Truth:
             "w": {"coefficient": columns, "response": responses},
             "noise_variance": {"response": responses},
             "noise_covariance": {"response": responses, "other_response": responses},
+            **self.posterior.axes,
         }.get(name)
         return dict(list(known.items())[: len(shape)]) if known else numbered_axes(name, shape)
 

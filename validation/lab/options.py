@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import analytic
+from analytic.arrays import rounded, typical_size
 from analytic.shrinkage.model import Shrinkage
 from pymc_models import Prior
 from pymc_models.priors.heavy_tailed import HorseshoePrior, StudentTPrior
@@ -16,7 +17,7 @@ from validation.core.errors import InputError
 from validation.core.user_code import load_object, source_of
 from validation.data import Design
 from validation.harness.own_prior import OwnPrior
-from validation.harness.specs import default_model, rounded, typical_size
+from validation.harness.specs import default_model
 from validation.lab.audit import as_prior, audit_prior
 
 _SCALE_STEPS = (1 / 4, 1 / 2, 1, 2, 4)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import analytic
+from analytic.arrays import typical_size
 from validation.comparison.scales import ScaleCurves
 from validation.core.errors import InputError
 from validation.data import Design
@@ -17,7 +18,6 @@ from validation.evidence.result import Evidence
 from validation.harness.crosscheck import Crosscheck
 from validation.harness.result import coefficients_of
 from validation.harness.settings import Settings
-from validation.harness.specs import typical_size
 from validation.lab.cells import Audit, Cell
 from validation.lab.options import Family, default_match, slope_columns
 from validation.runs.cases import Runner

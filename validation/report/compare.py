@@ -1,6 +1,7 @@
 """The page of a `compare` run."""
 
 from collections.abc import Callable, Iterable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,15 @@ from validation.runs.folder import RunFolder
 from validation.runs.schema import AveragedEntry, CompareRun, Row, ScaleEntry, SubsetsEntry
 from validation.runs.workers import Workers
 
-_PLOTTED_MODELS = 30
-_SCALE_LABEL = "prior sd of the weights, as a multiple of the stated one"
+_PLOTTED_MODELS, _PLOTTED_EFFECTS = 30, 16
+_SCALE_LABEL = "prior sd of the effects, as a multiple of the stated one"
 
 
 def context(run: CompareRun, folder: RunFolder, workers: Workers) -> Context:
     subsets = run.get("subsets")
     wanted: dict[str, tuple[Callable[[Any], Figure], object]] = {
         "split": (_split, len(run["cases"]) > 1 and run),
+        "effects": (_effects, len(run.get("averaged_effects", ())) > 1 and run),
         "scale": (_scale, run["scale"]),
         "empirical_bayes": (_empirical_bayes, run["empirical_bayes"]),
         "inclusion": (_inclusion, run.get("inclusion_probabilities") and run),
@@ -43,11 +45,13 @@ def _split(run: CompareRun) -> Figure:
     cases = sorted(run["cases"], key=lambda case: -case["probability"])[:_PLOTTED_MODELS]
     cases.sort(key=run["cases"].index)
     scores: dict[str, list[float | None]] = {
-        "maximum log likelihood": [case["max_log_likelihood"] for case in cases],
+        "maximum log likelihood": [case.get("max_log_likelihood") for case in cases],
         "leave-one-out": [case["leave_one_out"]["value"] for case in cases],
         "log evidence": [case["log_bayes_factor"]["value"] for case in cases],
     }
-    figure, panels = panel_grid(3, 1, 1.1 + 0.24 * len(cases), sharey=True)
+    if not all("max_log_likelihood" in case for case in cases):
+        del scores["maximum log likelihood"]
+    figure, panels = panel_grid(len(scores), 1, 1.1 + 0.24 * len(cases), sharey=True)
     for axes, (title, listed) in zip(panels, scores.items(), strict=True):
         values = np.array(listed, dtype=float)
         axes.set(title=title, xlabel="difference from the best")
@@ -68,6 +72,29 @@ def _split(run: CompareRun) -> Figure:
             axes.xaxis.get_major_locator().set_params(numticks=5)
     panels[0].set_yticks(range(len(cases)), [shortened(case["name"], 56) for case in cases])
     panels[0].set_ylim(len(cases) - 0.5, -0.5)
+    return figure
+
+
+def _effects(run: CompareRun) -> Figure:
+    """A panel for each effect, since each has its own units."""
+    shown = compare_wording.shown_effects(run)
+    names = [row["name"] for row in run["averaged_effects"] if row["name"] != "Intercept"]
+    across = min(4, len(names := names[:_PLOTTED_EFFECTS]))
+    down = -(-len(names) // across)
+    figure, panels = panel_grid(
+        across, down, down * (0.7 + 0.2 * len(shown)), sharey=True, squeeze=False
+    )
+    for axes, name in zip_longest(panels.flat, names):
+        axes.set_visible(name is not None)
+        axes.axvline(0, color=MUTED, linewidth=0.8)
+        for place, (heading, rows) in enumerate(shown.items()):
+            for row in (row for row in rows if row["name"] == name):
+                colour = EXACT if heading == "averaged" else SAMPLED
+                axes.plot([row["lower"], row["upper"]], [place, place], color=colour)
+                axes.plot(row["mean"], place, "o", color=colour, markersize=4)
+        axes.set(title=shortened(name or "", 34), ylim=(len(shown) - 0.5, -0.5))
+        axes.locator_params(axis="x", nbins=4)
+    panels[0, 0].set_yticks(range(len(shown)), list(shown))
     return figure
 
 

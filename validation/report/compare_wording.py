@@ -1,13 +1,13 @@
 """A comparison's tables and sentences, the same on a page and in a terminal."""
 
-import math
 from collections.abc import Sequence
 
-from validation.report.wording import ABSENT, number
-from validation.runs.schema import ComparedEntry, CompareRun, ScaleEntry
+from validation.report.wording import ABSENT, bayes_factor, interval, number
+from validation.runs.schema import ComparedEntry, CompareRun, Row, ScaleEntry
 
 Table = tuple[Sequence[str], Sequence[Sequence[str]]]
 
+_EFFECT_MODELS = 4
 _VISIBLE_ERROR = 1e-6  # a quadrature's error is below this
 
 
@@ -38,20 +38,62 @@ def _evidence(case: ComparedEntry) -> str:
     return text if estimate["reliable"] else f"{text} (unreliable)"
 
 
-def _bayes_factor(log_value: float) -> str:
-    if log_value > -700:
-        return number(math.exp(log_value), 4)
-    return f"10^{log_value / math.log(10):.0f}"
+def _maximum(case: ComparedEntry) -> str:
+    if case.get("log_fit") is not None and case.get("max_log_likelihood", 0) is None:
+        return "∞"
+    return _fixed(case.get("max_log_likelihood"))
+
+
+def _inclusion(run: CompareRun) -> Table:
+    if "inclusion" not in run:
+        terms = run.get("inclusion_probabilities", {}).items()
+        return ("term", "inclusion probability"), [(term, probability(p)) for term, p in terms]
+    rows = []
+    for term, entry in run["inclusion"].items():
+        log_value = entry["log_bayes_factor"]["value"]
+        ratio = "∞" if log_value is None else bayes_factor(log_value)
+        rows.append(
+            (term, number(entry["prior_probability"], 3), probability(entry["probability"]), ratio)
+        )
+    return ("term", "prior", "inclusion probability", "inclusion Bayes factor"), rows
+
+
+def shown_effects(run: CompareRun) -> dict[str, Sequence[Row]]:
+    """The average's, and then those of the most probable few, by their places in the table."""
+    cases = run["cases"]
+    best = sorted(range(len(cases)), key=lambda i: -cases[i]["probability"])[:_EFFECT_MODELS]
+    each = {f"model {i + 1}": cases[i].get("effects", ()) for i in sorted(best)}
+    return each if len(cases) == 1 else {"averaged": run.get("averaged_effects", ()), **each}
+
+
+def _effects(run: CompareRun) -> Table:
+    cells = {
+        heading: {row["name"]: interval(row["mean"], row["lower"], row["upper"]) for row in rows}
+        for heading, rows in shown_effects(run).items()
+    }
+    names = dict.fromkeys(name for column in cells.values() for name in column)
+    rows = [(name, *(column.get(name, ABSENT) for column in cells.values())) for name in names]
+    return ("effect (95% interval)", *cells), rows
+
+
+def leave_one_out(cases: Sequence[ComparedEntry]) -> Table:
+    rows = []
+    for case in cases:
+        score = case["leave_one_out"]
+        value = _fixed(score["value"]) + " (unreliable)" * bool(score["warnings"])
+        paired = _fixed(score.get("difference")), _fixed(score.get("difference_se"))
+        rows.append((case["name"], value, *paired, number(score["mcse"], 2)))
+    return ("model", "leave-one-out", "difference", "paired s.e.", "Monte Carlo error"), rows
 
 
 def tables(run: CompareRun) -> dict[str, Table | None]:
-    cases, inclusion = run["cases"], run.get("inclusion_probabilities")
+    cases = run["cases"]
     odds = [
         (
             case["name"],
             _evidence(case),
             _fixed(case["log_bayes_factor"]["value"], case["log_bayes_factor"]["mcse"] or 0),
-            _bayes_factor(case["log_bayes_factor"]["value"]),
+            bayes_factor(case["log_bayes_factor"]["value"]),
             number(case["prior_probability"], 3),
             probability(case["probability"], case["probability_mcse"] or 0),
         )
@@ -63,11 +105,7 @@ def tables(run: CompareRun) -> dict[str, Table | None]:
             str(case["columns"]),
             _fixed(case["log_fit"]),
             _fixed(case["log_occam_factor"]),
-            "∞"
-            if case["log_fit"] is not None and case["max_log_likelihood"] is None
-            else _fixed(case["max_log_likelihood"]),
-            _fixed(case["leave_one_out"]["value"], case["leave_one_out"]["mcse"])
-            + " (unreliable)" * bool(case["leave_one_out"]["warnings"]),
+            _maximum(case),
         )
         for case in cases
     ]
@@ -83,14 +121,12 @@ def tables(run: CompareRun) -> dict[str, Table | None]:
         )
         for entry in run["empirical_bayes"]
     ]
-    terms = [(term, probability(value)) for term, value in (inclusion or {}).items()]
     found: dict[str, Table] = {
-        "inclusion": (("term", "inclusion probability"), terms),
         "odds": (("model", "log evidence", "log BF", "Bayes factor", "prior", "probability"), odds),
-        "split": (
-            ("model", "columns", "log fit", "log Occam", "max log lik", "leave-one-out"),
-            split,
-        ),
+        "inclusion": _inclusion(run),
+        "effects": _effects(run),
+        "leave_one_out": leave_one_out(cases),
+        "split": (("model", "columns", "log fit", "log Occam", "max log lik"), split),
         "empirical_bayes": (
             ("empirical Bayes", "α", "β", "effective parameters", "maximised log evidence"),
             tuned,
@@ -134,7 +170,25 @@ def remarks(run: CompareRun) -> list[str]:
 
 
 def footnotes(run: CompareRun) -> list[str]:
-    lines = ["Bayes factors are against the greatest evidence in the table."]
+    lines = [
+        "Bayes factors are against the greatest evidence in the table. Each ± is an error of computation."
+    ]
+    if run.get("averaged_effects") and len(run["cases"]) > 1:
+        lines.append(
+            "Effects are numbered by their model's place in the table. In the average, "
+            "an effect is zero in a model that lacks it. Beside an interaction, a main effect "
+            "can mean something else."
+        )
+    if any("difference" in case["leave_one_out"] for case in run["cases"]):
+        lines.append(
+            "A leave-one-out difference of under 4, or of under two paired standard errors, "
+            "does not tell two models' predictions apart."
+        )
+    if not run["scale"] and not (run.get("subsets") or {"scales": None})["scales"]:
+        lines.append(
+            "There is no curve against the priors' width: they have none, "
+            "or it would take sampling or too many subsets."
+        )
     methods: dict[str, list[str]] = {}
     for case in run["cases"]:
         methods.setdefault(case["leave_one_out"]["method"], []).append(case["name"])

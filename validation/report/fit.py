@@ -5,7 +5,14 @@ from typing import Any
 
 from validation.report.fit_figures import figures
 from validation.report.page import Context
-from validation.report.wording import evidence_cells, number, sentence, with_error
+from validation.report.wording import (
+    bayes_factor,
+    evidence_cells,
+    number,
+    resolved,
+    sentence,
+    with_error,
+)
 from validation.runs.folder import RunFolder
 from validation.runs.schema import Document, FitEntry, HeldOut, Row
 from validation.runs.workers import Workers
@@ -42,6 +49,12 @@ def findings(case: FitEntry) -> list[str]:
     if reference := case["log_evidence"]["reference"]:
         value = evidence_cells(case)[0]
         lines.append(f"Log evidence {value} ({reference['method']}; {case['evidence_of']}).")
+        if null := case.get("against_null"):
+            log_value = null["log_bayes_factor"]
+            lines.append(
+                f"Bayes factor {bayes_factor(log_value)} against {null['null']} "
+                f"(log {with_error(log_value, reference['error'])})."
+            )
         lines += map(sentence, reference["doubts"])
     else:
         lines.append("A point estimate has no evidence and no intervals.")
@@ -60,7 +73,7 @@ def _parameters(case: FitEntry) -> Table:
         headings = {"value": "estimate"}
         if rows[0]["sd"] is not None:
             headings["sd"] = "standard error"
-    cells = [[row["name"], *(_size(row[key]) for key in headings)] for row in rows]
+    cells = [[row["name"], *(_size(row[key], _width(row)) for key in headings)] for row in rows]
     return ["parameter", *headings.values()], cells
 
 
@@ -69,15 +82,22 @@ def _predictions(first: Sequence[Row], responses: Sequence[str]) -> Table:
     suffixes = [f"[{response}]" for response in responses] if len(responses) > 1 else [""]
     keys = [k for k in ("mean", "sd", "lower", "upper", "observed") if k + suffixes[0] in first[0]]
     return ["row", *keys], [
-        [f"{row['row']} {suffix}".strip(), *(number(row[key + suffix]) for key in keys)]
+        [
+            f"{row['row']} {suffix}".strip(),
+            *(resolved(row[key + suffix], row.get("sd" + suffix)) for key in keys),
+        ]
         for row in first
         for suffix in suffixes
     ]
 
 
-def _size(value: float | None) -> str:
+def _width(row: Row) -> float | None:
+    return row["sd"] if row["lower"] is None else row["upper"] - row["lower"]
+
+
+def _size(value: float | None, spread: float | None = None) -> str:
     """JSON has no infinity, so a moment that does not exist is stored as null."""
-    return "∞" if value is None else number(value, 6)
+    return "∞" if value is None else resolved(value, spread, 6)
 
 
 def _words(name: str) -> str:

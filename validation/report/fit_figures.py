@@ -79,7 +79,8 @@ def _effects(axes: Any, plots: Series, i: int, response: str) -> None:
         axes.hlines(rows, effects["lower"][i], effects["upper"][i], color=SAMPLED)
     axes.plot(effects["mean"][i], rows, "o", color=SAMPLED, ms=4)
     axes.set_yticks(rows, [shortened(column, _LABEL_LENGTH) for column in effects["columns"]])
-    axes.set(xlabel=f"change in {response}", ylim=(len(rows) - 0.4, -0.6))
+    changed = "the linear predictor" if effects.get("on_link_scale") else response
+    axes.set(xlabel=f"change in {changed}", ylim=(len(rows) - 0.4, -0.6))
 
 
 def _residuals(axes: Any, plots: Series, i: int, response: str) -> None:

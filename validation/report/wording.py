@@ -14,6 +14,23 @@ def number(value: float | None, digits: int = 5) -> str:
     return ABSENT if value is None else f"{float(f'{value:.{digits}g}') + 0:.{max(digits, 7)}g}"
 
 
+def resolved(value: float | None, spread: float | None, digits: int = 5) -> str:
+    """To `digits`, or to as many more as it takes to show the third digit of `spread`."""
+    if value and spread and math.isfinite(value / spread):
+        digits = min(
+            17, max(digits, 3 + math.floor(math.log10(abs(value))) - math.floor(math.log10(spread)))
+        )
+    return number(value, digits)
+
+
+def interval(mean: float | None, lower: float, upper: float) -> str:
+    """To the third digit of its width."""
+    width = upper - lower
+    decimals = 2 - math.floor(math.log10(width)) if width else 12
+    middle, low, high = (resolved(v and round(v, decimals), width, 1) for v in (mean, lower, upper))
+    return f"{middle} ({low}, {high})"
+
+
 def with_error(value: float | None, error: float | None) -> str:
     """Rounded at the error's second digit, and to at most six decimals."""
     if value is None:
@@ -22,6 +39,12 @@ def with_error(value: float | None, error: float | None) -> str:
         return f"{value:.6f}" + (f" ± {error:.0e}" if error else "")
     decimals = min(6, max(0, 1 - math.floor(math.log10(error))))
     return f"{value:.{decimals}f} ± {error:.{decimals}f}"
+
+
+def bayes_factor(log_value: float) -> str:
+    if abs(log_value) < 700:
+        return number(math.exp(log_value), 4)
+    return f"10^{log_value / math.log(10):.0f}"
 
 
 def sentence(text: str) -> str:

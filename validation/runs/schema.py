@@ -54,12 +54,17 @@ class Measured(TypedDict):
 
 
 class LeaveOneOut(TypedDict):
-    """`mcse` is the error of the computation, not the spread that other data would give."""
+    """`mcse` is the error of the computation, not the spread that other data would give.
+
+    `difference` is from the best model's value, and `difference_se` is that spread for it.
+    """
 
     value: float | None
     method: str
     mcse: float
     warnings: Sequence[str]
+    difference: NotRequired[float]
+    difference_se: NotRequired[float]
 
 
 class Entry(TypedDict, total=False):
@@ -128,6 +133,7 @@ class FitEntry(Entry, total=False):
     interval_probability: float
     parameters: Sequence[Row]
     details: Row
+    against_null: Row
     held_out: HeldOut | None
     predictions: PredictedRows | None
     plots: Mapping[str, Series | None]
@@ -157,6 +163,7 @@ class ComparedEntry(Entry, total=False):
     model: str
     terms: Sequence[str]
     columns: int
+    effects: Sequence[Row]
     log_fit: float | None
     log_occam_factor: float | None
     max_log_likelihood: float | None
@@ -175,6 +182,12 @@ class ScaleEntry(TypedDict):
     log_evidences: dict[str, list[float]]
     probabilities: dict[str, list[float]]
     held: list[str]
+
+
+class InclusionEntry(TypedDict):
+    prior_probability: float
+    probability: float
+    log_bayes_factor: Measured
 
 
 class SubsetsEntry(TypedDict):
@@ -205,6 +218,8 @@ class ComparisonSummary(TypedDict, total=False):
     empirical_bayes: list[Row]
     predictions: AveragedEntry | None
     inclusion_probabilities: Mapping[str, float]
+    inclusion: Mapping[str, InclusionEntry]
+    averaged_effects: Sequence[Row]
     subsets: SubsetsEntry
 
 

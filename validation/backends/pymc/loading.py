@@ -1,5 +1,6 @@
 """A user's own PyMC model, given as itself or as a function that builds it."""
 
+from functools import wraps
 from typing import Any
 
 import pymc as pm
@@ -22,9 +23,10 @@ def load_builder(reference: str) -> Any:
     if isinstance(given, pm.Model) or not callable(given):
         return given
 
-    def build(*arguments: Any) -> Any:
+    @wraps(given)
+    def build(*arguments: Any, **named: Any) -> Any:
         with users_code(reference):
-            return given(*arguments)
+            return given(*arguments, **named)
 
     return build
 

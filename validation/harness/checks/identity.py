@@ -112,11 +112,17 @@ def _likelihood_magnitude(twin: Twin, truth: Truth, values: FloatArray) -> Float
     sizes, magnitude = np.abs(design.X), np.full(len(values), np.inf)
     for i in np.flatnonzero(truth.supports(twin.unflatten(values))):
         point = twin.unflatten(values[i : i + 1])
-        likelihood = posterior.likelihood(point, design.X, design.row_precision)
+        likelihood = posterior.likelihood(point, design.covariates, design.row_precision)
         w = np.abs(posterior.quantities(point)["w"][0]).reshape(design.X.shape[1], -1)
         bend = -np.diagonal(likelihood.curvature(y), axis1=-2, axis2=-1)
         magnitude[i] = (np.abs(likelihood.slope(y)) * (np.abs(y) + sizes @ w)).sum()
-        magnitude[i] += (1 + np.abs(np.log(bend))).sum()
+        magnitude[i] += (1 + np.abs(np.log(bend.clip(1e-300)))).sum()
+        if likelihood.discrete:  # factorials, and a probability that is rounded before its log
+            most = y if design.trials is None else design.trials[:, None]
+            surprise = np.nan_to_num(
+                np.abs(y - likelihood.mean) / likelihood.variance, posinf=np.inf
+            )
+            magnitude[i] += (most * np.log1p(most) + np.maximum(most, 1) * surprise).sum()
     return magnitude
 
 

@@ -1,10 +1,12 @@
 """Predictions at a few rows: the regression function, and the coverage of a predictive interval."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
-from analytic.arrays import FloatArray, Parameters
+from analytic.arrays import FloatArray
+from analytic.likelihood import Likelihood
 from validation.core.arrays import spaced
 from validation.core.checks import Check
 from validation.harness.checks.moments import Moments
@@ -24,42 +26,57 @@ class _Probes:
         rows = usable[spaced(len(usable), _ROWS)] if len(usable) else usable
         centre, sd = design.X.mean(0), design.X.std(0)
         beyond = centre + 3 * sd * (-1) ** np.arange(len(sd))
-        self._X = np.vstack([design.X[rows], beyond if beyond.any() else beyond + 1])
+        self._rows = replace(
+            design.covariates[np.append(rows, 0)],
+            X=np.vstack([design.X[rows], beyond if beyond.any() else beyond + 1]),
+        )
         places = [*(f"row {row + 1}" for row in rows), "a row beyond the data"]
         self._labels = [f"{name} at {place}" for place in places for name in design.responses]
+        likelihood = self._posterior.likelihood(truth.parameters, self._rows)
+        # The linear predictor says all that there is to say of counts, and never saturates.
+        exact = None if likelihood.discrete else self._posterior.fitted(self._rows)
+        self._shape = exact.mean.shape if exact else (len(places),)
+        labels = [f"fitted {label}" for label in self._labels]
+        self._fitted = truth.quantity(labels, self._predictor(likelihood), exact)
+        if exact:
+            predictive = self._posterior.predict(self._rows)
+            self._interval, self._interval_size = (
+                predictive.interval(_COVERAGE),
+                predictive.effective_size,
+            )
+            self._spread = three_moments(self._coverage(likelihood))[1:]
 
-        exact = self._posterior.fitted(self._X)
-        self._shape, self._size = exact.mean.shape, exact.effective_size
-        predictive = self._posterior.predict(self._X)
-        self._interval, self._interval_size = (
-            predictive.interval(_COVERAGE),
-            predictive.effective_size,
-        )
-        fitted, coverage = self._evaluate(truth.parameters)
-        self._fitted = truth.quantity([f"fitted {label}" for label in self._labels], fitted, exact)
-        self._spread = three_moments(coverage)[1:]
+    def _predictor(self, likelihood: Likelihood) -> FloatArray:
+        return likelihood.predictor.reshape(-1, *self._shape)
 
-    def _evaluate(self, parameters: Parameters) -> tuple[FloatArray, FloatArray]:
-        """Per draw, the fitted values and the chance that a new y falls in the exact interval."""
-        likelihood = self._posterior.likelihood(parameters, self._X)
+    def _coverage(self, likelihood: Likelihood) -> FloatArray:
+        """Per draw, the chance that a new y falls in the exact interval."""
         low, high = map(likelihood.cdf, self._interval)
-        return likelihood.predictor.reshape(-1, *self._shape), (high - low).reshape(len(low), -1)
+        return (high - low).reshape(len(low), -1)
 
     def z_scores(self, draws: Draws) -> dict[str, float]:
-        fitted, coverage = self._evaluate(draws.parameters)
-        scores = draws.by_chain(self._fitted.scores(fitted))
-        moments = Moments(self._fitted.labels, scores, self._size)
+        likelihood = self._posterior.likelihood(draws.parameters, self._rows)
+        scores = draws.by_chain(self._fitted.scores(self._predictor(likelihood)))
+        moments = Moments(self._fitted.labels, scores, self._fitted.marginal.effective_size)
+        z_scores = moments.location.z_scores | moments.spread.z_scores
+        if likelihood.discrete:
+            return z_scores
         labels = [f"{_COVERAGE:.0%} interval for {label}" for label in self._labels]
         # When the weights are all but known the coverage hardly varies; rounding must not count.
         variance, skewness = self._spread[0] + 1e-14, np.nan_to_num(self._spread[1])
-        covered = Statistics.of(
-            labels, draws.by_chain(coverage), _COVERAGE, variance, skewness, self._interval_size
+        coverage = draws.by_chain(self._coverage(likelihood))
+        return (
+            z_scores
+            | Statistics.of(
+                labels, coverage, _COVERAGE, variance, skewness, self._interval_size
+            ).z_scores
         )
-        return moments.location.z_scores | moments.spread.z_scores | covered.z_scores
 
 
 _probes = lru_cache(maxsize=1)(_Probes)
 
 
-def check_predictions(draws: Draws, false_alarm_rate: float) -> Check:
+def check_predictions(draws: Draws, false_alarm_rate: float) -> Check | None:
+    if not draws.truth.can_predict(draws.chained):
+        return None
     return judge("predictions", _probes(draws.truth).z_scores(draws), false_alarm_rate)

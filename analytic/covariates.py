@@ -1,0 +1,157 @@
+"""What is known of each row besides its response, where a bare matrix is not enough."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from analytic.arrays import FloatArray, finite
+
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True)
+class Term:
+    """The part of a formula that a column comes from: a product of `factors`.
+
+    `levels` counts the levels of each categorical one, the first varying fastest along the columns.
+    If `sum_coded`, each has a column for every level but its last, which is minus their sum.
+    """
+
+    name: str
+    factors: frozenset[str] = frozenset()
+    levels: tuple[int, ...] = ()
+    sum_coded: bool = False
+
+    @classmethod
+    def plain(cls, name: str) -> Self:
+        """The intercept, or one numeric predictor."""
+        return cls(name, frozenset({name} - {INTERCEPT}))
+
+    @property
+    def numeric(self) -> bool:
+        return len(self.factors) > len(self.levels)
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """One group term: row i adds ``Z[i] @ u[codes[i]]`` to the linear predictor."""
+
+    name: str
+    levels: tuple[str, ...]
+    codes: NDArray[np.intp]
+    Z: FloatArray
+    columns: tuple[str, ...]
+    terms: tuple[Term, ...]
+    correlated: bool = True
+
+    @classmethod
+    def of(
+        cls,
+        labels: ArrayLike,
+        Z: ArrayLike | None = None,
+        *,
+        name: str = "group",
+        correlated: bool = True,
+    ) -> Self:
+        """From each row's label. Z is a column of ones by default, which gives (1|group).
+
+        The levels are the labels, sorted. New rows are matched to them by label.
+        """
+        levels, codes = np.unique(np.asarray(labels), return_inverse=True)
+        Z = np.ones((codes.size, 1)) if Z is None else finite("Z", Z)
+        if codes.ndim != 1 or Z.ndim != 2 or len(Z) != len(codes):
+            raise ValueError("a grouping needs one label, and one row of Z, for each row")
+        if levels.dtype.kind == "f":
+            finite("labels", labels)
+        columns = tuple(INTERCEPT if (z == 1).all() else f"z{j}" for j, z in enumerate(Z.T))
+        names = tuple(str(level).removesuffix(".0") for level in levels)
+        return cls(name, names, codes, Z, columns, tuple(map(Term.plain, columns)), correlated)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(self, codes=self.codes[rows], Z=self.Z[rows])
+
+    def as_met(self) -> Self:
+        """With its levels in the order of their first rows."""
+        order = np.argsort(np.unique(self.codes, return_index=True)[1])
+        levels = tuple(self.levels[j] for j in order)
+        return replace(self, levels=levels, codes=np.argsort(order)[self.codes])
+
+    @property
+    def term(self) -> str:
+        """As a formula would have it."""
+        slopes = list(dict.fromkeys(term.name for term in self.terms if term.factors))
+        intercept = ["0"] if self.terms[0].factors else ["1"] * (not slopes)
+        return f"({' + '.join(intercept + slopes)}{'|' if self.correlated else '||'}{self.name})"
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    @property
+    def size(self) -> int:
+        return len(self.levels) * self.width
+
+    @property
+    def sums(self) -> sparse.csr_array:
+        """Times an array with rows first, it adds up the rows of each level."""
+        rows = np.arange(len(self.codes))
+        shape = len(self.levels), len(rows)
+        return sparse.csr_array((np.ones(len(rows)), (self.codes, rows)), shape=shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """A design matrix with group terms, binomial trials or an offset. It goes wherever X does.
+
+    `terms` has one entry for each column, and is needed only for factors under `JZS`.
+    """
+
+    X: FloatArray
+    groups: Sequence[Grouping] = field(default=(), kw_only=True)
+    trials: FloatArray | None = field(default=None, kw_only=True)
+    offset: FloatArray | None = field(default=None, kw_only=True)
+    terms: Sequence[Term] = field(default=(), kw_only=True)
+
+    @classmethod
+    def of(cls, X: ArrayLike) -> "Covariates":
+        """Checked, whether X is one of these or a bare matrix."""
+        given = X if isinstance(X, cls) else cls(X)  # type: ignore[arg-type]
+        matrix = finite("X", given.X)
+        if matrix.ndim != 2:
+            raise ValueError(f"X must be a matrix, not of shape {matrix.shape}")
+        if not all(isinstance(group, Grouping) for group in given.groups):
+            raise ValueError("groups must be a list, such as [Grouping.of(labels)]")
+        vectors: dict[str, Any] = {k: finite(k, v) for k, v in given.vectors.items()}
+        for name, values in (vectors | {g.name: g.codes for g in given.groups}).items():
+            if values.shape != (len(matrix),):
+                raise ValueError(f"{name} must have shape ({len(matrix)},), not {values.shape}")
+        return replace(given, X=matrix, groups=tuple(given.groups), **vectors)
+
+    @property
+    def vectors(self) -> dict[str, FloatArray]:
+        """Whichever of the trials and the offset there are."""
+        both = {"trials": self.trials, "offset": self.offset}
+        return {name: values for name, values in both.items() if values is not None}
+
+    def require_plain(self) -> None:
+        """For a model that would otherwise ignore all but the matrix."""
+        if self.trials is not None:
+            raise ValueError("trials need LogisticRegression or ProbitRegression")
+        if self.groups:
+            raise ValueError("group terms need Mixed, JZS, or a logistic, probit or Poisson model")
+        if self.offset is not None:
+            raise ValueError("an offset needs Mixed, or a logistic, probit or Poisson model")
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, rows: Any) -> Self:
+        vectors: dict[str, Any] = {name: values[rows] for name, values in self.vectors.items()}
+        return replace(self, X=self.X[rows], groups=tuple(g[rows] for g in self.groups), **vectors)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> FloatArray:
+        return np.array(self.X, dtype=dtype, copy=copy)

@@ -1,0 +1,1 @@
+"""Posteriors that are integrated numerically over a few dimensions, with no Markov chain."""

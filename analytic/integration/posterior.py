@@ -1,0 +1,164 @@
+"""The posterior that a `Rule` gives an `Integrable`, and the models that are fitted so."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from analytic.arrays import FloatArray, Parameters, Seed, read_only, stratified_normal
+from analytic.base import Model, Posterior, Reference
+from analytic.ensemble import ENSEMBLE_SIZE, EnsemblePosterior
+from analytic.factor import Factor
+from analytic.integration.rule import Rule, blocks, integrate
+from analytic.marginal import Marginal, Tabulated
+from analytic.structure import Data, Integrable
+
+_ENSEMBLE_NANOSECONDS = 5e8
+_SUMMARISED_NODES = 2**15
+_SHARPER = 8
+
+
+class _Stratified(Generator):
+    """Its normals fill their distribution evenly along the first axis: a Latin hypercube."""
+
+    def standard_normal(self, size: tuple[int, ...]) -> FloatArray:  # type: ignore[override]
+        return stratified_normal(size, self)
+
+
+class IntegratedPosterior(EnsemblePosterior):
+    """Marginals come from the weighted nodes. The groups' effects are found only among draws."""
+
+    def __init__(self, structure: Integrable) -> None:
+        super().__init__(structure)
+        self._rule = integrate(structure.integrand())
+        self._reference, self._effort = self._rule.reference, 1
+
+    @property
+    def reference(self) -> Reference:
+        return self._reference
+
+    def sharpened(self) -> Self:
+        sharp = copy.copy(self)
+        for cached in ("_ensemble", "_summary", "centre"):
+            vars(sharp).pop(cached, None)
+        sharp._rule, sharp._effort = self._rule.sharpened(), _SHARPER
+        sharp._reference = sharp._rule.reference
+        return sharp
+
+    @property
+    def _summarised(self) -> Rule:
+        return self._rule.first(self._effort * _SUMMARISED_NODES)
+
+    def _blocks(self, points: FloatArray) -> list[FloatArray]:
+        return blocks(points, self._rule.integrand.nanoseconds / 2)
+
+    def _completed(self, points: FloatArray, rng: Generator) -> dict[str, FloatArray]:
+        parts = [self._structure.complete(block, rng) for block in self._blocks(points)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in self.supports}
+
+    def draw(self, size: int, seed: Seed = None) -> dict[str, FloatArray]:
+        """Resampled, so no more than `reference.effective_size` of them are worth having."""
+        rng, rule = np.random.default_rng(seed), self._rule
+        return self._completed(rule.points[rng.choice(len(rule.points), size, p=rule.weights)], rng)
+
+    @cached_property
+    def _ensemble(self) -> Parameters:
+        affordable = _ENSEMBLE_NANOSECONDS / self._rule.integrand.nanoseconds
+        count = self._effort * int(np.clip(affordable, ENSEMBLE_SIZE // 4, ENSEMBLE_SIZE))
+        return self._completed(self._rule.spread_evenly(count), _Stratified(np.random.PCG64(0)))
+
+    @cached_property
+    def _summary(self) -> tuple[dict[str, Marginal], FloatArray]:
+        """The marginals, and the weights' covariance."""
+        rng, kept = _Stratified(np.random.PCG64(0)), self._summarised.weights > 1e-15
+        points, weights = self._summarised.points[kept], self._summarised.weights[kept]
+        parts, sds, within, done = [], [], np.zeros((self.factor.columns,) * 2), 0
+        for block in self._blocks(points):
+            parameters, root = self._structure.outer(block, rng)
+            parts.append(parameters)
+            if root is not None:
+                sds.append(np.linalg.norm(root, axis=2))
+                within += np.tensordot(weights[done : done + len(block)], root @ root.mT, 1)
+            done += len(block)
+        values = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        tables = {name: Tabulated.of_sample(each, weights) for name, each in values.items()}
+        if sds:
+            tables["w"] = Tabulated.of_normals(values["w"], np.concatenate(sds), weights)
+        centred = values["w"] - tables["w"].mean
+        marginals = {name: self._qualified(name, table) for name, table in tables.items()}
+        return marginals, read_only(within + (centred.T * weights) @ centred)
+
+    def _qualified(self, name: str, table: Tabulated) -> Marginal:
+        order = np.asarray(self._structure.moments_below.get(name, np.inf))
+        return replace(
+            table,
+            mean=read_only(np.where(order > 1, table.mean, np.inf)),
+            variance=np.where(order > 2, table.variance, np.inf),
+            effective_size=self._summarised.size,
+        )
+
+    def marginals(self) -> dict[str, Marginal]:
+        return {name: self._summary[0][name] for name in self.supports if name in self._summary[0]}
+
+    @property
+    def mean(self) -> FloatArray:
+        return self._summary[0]["w"].mean
+
+    @property
+    def covariance(self) -> FloatArray:
+        return self._summary[1]
+
+
+class IntegratedModel(Model[Posterior]):
+    """A model that needs the rows themselves. A subclass says only what it is, in `_given`."""
+
+    @abstractmethod
+    def _given(self, data: Data) -> Integrable:
+        """Raises if the model cannot take these data."""
+
+    def given(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        row_precision: ArrayLike | None = None,
+        *,
+        names: Sequence[str] | None = None,
+    ) -> Integrable:
+        data = Data.of(X, y, row_precision, names)
+        return self._with_defaults(data)._given(data)
+
+    def _with_defaults(self, data: Data) -> Self:
+        return self
+
+    def for_data(self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None) -> Self:
+        data = Data.of(X, y, row_precision)
+        model = self._with_defaults(data)
+        model._given(data)
+        return model
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        row_precision: ArrayLike | None = None,
+        *,
+        names: Sequence[str] | None = None,
+    ) -> Posterior:
+        return IntegratedPosterior(self.given(X, y, row_precision, names=names))
+
+    def _draw_prior(self, factor: Factor, rng: Generator) -> dict[str, FloatArray]:
+        raise NotImplementedError("its structure draws them")
+
+    def simulate(
+        self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None, seed: Seed = None
+    ) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
+        rng, structure = np.random.default_rng(seed), self.given(X, y, row_precision)
+        drawn = structure.draw_prior(rng)
+        noisy = structure.likelihood(drawn, X, row_precision).draw(rng)[0, :, 0]
+        return {name: values[0] for name, values in drawn.items()}, structure.data.rows.X, noisy

@@ -1,0 +1,129 @@
+"""A model on its data, before anything is integrated."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from analytic.arrays import FloatArray, Parameters, design_matrix, finite, row_precisions
+from analytic.base import Axes, Support
+from analytic.covariates import Covariates
+from analytic.factor import Factor
+from analytic.integration.rule import Integrand
+from analytic.likelihood import Likelihood
+
+
+class Data(NamedTuple):
+    """One response, checked against its covariates."""
+
+    rows: Covariates
+    y: FloatArray
+    row_precision: FloatArray
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        X: ArrayLike,
+        y: ArrayLike,
+        row_precision: ArrayLike | None = None,
+        names: Sequence[str] | None = None,
+    ) -> "Data":
+        rows, response = Covariates.of(X), finite("y", y)
+        if response.shape != (len(rows),) or not rows.X.size:
+            raise ValueError(
+                f"y must be one response, with an entry for each of X's {len(rows)} rows; "
+                f"they have shapes {response.shape} and {rows.X.shape}"
+            )
+        labels = getattr(X, "columns", None) if names is None else names
+        if labels is None:
+            labels = [f"column {j}" for j in range(rows.X.shape[1])]
+        return cls(rows, response, row_precisions(row_precision, len(rows)), (*map(str, labels),))
+
+    @property
+    def has_intercept(self) -> bool:
+        return bool((self.rows.X[:, 0] == 1).all())
+
+
+class Outer(NamedTuple):
+    """All but the groups' effects, at some nodes.
+
+    Given a node, w is Gaussian about ``parameters["w"]``, with covariance ``root @ root.T``. If the
+    node holds w itself, `root` is None.
+    """
+
+    parameters: dict[str, FloatArray]
+    root: FloatArray | None = None
+
+
+class Structure(ABC):
+    """The parameters and their joint density."""
+
+    def __init__(self, data: Data) -> None:
+        self.data = data
+
+    @cached_property
+    def factor(self) -> Factor:
+        rows, y, row_precision, names = self.data
+        return Factor.of(rows.X, y, row_precision, names=names)
+
+    @property
+    @abstractmethod
+    def supports(self) -> dict[str, Support]: ...
+
+    @property
+    def axes(self) -> dict[str, Axes]:
+        return {}
+
+    @property
+    def moments_below(self) -> dict[str, ArrayLike]:
+        """For a parameter with a polynomial tail, the order from which its moments are infinite."""
+        return {}
+
+    def likelihood(
+        self, parameters: Parameters, X: ArrayLike, row_precision: ArrayLike | None = None
+    ) -> Likelihood:
+        rows = Covariates.of(X)
+        design_matrix(rows.X, len(self.data.names))
+        return self._likelihood(parameters, rows, row_precisions(row_precision, len(rows)))
+
+    @abstractmethod
+    def _likelihood(
+        self, parameters: Parameters, rows: Covariates, row_precision: FloatArray
+    ) -> Likelihood: ...
+
+    @abstractmethod
+    def log_joint(self, parameters: Parameters) -> FloatArray: ...
+
+
+class Integrable(Structure):
+    """One whose posterior is an integral over a few dimensions, given which the rest is easy."""
+
+    @abstractmethod
+    def log_prior(self, parameters: Parameters) -> FloatArray: ...
+
+    def log_joint(self, parameters: Parameters) -> FloatArray:
+        rows, y, row_precision, _ = self.data
+        count, step = len(parameters["w"]), max(1, 2**20 // len(y))
+        parts = ({k: v[i : i + step] for k, v in parameters.items()} for i in range(0, count, step))
+        fits = [self._likelihood(part, rows, row_precision).log_density(y).sum(1) for part in parts]
+        return self.log_prior(parameters) + np.concatenate([np.empty(0), *fits])
+
+    @abstractmethod
+    def draw_prior(self, rng: Generator) -> dict[str, FloatArray]:
+        """One draw, along a first axis of length 1."""
+
+    @abstractmethod
+    def integrand(self) -> Integrand:
+        """Raises NoReferenceError if there is none of few dimensions."""
+
+    @abstractmethod
+    def outer(self, points: FloatArray, rng: Generator) -> Outer: ...
+
+    @abstractmethod
+    def complete(self, points: FloatArray, rng: Generator) -> dict[str, FloatArray]:
+        """A draw of every parameter, given each of the integrand's points."""
