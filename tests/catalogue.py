@@ -22,7 +22,7 @@ MODELS = [
 
 
 def name(model):
-    return type(model).__name__
+    return getattr(model, "__name__", type(model).__name__)
 
 
 def data_for(model, rows=14, seed=0):
@@ -40,3 +40,8 @@ SHRINKAGE_MODELS = [
     analytic.StudentT(df=3, scale=0.7, noise_precision=3, **_SHARED),
     analytic.Horseshoe(scale=0.7, noise_precision=3, **_SHARED),
 ]
+
+
+def study(kind, seed=0):
+    """One of `validation.harness.simulated.STUDIES`: a model and its design."""
+    return kind(np.random.default_rng(seed))

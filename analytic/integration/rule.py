@@ -188,8 +188,8 @@ class Rule:
 
 def integrate(integrand: Integrand) -> Rule:
     """The nodes that shape the proposal are thrown away, so the estimate is unbiased."""
-    rule = Rule.of(integrand, _adapted(integrand), 0, _LEAST_NODES)
-    rule = rule.doubled_until(lambda now: len(now.folded) >= _USUAL_NODES, _GOALS[0][1])
+    cheap = _USUAL_NODES * integrand.nanoseconds < _GOALS[0][1]
+    rule = Rule.of(integrand, _adapted(integrand), 0, _USUAL_NODES if cheap else _LEAST_NODES)
     for error, nanoseconds in _GOALS:
         rule = rule.doubled_until(lambda now, goal=error: now.error <= goal, nanoseconds)  # type: ignore[misc]
     return rule

@@ -62,7 +62,8 @@ def published():
             seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
             assert Path(folder, "run", "index.html").exists()
         print(
-            f"| {name} | {gap:+.5f} | {error:.5f} | {gap / np.hypot(error, case.error):+.1f} | {seconds:.1f} |"
+            f"| {name} | {gap:+.5f} | {error:.5f} | "
+            f"{gap / np.hypot(error, case.error):+.1f} | {seconds:.1f} |"
         )
 
 
@@ -95,8 +96,8 @@ def r():
             np.sqrt(np.mean((np.array(values) - case.value) ** 2)),
             max(posterior.reference.error, abs(value - case.value)),
         )
-        cells = f"{errors[0]:.4f} | {errors[1]:.5f} | {errors[0] / errors[1]:.0f}× | {1e3 * theirs:.0f} | {1e3 * ours:.0f}"
-        print(f"| {name} | {cells} |")
+        cells = f"{errors[0]:.4f} | {errors[1]:.5f} | {errors[0] / errors[1]:.0f}×"
+        print(f"| {name} | {cells} | {1e3 * theirs:.0f} | {1e3 * ours:.0f} |")
 
 
 def _simulated(rng, rows, levels, columns=3, sd=0.7):
@@ -155,12 +156,11 @@ def errors(repeats=12):
             other = Rule.of(rule.integrand, heavy, 99, min(8 * len(rule.weights), 2**18))
             z = (reference.value - other.log_integral) / np.hypot(reference.error, other.error)
             scores.setdefault(name, []).append((z, reference.error, bool(reference.doubts)))
-    print(
-        "| Model | rms z | Largest z | Median error | Largest | Doubted |\n|---|---|---|---|---|---|"
-    )
+    print("| Model | rms z | Largest z | Median error | Largest | Doubted |\n" + "|---" * 6 + "|")
     for name, found in scores.items():
         z, error, doubted = np.array(found).T
-        cells = f"{stats.pmean(np.abs(z), 2):.2f} | {np.abs(z).max():.1f} | {np.median(error):.4f} | {error.max():.4f}"
+        cells = f"{stats.pmean(np.abs(z), 2):.2f} | {np.abs(z).max():.1f} "
+        cells += f"| {np.median(error):.4f} | {error.max():.4f}"
         print(f"| {name} | {cells} | {doubted.sum():.0f} of {len(z)} |")
 
 

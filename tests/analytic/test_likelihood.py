@@ -9,16 +9,21 @@ from scipy import special, stats
 
 import analytic
 from analytic.likelihood import Gaussian
-from tests.catalogue import MODELS, SHRINKAGE_MODELS, data_for, name
+from tests.catalogue import MODELS, SHRINKAGE_MODELS, data_for, name, study
+from validation.harness.simulated import STUDIES
 
 DRAWS = 20_000
 
 
-@pytest.fixture(params=MODELS + SHRINKAGE_MODELS[1:2], ids=name)
+@pytest.fixture(params=[*MODELS, SHRINKAGE_MODELS[1], *STUDIES], ids=name)
 def given(request):
     """The likelihood of three rows under one draw, repeated, and responses for those rows."""
     model = request.param
-    X, y, precision = data_for(model)
+    if model in STUDIES:
+        model, design = study(model)
+        X, y, precision = design.covariates, design.y, None
+    else:
+        X, y, precision = data_for(model)
     posterior = model.fit(X, y, precision)
     one = {key: np.repeat(value, DRAWS, axis=0) for key, value in posterior.draw(1, 0).items()}
     return posterior.likelihood(one, X[:3], [1.0, 4.0, 0.5]), y[:3]
@@ -40,6 +45,14 @@ def test_the_draws_follow_the_cdf(given, rng):
     chance = likelihood.cdf(y)[0]
     assert (stats.binom.ppf(1e-6, DRAWS, chance) <= below).all()
     assert (below <= stats.binom.isf(1e-6, DRAWS, chance)).all()
+
+
+def test_the_moments_are_those_of_the_draws(given, rng):
+    likelihood, _ = given
+    draws, mean, variance = likelihood.draw(rng), likelihood.mean[0], likelihood.variance[0]
+    assert (np.abs(draws.mean(0) - mean) <= 5 * np.sqrt(variance / DRAWS) + 5 / DRAWS).all()
+    squares = (draws - mean) ** 2
+    assert (np.abs(squares.mean(0) - variance) <= 5 * squares.std(0) / DRAWS**0.5 + 5 / DRAWS).all()
 
 
 def test_gaussian_is_scipys_multivariate_normal(rng):

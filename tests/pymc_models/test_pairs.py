@@ -3,11 +3,12 @@
 import pytest
 
 import analytic
-from tests.catalogue import MODELS, SHRINKAGE_MODELS, data_for, name
+from tests.catalogue import MODELS, SHRINKAGE_MODELS, data_for, name, study
 from tests.command import exact_trace
 from validation.data import Design
 from validation.harness.pairs import TWINS
 from validation.harness.settings import Settings
+from validation.harness.simulated import STUDIES
 from validation.harness.specs import model_classes, parse_model, spell
 from validation.harness.trial import Harness
 
@@ -16,7 +17,7 @@ EVERY = MODELS + SHRINKAGE_MODELS
 
 def test_every_exported_model_is_paired_and_tested():
     exported = {kind for kind in model_classes().values() if issubclass(kind, analytic.Model)}
-    assert exported == {type(model) for model in EVERY}
+    assert exported == {type(model) for model in (*EVERY, *(study(kind)[0] for kind in STUDIES))}
     assert exported <= TWINS.keys()
 
 

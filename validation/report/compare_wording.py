@@ -171,7 +171,8 @@ def remarks(run: CompareRun) -> list[str]:
 
 def footnotes(run: CompareRun) -> list[str]:
     lines = [
-        "Bayes factors are against the greatest evidence in the table. Each ± is an error of computation."
+        "Bayes factors are against the greatest evidence in the table.",
+        "Each ± is an error of computation.",
     ]
     if run.get("averaged_effects") and len(run["cases"]) > 1:
         lines.append(

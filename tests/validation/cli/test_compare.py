@@ -191,7 +191,7 @@ def test_psis_meets_exact_leave_one_out_within_its_error(monkeypatch, rng, rows)
     design = Design.from_arrays(A, A.sum(1) + rng.normal(size=rows), weights)
     model = analytic.NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)
     posterior = model.fit(design.X, design.y, weights)
-    found = loo._by_importance_sampling(posterior, design, rng)
+    found = loo._by_importance_sampling(posterior, design, rng).entry
     exact = posterior.leave_one_out(design.X, design.y, weights).sum()
     assert abs(found["value"] - exact) < 3.5 * found["mcse"] < 4  # what the weights alone cost
     assert ("random rows" in found["method"]) == (rows > 300)
@@ -200,7 +200,7 @@ def test_psis_meets_exact_leave_one_out_within_its_error(monkeypatch, rng, rows)
 def test_psis_warns_of_a_dominant_row(rng):
     design = Design.from_arrays(np.vstack([X, [1, 300, 0]]), np.append(Y, -40))
     posterior = analytic.HyperG().fit(design.X, design.y)
-    assert "Pareto k" in loo.leave_one_out(posterior, design, rng)["warnings"][0]
+    assert "Pareto k" in loo.leave_one_out(posterior, design, rng).entry["warnings"][0]
 
 
 @dataclass(frozen=True, kw_only=True)

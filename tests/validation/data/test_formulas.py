@@ -70,7 +70,7 @@ def test_names_and_cells_are_never_evaluated(tmp_path):
         ("y ~ x^2", r"I\(x\*\*2\)"),
         ("y - x ~ z", r"I\(y - x\)"),
         ("y ~ y + x", "also among the predictors"),
-        ("y ~ x | g", "no \\|"),
+        ("y ~ x | g", "its own parentheses"),
         ("x + z", "must have the form"),
         ("y ~", "must have the form"),
         ("y ~ x +", "misplaced"),
