@@ -4,7 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from validation.api import (
+        Comparison,
+        Diagnosis,
+        Difference,
+        compare_models,
+        diagnose,
+        diff_models,
+        prior_sensitivity,
+    )
     from validation.backends.evidence import estimate_evidence
+    from validation.backends.numpyro.model import NumPyroModel
     from validation.calibration.api import calibrate, calibrate_bayes_factors
     from validation.calibration.result import Calibration
     from validation.evidence.estimator import bridge_sample
@@ -14,8 +24,18 @@ if TYPE_CHECKING:
     from validation.harness.result import Result
     from validation.harness.targets import Target
     from validation.lab.audit import audit_prior
+    from validation.studies.sensitivity import Sensitivity
 
 _MODULES = {
+    "Comparison": "api",
+    "Diagnosis": "api",
+    "Difference": "api",
+    "compare_models": "api",
+    "diagnose": "api",
+    "diff_models": "api",
+    "prior_sensitivity": "api",
+    "Sensitivity": "studies.sensitivity",
+    "NumPyroModel": "backends.numpyro.model",
     "Calibration": "calibration.result",
     "Evidence": "evidence.result",
     "Result": "harness.result",
@@ -32,17 +52,26 @@ _MODULES = {
 
 __all__ = [
     "Calibration",
+    "Comparison",
+    "Diagnosis",
+    "Difference",
     "Evidence",
+    "NumPyroModel",
     "Result",
+    "Sensitivity",
     "Target",
     "audit_prior",
     "bayes_factor",
     "bridge_sample",
     "calibrate",
     "calibrate_bayes_factors",
+    "compare_models",
     "crosscheck",
+    "diagnose",
+    "diff_models",
     "estimate_evidence",
     "model_probabilities",
+    "prior_sensitivity",
 ]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
+from validation.backends.sampling import Sampler
 from validation.backends.trace import Trace
 from validation.core.arrays import Array, Arrays
 from validation.core.errors import InputError
@@ -74,6 +75,7 @@ class Findings:
 
     terms: list[Term] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     angles: list[int] = field(default_factory=list)
 
 
@@ -110,6 +112,30 @@ class Backend(Protocol):
     def simulate(self, rng: Generator) -> dict[str, np.ndarray]:
         """One draw of the parameters from the prior, and of data given those."""
 
+    def replicate(self, point: Array, rng: Generator) -> dict[str, np.ndarray]:
+        """One draw of the data, given one point."""
+
+    @property
+    def derived(self) -> Sequence[str]:
+        """The named functions of the parameters."""
+
+    def evaluate(self, name: str, points: Array) -> Array:
+        """A parameter or one of `derived`, as (n, ...)."""
+
+    def axes(self, name: str, shape: tuple[int, ...]) -> dict[str, list[Any]]:
+        """As for a `Parameter`, of any variable."""
+
+    def log_jacobian(self, name: str, points: Array) -> Array:
+        """The part of a parameter's term that is due to `constrain`: (n,)."""
+
+    def centre(self, name: str, points: Array) -> Array:
+        """A middle value of a parameter's prior, given its parents: (n, ...)."""
+
+    def read(self, trace: Any) -> Trace:
+        """What the framework's own sampler returned, or any other trace, in `parameters`."""
+
+    def sampler(self) -> Sampler: ...
+
     def cost(self) -> int:
         """Rough nanoseconds per evaluation of the density, counted so that results repeat."""
 
@@ -128,6 +154,7 @@ def labels_of(name: str, axes: Mapping[str, Sequence[Any]]) -> list[str]:
 
 def points_of(backend: Backend, trace: Trace) -> Array:
     """A trace's draws as unconstrained points, (chain, draw, d)."""
+    trace = trace.arranged({p.name: list(p.axes) for p in backend.parameters})
     for parameter in backend.parameters:
         name = parameter.name
         if name not in trace.values or not trace.values[name].size:

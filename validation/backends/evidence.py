@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from validation.backends.base import Backend, Findings, points_of
+from validation.backends.frameworks import as_backend
 from validation.backends.prior import Prior, check_roles
-from validation.backends.reader import read_trace
 from validation.backends.rounding import coarseness
 from validation.backends.trace import Trace
 from validation.core.arrays import Array
@@ -33,14 +33,14 @@ def estimate_evidence(
     max_evaluations: int | None = None,
     roles: Mapping[str, str] | None = None,
 ) -> Evidence:
-    """Estimate the log evidence of a continuous PyMC model from its posterior draws.
+    """Estimate the log evidence of a continuous model from its posterior draws.
 
     Parameters
     ----------
-    model : pymc.Model
+    model : pymc.Model, bambi.Model or NumPyroModel
         Holding the data that it was fitted to.
     trace
-        From any sampler: an ArviZ result, a mapping from names to (chain, draw, ...) arrays, or
+        From any sampler: what it returned, a mapping from names to (chain, draw, ...) arrays, or
         the paths of NetCDF, .npz or Stan CSV files. Only the constrained free variables are read.
     allow_improper
         Accept flat priors, taking their density as 1.
@@ -59,7 +59,7 @@ def estimate_evidence(
     density, roles = as_backend(model), {} if roles is None else roles
     found = density.inspect()
     check_roles(found, roles, allow_improper)
-    trace = read_trace(trace)
+    trace = density.read(trace)
     points = checked_draws(points_of(density, trace))
     if max_evaluations is None:
         budget = _default_budget(density.cost())
@@ -67,7 +67,7 @@ def estimate_evidence(
     posterior = Integrand(density.log_density, density.gradient if smooth else None)
     part = density.part([parameter.name for parameter in density.parameters])
     prior = Integrand(part.log_density, part.gradient if smooth else None)
-    space = _space(density, found, points.shape[2])
+    space = space_of(density, found, points.shape[2])
     estimate = integrate(posterior, points, space, seed, method, budget, prior)
     if gone := estimate.integrated_out:
         owners = [
@@ -87,7 +87,7 @@ def estimate_evidence(
         *many_divergences,
         *filter(None, [rounding]),
     ]
-    estimate = normalisation.applied(estimate).qualified(doubts, few_divergences)
+    estimate = normalisation.applied(estimate).qualified(doubts, [*found.notes, *few_divergences])
     # A likelihood that is all in potentials shows nothing of its data.
     hidden = not data and any(term.kind == "potential" for term in found.terms)
     observed = None if hidden else Observed.of(data.values(), normalisation.censored)
@@ -103,15 +103,7 @@ def _default_budget(cost: int) -> Budget:
     )
 
 
-def as_backend(model: Any) -> Backend:
-    if hasattr(model, "unconstrain"):
-        return model
-    from validation.backends.pymc.density import ModelDensity
-
-    return ModelDensity(model)
-
-
-def _space(density: Backend, found: Findings, dimension: int) -> Space:
+def space_of(density: Backend, found: Findings, dimension: int) -> Space:
     """With the entry put back that a zero-sum or a simplex transform has dropped."""
     sizes = {p.name: p.columns.stop - p.columns.start for p in density.parameters}
     short = [p for p in density.parameters if 1 < sizes[p.name] < prod(p.shape)]

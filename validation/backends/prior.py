@@ -23,7 +23,7 @@ from validation.evidence.space import Space
 
 ROLES = ("prior", "likelihood")
 _DRAWS = 250  # in each chain
-_AS_WRITTEN = "compare only with models that share it"
+AS_WRITTEN = "compare only with models that share it"
 
 
 def check_roles(found: Findings, roles: Mapping[str, str], allow_improper: bool) -> None:
@@ -129,7 +129,7 @@ class Prior:
             result.divide(name, term.why, Evidence(term.log_mass))
             if name not in _shaped_by_potentials(self._found, self._roles):
                 result.notes.append(
-                    f"{name!r} has an improper prior, taken as density 1: {_AS_WRITTEN}"
+                    f"{name!r} has an improper prior, taken as density 1: {AS_WRITTEN}"
                 )
         elif not term.unchecked:
             result.divide(name, term.why, Evidence(term.log_mass))
@@ -278,7 +278,7 @@ class Prior:
     def _improper(self, names: list[str]) -> None:
         text = f"the prior of {listing(names)} has no finite mass that could be found"
         if self._allow_improper:
-            self._result.notes.append(f"{text}, and is taken as it stands: {_AS_WRITTEN}")
+            self._result.notes.append(f"{text}, and is taken as it stands: {AS_WRITTEN}")
         else:
             advice = "make it proper, or pass allow_improper=True (--allow-improper)"
             self._result.doubts.append(f"{text}: {advice}")

@@ -21,7 +21,7 @@ class Format(Protocol):
 
 
 def read_trace(source: Any) -> Trace:
-    """From an ArviZ result, a mapping of (chain, draw, ...) arrays, or the paths of files."""
+    """From an ArviZ result, NumPyro's MCMC, (chain, draw, ...) arrays by name, or files."""
     given = source if isinstance(source, list | tuple) else [source]
     if isinstance(source, Trace):
         trace = source
@@ -31,6 +31,10 @@ def read_trace(source: Any) -> Trace:
         if len(paths) > 1 and suffixes != {".csv"}:
             raise InputError("give one NetCDF or .npz file, or one Stan CSV file per chain")
         trace = FORMATS.get(suffixes.pop(), _read_netcdf)(paths)
+    elif hasattr(source, "get_extra_fields"):  # NumPyro's MCMC
+        fields = source.get_extra_fields(group_by_chain=True)
+        statistics = {name: np.asarray(v) for name, v in fields.items() if name in STATISTICS}
+        trace = Trace(_from_arrays(source.get_samples(group_by_chain=True)).values, statistics)
     else:  # a dict is the usual form in calibration, where xarray would be the slowest step
         trace = _from_arrays(source) if type(source) is dict else _from_arviz(source)
     if not trace.values:
@@ -74,7 +78,7 @@ def _from_arviz(result: Any) -> Trace:
     if isinstance(tree, xr.DataTree) and tree.children:
         groups = {name: group.to_dataset() for name, group in tree.children.items()}
     elif isinstance(tree, xr.DataTree | xr.Dataset):
-        groups = {"posterior": xr.Dataset(tree.data_vars)}
+        groups = {"posterior": xr.Dataset(tree.data_vars, attrs=tree.attrs)}
     elif isinstance(tree, Mapping):
         return _from_arrays(tree)
     else:
@@ -94,7 +98,9 @@ def _from_arviz(result: Any) -> Trace:
         raise InputError("the trace's posterior needs dimensions named 'chain' and 'draw'")
     statistics = {k: v for k, v in chained("sample_stats").items() if k in STATISTICS}
     observed = {str(k): v.to_numpy() for k, v in groups.get("observed_data", {}).items()}
-    return Trace(values, statistics, observed)
+    posterior = groups.get("posterior", xr.Dataset())
+    dims = {k: [str(d) for d in posterior[k].dims if d not in ("chain", "draw")] for k in values}
+    return Trace(values, statistics, observed, dims, posterior.attrs.get("modeling_interface", ""))
 
 
 def _read_netcdf(paths: Sequence[Path]) -> Trace:

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 
 from validation.backends.reader import read_trace
 from validation.backends.trace import Trace
-from validation.core.errors import InputError
+from validation.core.errors import InputError, require_integer
 
 T = TypeVar("T")
 
@@ -27,6 +27,13 @@ class Effort:
         """With smaller steps, if `trace` diverged and there are smaller ones to try."""
         higher = [accept for accept in TARGET_ACCEPT if accept > self.target_accept]
         return replace(self, target_accept=higher[0]) if trace.diverged and higher else self
+
+
+def checked_effort(draws: int, chains: int, seed: int) -> Effort:
+    require_integer("seed", seed, 0, 2**62)
+    require_integer("chains", chains, 1, 64)
+    require_integer("draws", draws, 40, 2_000_000 // chains)
+    return Effort(draws, chains)
 
 
 Sampler = Callable[[Effort, int], Trace]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,12 +22,15 @@ STATISTICS = ("diverging", "energy", "n_steps", "step_size")
 @dataclass(frozen=True, eq=False)
 class Trace:
     """Arrays of shape (chain, draw, ...) by name, whichever of `STATISTICS` the sampler gave, and
-    any data that it stored.
+    any data that it stored. An ArviZ result also names its variables' `dims`, and the `interface`
+    that made it.
     """
 
     values: Arrays
     statistics: Arrays = field(default_factory=dict)
     observed: Arrays = field(default_factory=dict)
+    dims: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    interface: str | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -41,6 +44,17 @@ class Trace:
     @property
     def diverged(self) -> bool:
         return (self.divergences or 0) > MAX_DIVERGENT * math.prod(self.shape)
+
+    def arranged(self, dims: Mapping[str, Sequence[str]]) -> Trace:
+        """With the axes in this order, wherever the trace has the same ones in another."""
+        values, own = dict(self.values), dict(self.dims)
+        for name, wanted in dims.items():
+            if name in own and sorted(own[name]) == sorted(wanted) and len({*wanted}) > 1:
+                values[name] = values[name].transpose(
+                    0, 1, *(2 + own[name].index(d) for d in wanted)
+                )
+                own[name] = wanted
+        return replace(self, values=values, dims=own)
 
     def end_to_end(self) -> dict[str, np.ndarray]:
         """With the chains joined: (chain × draw, ...)."""

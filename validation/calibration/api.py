@@ -30,6 +30,7 @@ def calibrate(
     y: ArrayLike | None = None,
     row_precision: ArrayLike | None = None,
     *,
+    simulator: Callable[..., Any] | None = None,
     twin: Any = None,
     names: Names | None = None,
     sampler: str | Callable[..., Any] = "nutpie",
@@ -46,8 +47,11 @@ def calibrate(
     Parameters
     ----------
     model
-        An exact model, which simulates while its twin fits; or a generative ``pm.Model``, which
-        does both, and is left unchanged.
+        An exact model, which simulates while its twin fits; or a generative model of PyMC, Bambi
+        or NumPyro, which does both, and is left unchanged.
+    simulator
+        For a generative model, ``simulator(rng)`` returns a value of every free and observed
+        variable, by name. Only this can show that the model is not the one that you meant.
     X, y, row_precision
         For an exact model, the design. y gives only a shape, and is needed for several responses.
     twin
@@ -69,7 +73,9 @@ def calibrate(
         no number.
     """
     options = Options(simulations, draws, chains, seed, sampler, false_alarm_rate)
-    entrant = Entrant(type(model).__name__, model, _design(X, y, row_precision), twin, names)
+    entrant = Entrant(
+        type(model).__name__, model, _design(X, y, row_precision), twin, names, simulator=simulator
+    )
     return _run(Plan((entrant,), options), jobs, scheduler)
 
 

@@ -12,11 +12,14 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from analytic.arrays import FloatArray
 from validation.backends.base import labels_of
-from validation.backends.pymc.data import swappable
-from validation.backends.pymc.forward import axes_of, log_likelihood_evaluator, simulator
+from validation.backends.pymc import forward
+from validation.backends.pymc.data import swappable, value_of
+from validation.backends.pymc.density import ModelDensity
+from validation.backends.pymc.forward import axes_of, log_likelihood_evaluator
 from validation.backends.sampling import Effort, users_trace
 from validation.backends.trace import Trace
-from validation.calibration.subject import LOG_LIKELIHOOD, Subject
+from validation.calibration.simulators import Simulator, simulated
+from validation.calibration.subject import LOG_LIKELIHOOD, UNDRAWABLE, Subject
 from validation.core.arrays import Arrays, side_by_side
 from validation.core.errors import InputError
 
@@ -24,23 +27,28 @@ from validation.core.errors import InputError
 class Generative(Subject):
     """Its free variables are ranked. The user's own model object is never changed."""
 
-    def __init__(self, model: pm.Model, sampler: str | Callable[..., Any]) -> None:
-        _require_generative(model)
+    def __init__(
+        self, model: pm.Model, sampler: str | Callable[..., Any], simulator: Simulator | None = None
+    ) -> None:
+        if not model.observed_RVs or not model.free_RVs:
+            raise InputError("calibration needs a model with both free and observed variables")
         if sampler == "exact":
             raise InputError("a PyMC model has no exact sampler: choose nutpie or pymc")
-        self.sampler, self.notes = sampler, _notes(model)
+        self.sampler, self.notes, self._simulator = sampler, _notes(model), simulator
         values = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         shared = len(set(values.values())) < len(values)
         self.model = swappable(model, apart=shared or bool(self.notes))
         try:
-            self._forward = simulator(self.model)
-            parameters, data = self.simulate(np.random.default_rng(0))
-        except Exception as error:
-            reason = (str(error).splitlines() or [type(error).__name__])[0]
-            raise InputError(
-                "calibration draws from every prior and likelihood, so each must be proper and "
-                f"have a random method: {reason}"
-            ) from error
+            parameters, data = self._first_simulation()
+            self.simulate_itself = self._own if simulator else None
+        except InputError:
+            if simulator is None:
+                raise
+            data = {rv.name: value_of(model.rvs_to_values[rv]) for rv in model.observed_RVs}
+            density = ModelDensity(self.model)
+            parameters = {
+                k: v[0] for k, v in density.constrain(density.initial_point[None]).items()
+            }
         self._shapes = {name: value.shape for name, value in parameters.items()}
         self.observed = {name: value.shape for name, value in data.items()}
         self._log_likelihood = log_likelihood_evaluator(self.model)
@@ -48,10 +56,24 @@ class Generative(Subject):
         self.labels = [label for name in axes for label in labels_of(name, axes[name])]
         self.labels.append(LOG_LIKELIHOOD)
 
-    def simulate(self, rng: Generator) -> tuple[Arrays, Arrays]:
+    def _first_simulation(self) -> tuple[Arrays, Arrays]:
+        _require_generative(self.model)
+        try:
+            self._forward = forward.simulator(self.model)
+            return self._own(np.random.default_rng(0))
+        except Exception as error:
+            reason = (str(error).splitlines() or [type(error).__name__])[0]
+            raise InputError(UNDRAWABLE.format(reason)) from error
+
+    def _own(self, rng: Generator) -> tuple[Arrays, Arrays]:
         drawn = self._forward(rng)
         data = {rv.name: drawn.pop(rv.name) for rv in self.model.observed_RVs}
         return drawn, data
+
+    def simulate(self, rng: Generator) -> tuple[Arrays, Arrays]:
+        if self._simulator is None:
+            return self._own(rng)
+        return simulated(self._simulator, rng, self._shapes, self.observed)
 
     def load(self, data: Arrays) -> None:
         for rv in self.model.observed_RVs:
@@ -75,8 +97,6 @@ class Generative(Subject):
 
 def _require_generative(model: pm.Model) -> None:
     """Refuse what changes the density but not the simulation: it would fail for no fault."""
-    if not model.observed_RVs or not model.free_RVs:
-        raise InputError("calibration needs a model with both free and observed variables")
     for potential in model.potentials:
         raise InputError(
             f"the Potential {potential.name!r} changes the density but not the simulated data: "

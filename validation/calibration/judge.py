@@ -37,6 +37,7 @@ def judge(
     false_alarm_rate: float,
     suspect: Cause,
     notes: Sequence[str] = (),
+    simulator: Check | None = None,
 ) -> Calibration:
     """`models` has several names when it is their probabilities that are calibrated.
 
@@ -62,8 +63,14 @@ def judge(
         detectable = Detectable(*power.detectable_errors(band), odds.detectable if odds else None)
         checks.append(_check_power(detectable, len(done), power.is_powerful(band), rate))
     agreed = f"Calibrated over {len(done):,} simulations; {checks[-1].detail}."
+    checks = [simulator, *checks] if simulator else checks
+    unlike = Fault(Cause.MODEL, "The model is not the one that the simulator draws from.")
     return Calibration(
-        *decide(checks, agreed, lambda _: Fault(suspect, "Not calibrated.")),
+        *decide(
+            checks,
+            agreed,
+            lambda c: unlike if c is simulator else Fault(suspect, "Not calibrated."),
+        ),
         tuple(checks),
         detectable=detectable,
         simulations=len(outcomes),

@@ -9,6 +9,8 @@ from typing import Any
 from uuid import uuid4
 
 import analytic
+from validation.backends.frameworks import is_bambi, is_model
+from validation.backends.numpyro.model import NumPyroModel
 from validation.calibration.judge import judge, rate_per_quantity
 from validation.calibration.outcome import Outcome
 from validation.calibration.paired import Paired
@@ -16,6 +18,7 @@ from validation.calibration.power import simulations_needed
 from validation.calibration.result import Calibration
 from validation.calibration.settings import MAX_QUANTITIES, Options
 from validation.calibration.simulation import simulate
+from validation.calibration.simulators import Simulator, check_simulators
 from validation.calibration.subject import Subject
 from validation.core.checks import Cause
 from validation.core.errors import InputError
@@ -44,8 +47,17 @@ class Entrant:
     twin: Any = None
     names: Names | None = None
     source: Inputs = field(default_factory=dict)
+    simulator: Simulator | None = None
 
     def __post_init__(self) -> None:
+        if self.simulator is not None and (
+            isinstance(self.model, analytic.Model) or not callable(self.simulator)
+        ):
+            raise InputError("a simulator is a function of a Generator, for a model given as code")
+        if is_bambi(self.model):
+            from validation.backends.pymc.bambi import pymc_model_of
+
+            vars(self).update(model=pymc_model_of(self.model))
         if isinstance(self.model, analytic.Model) and self.design is not None:
             model, design = matched(self.model, self.design)
             vars(self).update(model=model, design=design)
@@ -66,16 +78,20 @@ class Entrant:
         return Paired(self.model, self.design, sampler, self.names)
 
     def _generative(self, sampler: Any) -> Subject:
-        import pymc as pm
+        if not is_model(self.model):
+            kind = type(self.model).__name__
+            raise InputError(
+                f"calibration takes a Bayesian model, or one of PyMC, Bambi or NumPyro, not {kind}"
+            )
+        if self.design is not None or self.twin is not None or self.names:
+            raise InputError("such a model holds its own data: give no X, y, twin or names")
+        if isinstance(self.model, NumPyroModel):
+            from validation.calibration.of_numpyro import OfNumPyro
 
+            return OfNumPyro(self.model, sampler, self.simulator)
         from validation.calibration.generative import Generative
 
-        if not isinstance(self.model, pm.Model):
-            kind = type(self.model).__name__
-            raise InputError(f"calibration takes a Bayesian model or a pm.Model, not {kind}")
-        if self.design is not None or self.twin is not None or self.names:
-            raise InputError("a PyMC model holds its own data: give no X, y, twin or names")
-        return Generative(self.model, sampler)
+        return Generative(self.model, sampler, self.simulator)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +158,8 @@ class Plan:
                 raise Crash(**error).error()  # not a fit's failure, so every batch would share it
             runner.on_done(entry)
 
-        outcomes = []
+        rate, outcomes = self.options.false_alarm_rate, []
+        direct = check_simulators(self.subjects[0], self.options.seed, rate / 100)
         entries = replace(runner, on_done=finished).run(self.batches)
         for batch, entry in zip(self.batches, entries, strict=True):
             if entry.get("error"):
@@ -150,8 +167,7 @@ class Plan:
             outcomes += [Outcome(**outcome) for outcome in entry["outcomes"]]
         notes = [note for subject in self.subjects for note in subject.notes]
         models = [entrant.name for entrant in self.entrants]
-        rate = self.options.false_alarm_rate
-        return judge(outcomes, self.labels, models, rate, self._suspect, notes)
+        return judge(outcomes, self.labels, models, rate, self._suspect, notes, direct)
 
     @property
     def _suspect(self) -> Cause:

@@ -16,6 +16,10 @@ from validation.core.arrays import Arrays
 from validation.evidence.result import Evidence
 
 LOG_LIKELIHOOD = "log likelihood"
+UNDRAWABLE = (
+    "calibration draws from every prior and likelihood, so each must be proper and have a random "
+    "method, unless you give a simulator: {}"
+)
 _EVALUATIONS = 4000  # the error is then far below any that calibration could detect
 
 Estimator = Callable[[Any, dict[str, np.ndarray], int], Evidence | float] | None
@@ -45,6 +49,8 @@ class Subject(ABC):
     sampler: str | Callable[..., Any]
     kind: Hashable = None
     proper = True
+    simulate_itself: Callable[[Generator], tuple[Arrays, Arrays]] | None = None
+    """The model's own forward draws, where `simulate` is a user's simulator."""
 
     @abstractmethod
     def simulate(self, rng: Generator) -> tuple[Arrays, Arrays]:

@@ -14,6 +14,8 @@ _COMMANDS = (
     "validate",
     "fit",
     "compare",
+    "diagnose",
+    "diff",
     "evidence",
     "prototype",
     "calibrate",
@@ -44,7 +46,7 @@ def _app() -> typer.Typer:
             False, "--version", callback=_version, help="Show the version."
         ),
     ) -> None:
-        """Check a PyMC model, its sampler and its evidence estimate against exact mathematics.
+        """Check a Bayesian model, its sampler and its evidence; compare models; try priors.
 
         Exit status: 0 pass, 1 fail, 2 bad input, 3 inconclusive, 4 internal error.
         """

@@ -1,14 +1,14 @@
 """`crosscheck calibrate`."""
 
-import re
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from validation.cli import options
+from validation.cli.model_options import is_code
 from validation.cli.options import option
-from validation.cli.output import say, show_table, show_verdict
+from validation.cli.output import say, show_checks, show_table, show_verdict
 from validation.cli.run import Run, with_long_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
@@ -31,7 +31,7 @@ def calibrate(
         typer.Argument(
             metavar="DATA | FILE.py:NAME...",
             help="A table, whose predictors are kept and whose responses are simulated; or "
-            "generative PyMC models.",
+            "generative PyMC, Bambi or NumPyro models.",
         ),
     ],
     formula: Annotated[
@@ -57,6 +57,13 @@ def calibrate(
         list[str] | None,
         option("OURS=YOURS", "In your twin, such as noise_sd=sigma. Repeatable.", _TABLE),
     ] = None,
+    simulator: Annotated[
+        str | None,
+        option(
+            "FILE.py:NAME",
+            "For a model as code: a function of a Generator that draws its variables.",
+        ),
+    ] = None,
     simulations: Annotated[int | None, option("N", "By default, as many as a pass needs.")] = None,
     draws: Annotated[int, option("N", "Per chain. A slow fit is repeated with more.")] = 500,
     chains: Annotated[int, option("N", "The number of chains.")] = 2,
@@ -79,11 +86,15 @@ def calibrate(
     settings = Options(simulations, draws, chains, run.seed, sampler, false_alarm_rate)
     if scale is not None and not prior:
         raise InputError("--scale belongs to a --prior; a --model states its own")
-    if all(re.search(r"\.py(:|$)", subject) for subject in subjects):
+    if all(map(is_code, subjects)):
         given = {"formula": formula, "model": model, "prior": prior, "twin": twin, "name": name}
         for flag in filter(given.get, given):
             raise InputError(f"--{flag} applies to a table, not to a PyMC model")
-        entrants = file_entrants(subjects)
+        entrants = file_entrants(subjects, simulator)
+    elif simulator:
+        raise InputError(
+            "--simulator applies to a model as code; an exact model simulates for its twin"
+        )
     elif len(subjects) > 1:
         raise InputError("give one table, or PyMC models as FILE.py:NAME")
     elif not formula:
@@ -113,7 +124,5 @@ def _show(document: Document[CalibrationEntry]) -> None:
         if hidden := len(case["quantities"]) - len(rows):
             say(f"and {hidden:,} more, with larger p-values")
         say()
-    checks = [(check["name"], check["verdict"], check["detail"]) for check in case["checks"]]
-    show_table(("check", "verdict", "detail"), checks)
-    say()
+    show_checks(case["checks"])
     show_verdict(str(case["verdict"]), case["reason"])

@@ -1,10 +1,11 @@
 """`crosscheck compare`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from validation.cli import model_options
 from validation.cli.options import option
 from validation.cli.output import complain, say, show_table
 from validation.cli.run import Run, with_run_options
@@ -16,12 +17,20 @@ if TYPE_CHECKING:
     from validation.data import ReadOptions
     from validation.runs.folder import Finished
 
+_CODE = "With models as code"
+
 
 @with_table_options
 @with_run_options
 def compare(
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A table or a bundled data set.")],
-    formula: Annotated[list[str], option("F", "Such as 'y ~ x1 + x2'. Repeatable.")],
+    subjects: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="DATA | FILE.py:NAME...",
+            help="A table or a bundled data set; or PyMC, Bambi or NumPyro models.",
+        ),
+    ],
+    formula: Annotated[list[str] | None, option("F", "Such as 'y ~ x1 + x2'. Repeatable.")] = None,
     model: Annotated[
         list[str] | None,
         option(
@@ -52,11 +61,47 @@ def compare(
     predict: Annotated[
         str | None, option("NEW", "A table of rows to predict, averaging over the models.")
     ] = None,
+    trace: Annotated[
+        list[str] | None, option("FILE", "The draws of each model in turn; - samples it.", _CODE)
+    ] = None,
+    sensitivity: Annotated[
+        str | None, option("NAME", "A parameter whose prior's width is varied.", _CODE)
+    ] = None,
+    same_data: Annotated[
+        bool,
+        typer.Option(
+            "--same-data", help="Vouch for data that only look different.", rich_help_panel=_CODE
+        ),
+    ] = False,
+    allow_improper: model_options.AllowImproper = False,
+    role: model_options.Roles = None,
+    draws: model_options.Draws = 2000,
     *,
     run: Run,
     read_options: "ReadOptions",
 ) -> None:
-    """Weigh every combination of formula and model by its evidence, and average over them."""
+    """Weigh models by evidence and leave-one-out: each formula under each --model, or your own."""
+    of_tables = {"formula": formula, "model": model, "subsets": subsets, "predict": predict}
+    of_code = {"trace": trace, "sensitivity": sensitivity, "same-data": same_data, "role": role}
+    code = all(map(model_options.is_code, subjects))
+    for flag in (name for name, given in (of_tables if code else of_code).items() if given):
+        raise InputError(
+            f"--{flag} applies to {'a table' if code else 'models given as FILE.py:NAME'}"
+        )
+    if code:
+        options = {
+            "sensitivity": sensitivity,
+            "same_data": same_data,
+            "allow_improper": allow_improper,
+            "draws": draws,
+        }
+        _compare_code(
+            subjects, trace, run, prior=prior or None, roles=model_options.roles(role), **options
+        )
+    if len(subjects) > 1 or not formula:
+        raise InputError("give one table with --formula, or two or more models as FILE.py:NAME")
+    (data,) = subjects
+
     from analytic import ZellnerSiow
     from validation.comparison.models import combinations, compare_models
     from validation.comparison.subsets import compare_subsets
@@ -92,6 +137,28 @@ def compare(
         return compare_models(candidates, prior=prior or None, new=new, seed=run.seed)
 
     run.carry_out(work, partial(_show, empirical_bayes=empirical_bayes), remarks=remarks)
+
+
+def _compare_code(
+    references: list[str], traces: list[str] | None, run: Run, **options: Any
+) -> NoReturn:
+    from validation.api import compare_models
+    from validation.backends.frameworks import load_any_model
+    from validation.report.compare_wording import remarks
+
+    if len(set(references)) < len(references):
+        raise InputError("the same model is listed twice")
+    if traces and len(traces) != len(references):
+        raise InputError(f"give --trace for each of the {len(references)} models, with - for none")
+
+    def work(_: object) -> "Finished":
+        paths = [None if path == "-" else path for path in traces or ["-"] * len(references)]
+        models = {
+            name: (load_any_model(name), path) for name, path in zip(references, paths, strict=True)
+        }
+        return compare_models(models, seed=run.seed, **options)._finished
+
+    run.carry_out(work, _show, remarks=remarks)
 
 
 def _show(run: CompareRun, empirical_bayes: bool = False) -> None:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from validation.cli.options import assignments, option
+from validation.cli import model_options
+from validation.cli.options import option
 from validation.cli.output import say, show_table, show_verdict
 from validation.cli.run import Run, with_run_options
 from validation.core.errors import InputError
@@ -18,10 +19,7 @@ def _sampling(help: str, **limits: Any) -> Any:
 
 @with_run_options
 def evidence(
-    model: Annotated[
-        str,
-        typer.Argument(metavar="FILE.py:NAME", help="A pm.Model, or a function that returns one."),
-    ],
+    model: Annotated[str, model_options.MODEL],
     trace: Annotated[
         list[Path] | None,
         typer.Argument(
@@ -29,15 +27,8 @@ def evidence(
             help="Its draws: NetCDF, .npz, or Stan CSV files. Without them it is sampled.",
         ),
     ] = None,
-    allow_improper: Annotated[
-        bool, typer.Option("--allow-improper", help="Take a flat prior's density as 1.")
-    ] = False,
-    role: Annotated[
-        list[str] | None,
-        option(
-            "NAME=ROLE", "Whether a cut variable or a Potential is prior or likelihood. Repeatable."
-        ),
-    ] = None,
+    allow_improper: model_options.AllowImproper = False,
+    role: model_options.Roles = None,
     method: Annotated[str, option("NAME", "flow, or the classical normal or warp3.")] = "flow",
     max_evaluations: Annotated[
         int | None, option("N", "Of the density. By default 50,000, fewer if it is expensive.")
@@ -52,7 +43,7 @@ def evidence(
     *,
     run: Run,
 ) -> None:
-    """Estimate the log evidence of any continuous PyMC model.
+    """Estimate the log evidence of any continuous PyMC, Bambi or NumPyro model.
 
     Exits with status 3 when the estimate is unreliable.
     """
@@ -64,7 +55,7 @@ def evidence(
 
     estimator: dict[str, Any] = {
         "allow_improper": allow_improper,
-        "roles": assignments(role, "--role", "NAME=ROLE, such as penalty=prior"),
+        "roles": model_options.roles(role),
         "method": method,
         "max_evaluations": max_evaluations,
     }

@@ -62,6 +62,13 @@ def show_table(
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
+def show_checks(checks: Iterable[Any]) -> None:
+    show_table(
+        ("check", "verdict", "detail"), [(c["name"], c["verdict"], c["detail"]) for c in checks]
+    )
+    say()
+
+
 def show_verdict(verdict: str, text: str) -> None:
     line = Text.assemble((verdict.upper(), _COLOURS[verdict]), ". ", plain(text))
     console().print(line, soft_wrap=True)

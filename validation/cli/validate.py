@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from validation.cli import options
+from validation.cli.model_options import is_code
 from validation.cli.options import option
-from validation.cli.output import complain, say, show_table, show_verdict
+from validation.cli.output import complain, say, show_checks, show_table, show_verdict
 from validation.cli.run import Run, with_long_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
@@ -94,6 +95,11 @@ def validate(
             if data is None
             else load_study(Path(data), settings, read_options)
         )
+    elif is_code(data):
+        raise InputError(
+            "validate takes a table. For a model of your own use `crosscheck diagnose`, or give it "
+            "as the --twin of an exact one"
+        )
     elif formula is None:
         raise InputError("a table needs --formula, such as --formula 'y ~ x1 + x2'")
     else:
@@ -118,7 +124,6 @@ def show_cases(document: Document[Entry]) -> None:
     cases = document["cases"]
     if len(cases) == 1 and cases[0]["checks"]:
         _show_case(cases[0])
-        say()
     rows = [(c["name"], c["verdict"], *evidence_cells(c), largest_z(c)) for c in cases]
     show_table(
         ("case", "verdict", "exact log Z", "bridge estimate", "max |z|"), rows, numeric=(2, 3, 4)
@@ -140,7 +145,4 @@ def _show_case(case: Entry) -> None:
             ("quantity", "exact mean", "sampled", "exact sd", "sampled"), rows, numeric=range(1, 5)
         )
         say()
-    show_table(
-        ("check", "verdict", "detail"),
-        [(c["name"], c["verdict"], c["detail"]) for c in case["checks"]],
-    )
+    show_checks(case["checks"])

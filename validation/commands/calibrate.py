@@ -1,12 +1,17 @@
 """`calibrate`: a table with formulas and models, or a user's own PyMC models."""
 
 import logging
+import pickle
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from validation.backends.frameworks import load_any_model
+from validation.backends.numpyro.model import NumPyroModel
 from validation.calibration.plan import Entrant, Plan
 from validation.core.errors import InputError
-from validation.core.user_code import source_of
+from validation.core.user_code import digest, load_object, source_of
 from validation.data import ReadOptions, load_design
 from validation.harness.exact import matched
 from validation.harness.naming import Names
@@ -17,16 +22,27 @@ from validation.runs.folder import Finished
 log = logging.getLogger(__name__)
 
 
-def file_entrants(references: Sequence[str]) -> tuple[Entrant, ...]:
-    """Generative PyMC models. A model's data may come from anywhere, so they are hashed too."""
-    from validation.backends.pymc.data import fingerprint
-    from validation.backends.pymc.loading import load_model
+def file_entrants(references: Sequence[str], simulator: str | None = None) -> tuple[Entrant, ...]:
+    """Generative models. A model's data may come from anywhere, so they are hashed too."""
+    if simulator and len(references) > 1:
+        raise InputError("--simulator belongs to one model")
+    entrants = []
+    for text in references:
+        entrant = Entrant(
+            text, load_any_model(text), simulator=simulator and load_object(simulator)
+        )
+        source = {"model": source_of(text), "data": _fingerprint(entrant.model)}
+        source |= {"simulator": source_of(simulator)} if simulator else {}
+        entrants.append(replace(entrant, source=source))
+    return tuple(entrants)
 
-    models = [load_model(reference) for reference in references]
-    return tuple(
-        Entrant(text, model, source={"model": source_of(text), "data": fingerprint(model)})
-        for text, model in zip(references, models, strict=True)
-    )
+
+def _fingerprint(model: Any) -> str:
+    if isinstance(model, NumPyroModel):
+        return digest(pickle.dumps((model.args, model.kwargs)))
+    from validation.backends.pymc.data import fingerprint
+
+    return fingerprint(model)
 
 
 def table_entrants(

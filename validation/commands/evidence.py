@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from validation.backends.base import labels_of
 from validation.backends.evidence import estimate_evidence
+from validation.backends.frameworks import as_backend, load_any_model
 from validation.backends.prior import check_roles
-from validation.backends.pymc.density import ModelDensity
-from validation.backends.pymc.loading import load_model
-from validation.backends.pymc.samplers import sampler_for
-from validation.backends.reader import read_trace
+from validation.backends.reader import trace_files
 from validation.backends.sampling import Effort
 from validation.backends.trace import Trace
 from validation.core.arrays import Arrays
@@ -48,14 +47,13 @@ def run_evidence(
     checked_options(seed, method, max_evaluations)
     if not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept}")
-    given = read_trace(trace) if trace else None
-    density = ModelDensity(load_model(reference))
+    paths = trace_files(trace) if trace else None
+    density = as_backend(load_any_model(reference))
+    given = density.read(paths) if paths else None
     if given is None:
         check_roles(density.inspect(), roles or {}, allow_improper)  # before the wait for draws
         log.info("sampling %d chains of %d draws", chains, draws)
-        # Without a gradient, PyMC's own sampler falls back on slice sampling.
-        sampler = sampler_for(density.model, "nutpie" if density.has_gradient else "pymc")
-        given = sampler(Effort(draws, chains, target_accept), seed)
+        given = density.sampler()(Effort(draws, chains, target_accept), seed)
     log.info("estimating the evidence")
     estimate = estimate_evidence(
         density,
@@ -73,8 +71,10 @@ def run_evidence(
         "name": reference,
         "verdict": None if estimate.reliable else Verdict.INCONCLUSIVE,
         "log_evidence": log_evidence_entry(None, estimate),
-        "bridge": _details(estimate, density.dimension),
-        "slowest": _slowest(kept.values),
+        "bridge": _details(estimate, density.parameters[-1].columns.stop),
+        "slowest": _slowest(
+            kept.values, [text for p in density.parameters for text in labels_of(p.name, p.axes)]
+        ),
     }
     return Finished([Record(entry, kept.to_tree({p.name: p.axes for p in density.parameters}))])
 
@@ -97,7 +97,7 @@ def _details(estimate: Evidence, dimension: int) -> BridgeEntry:
     }
 
 
-def _slowest(arrays: Arrays) -> list[Row]:
+def _slowest(arrays: Arrays, labels: Sequence[str]) -> list[Row]:
     """The scalars that mixed most slowly, slowest first."""
     places = [(name, i) for name, array in arrays.items() for i in np.ndindex(array.shape[2:])]
     series = np.dstack([array.reshape(*array.shape[:2], -1) for array in arrays.values()])
@@ -107,7 +107,7 @@ def _slowest(arrays: Arrays) -> list[Row]:
         (name, index), values = places[column], series[..., column]
         rows.append(
             {
-                "label": f"{name}{list(index)}" if index else name,
+                "label": labels[column],
                 "variable": name,
                 "index": index,
                 "mean": values.mean(),

@@ -95,7 +95,7 @@ def compare_models(
             "prior_probability": prior_odds.probabilities[i],
             "probability": odds.probabilities[i],
             "probability_mcse": odds.mcse[i],
-            "log_bayes_factor": _against(fitted.evidence, best),
+            "log_bayes_factor": against(fitted.evidence, best),
         }
         cases.append(Record(entry, fitted.trace.to_tree()) if fitted.trace else entry)
         if new:
@@ -144,7 +144,7 @@ def describe(candidate: Candidate, tables: Sequence[Design | NewRows]) -> Compar
     }
 
 
-def _against(evidence: Evidence, best: Evidence) -> Measured:
+def against(evidence: Evidence, best: Evidence) -> Measured:
     ratio = bayes_factor(evidence, best)
     return {"value": ratio.log_bayes_factor, "mcse": 0.0 if evidence is best else ratio.mcse}
 

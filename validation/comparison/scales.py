@@ -41,12 +41,15 @@ class ScaleCurves:
     scales: Sequence[float]
     evidences: Mapping[str, Sequence[Evidence]]
     prior: ArrayLike | None = None
+    same_data: bool = False
 
     @cached_property
     def odds(self) -> list[ModelProbabilities]:
         columns = zip(*self.evidences.values(), strict=True)
         return [
-            model_probabilities(dict(zip(self.evidences, at, strict=True)), self.prior)
+            model_probabilities(
+                dict(zip(self.evidences, at, strict=True)), self.prior, same_data=self.same_data
+            )
             for at in columns
         ]
 
@@ -78,6 +81,7 @@ class ScaleCurves:
             "stable_range": scales[stretch == stretch[self.scales.index(1.0)]][[0, -1]].tolist(),
             "reliable": [odds.reliable for odds in self.odds],
             "log_evidences": {n: [e.log_evidence for e in at] for n, at in self.evidences.items()},
+            "mcse": {name: [e.mcse for e in at] for name, at in self.evidences.items()},
             "probabilities": {name: self.probabilities(name) for name in self.evidences},
             "held": held,
         }

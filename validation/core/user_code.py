@@ -49,6 +49,8 @@ def users_code(where: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield
+    except InputError:
+        raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if where.startswith(frame.filename)]

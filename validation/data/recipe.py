@@ -105,7 +105,8 @@ class Encoder:
             same = (np.abs(again - self.probe_matrix[rows]) <= 1e-9 * size + 1e-300).all(axis=0)
             if not same.all():
                 raise InputError(
-                    f"term {quote(self.terms[same.argmin()].name)} depends on the other rows of its "
+                    f"term {quote(self.terms[same.argmin()].name)} depends "
+                    "on the other rows of its "
                     "table, so it cannot be applied to new ones; center(x) and scale(x) can"
                 )
 

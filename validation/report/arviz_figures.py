@@ -4,11 +4,13 @@ import warnings
 from typing import Any
 
 import arviz_plots
+import numpy as np
 import xarray as xr
 from arviz_base.labels import NoVarLabeller
 
+from validation.core.colours import MUTED, SAMPLED
 from validation.core.text import shortened
-from validation.report.page import data_uri, plot_style
+from validation.report.page import data_uri, panel_grid, plot_style
 
 _LEAST_DRAWS = 20
 _TRACED_DRAWS = 2000
@@ -79,15 +81,101 @@ def diagnostic_figures(draws: xr.DataArray, trace: xr.DataTree) -> list[Figure]:
     return figures
 
 
+def divergence_figure(draws: xr.DataArray, trace: xr.DataTree) -> Figure:
+    """Of two quantities. A positive one is on a log scale, where a funnel shows."""
+    pair = {}
+    for k, label in enumerate(draws["quantity"].values):
+        values, name = (
+            draws.isel(quantity=k, drop=True),
+            shortened(label, 24).replace("/", "∕") + " " * k,
+        )
+        pair |= {f"log {name}": np.log(values)} if (values > 0).all() else {name: values}
+    tree = xr.DataTree.from_dict(
+        {"posterior": xr.Dataset(pair), "sample_stats": trace["sample_stats"].to_dataset()}
+    )
+    options: dict[str, Any] = {
+        "marginal": False,
+        "visuals": {"divergence": {"color": "#b3261e", "size": 9}},
+    }
+    caption = "The divergent draws (red), in the two quantities in which they stand out most."
+    return _figure("Divergences", caption, arviz_plots.plot_pair, tree, 5.3, 3.0, **options)
+
+
+def predictive_figures(trace: xr.DataTree) -> list[Figure]:
+    """For each observed variable, replicates from the prior and from the posterior."""
+    figures = []
+    for key, observed in trace.children.get("observed_data", xr.DataTree()).to_dataset().items():
+        name = shortened(observed.attrs["name"], 30)
+        for source in ("prior", "posterior"):
+            if key in trace.children.get(group := f"{source}_predictive", ()) and observed.size > 1:
+                data = {
+                    g: trace[g].to_dataset()[[key]].rename({key: name.replace("/", "∕")})
+                    for g in ("observed_data", group)
+                }
+                options: dict[str, Any] = {
+                    "kind": "ecdf",
+                    "num_samples": 20,
+                    "group": group,
+                    "visuals": {"observed_dist": {}},
+                }
+                caption = f"The observed {name} (dark) among data simulated from the {source}."
+                tree = xr.DataTree.from_dict(data)
+                figures.append(
+                    _figure(
+                        f"{source.title()} predictive",
+                        caption,
+                        arviz_plots.plot_ppc_dist,
+                        tree,
+                        5.3,
+                        **options,
+                    )
+                )
+    return figures
+
+
+def learning_figure(posterior: xr.DataArray, prior: xr.DataArray) -> Figure:
+    """As CDFs, so that a vague prior does not flatten the picture."""
+    count, levels = posterior.sizes["quantity"], np.linspace(0.002, 0.998, 200)
+    down = -(-count // 4)
+    with plot_style():
+        figure, panels = panel_grid(4, down, 1.5 * down, sharey=True, squeeze=False)
+        for k, axes in enumerate(panels.flat):
+            axes.set_visible(k < count)
+            if k < count:
+                before, after = (np.quantile(each[..., k], levels) for each in (prior, posterior))
+                axes.plot(before, levels, color=MUTED)
+                axes.plot(after, levels, color=SAMPLED)
+                reach = after[-1] - after[0]
+                limits = (
+                    max(after[0] - reach, min(before[0], after[0])),
+                    min(after[-1] + reach, max(before[-1], after[-1])),
+                )
+                axes.set(title=shortened(str(posterior["quantity"].values[k]), 30), xlim=limits)
+                axes.locator_params(nbins=4)
+        caption = (
+            "Cumulative distributions of the prior (grey) and the posterior "
+            "(blue), about the posterior."
+        )
+        return {"title": "Prior and posterior", "caption": caption, "src": data_uri(figure)}
+
+
 def _thinned(draws: xr.DataArray, most: int) -> xr.DataTree:
     step = -(-draws.sizes["draw"] // most)
     return xr.DataTree.from_dict({"posterior": draws[:, ::step].to_dataset(name="value")})
 
 
-def _figure(title: str, caption: str, plot: Any, data: Any, width: float, **options: Any) -> Figure:
+def _figure(
+    title: str,
+    caption: str,
+    plot: Any,
+    data: Any,
+    width: float,
+    height: float = 2.3,
+    **options: Any,
+) -> Figure:
     with plot_style(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        layout = {"figsize": (width, 2.3), "layout": "constrained"}
+        layout = {"figsize": (width, height), "layout": "constrained"}
         try:
             drawn = plot(data, backend="matplotlib", figure_kwargs=layout, **options)
         except (ValueError, ZeroDivisionError, OverflowError) as error:

@@ -106,11 +106,15 @@ def _scale(scale: ScaleEntry) -> Figure:
     for axes, curves in zip(panels, (scale["probabilities"], scale["log_evidences"]), strict=True):
         lines = axes.semilogx(scale["scales"], np.transpose([curves[n] for n in shown]), ".-")
         axes.axvline(1, color=MUTED, linestyle=":")
-        axes.set(xlabel=_SCALE_LABEL)
+        own = f"scale of the prior of {shortened(scale.get('of', ''), 20)}, as a multiple"
+        axes.set(xlabel=own if "of" in scale else _SCALE_LABEL)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
     panels[0].set(ylabel="posterior probability", ylim=(-0.03, 1.03))
     panels[1].set(ylabel="log evidence")
+    for line, name in zip(lines, shown if "mcse" in scale else (), strict=False):
+        reach = 2 * np.array(scale["mcse"][name], dtype=float)
+        panels[1].errorbar(*line.get_data(), reach, fmt="none", color=line.get_color())
     _legend(figure, lines, shown)
     return figure
 

@@ -108,6 +108,7 @@ def tables(run: CompareRun) -> dict[str, Table | None]:
             _maximum(case),
         )
         for case in cases
+        if "columns" in case
     ]
     tuned = [
         (
@@ -147,17 +148,36 @@ def headline(run: CompareRun) -> str:
     )
     if not run["reliable"]:
         return f"Not to be trusted, as an evidence is unreliable. {text}"
-    return f"{text} {_stability(run['scale'])}" if run["scale"] else text
+    stability = _stability(run["scale"]) if run["scale"] else ""
+    return " ".join(filter(None, [text, stability, _disagreement(best)]))
+
+
+def _disagreement(best: ComparedEntry) -> str:
+    behind, error = (best["leave_one_out"].get(key) for key in ("difference", "difference_se"))
+    if not isinstance(behind, float) or not isinstance(error, float) or behind > -1e-6:
+        return ""
+    if -behind < 2 * error:
+        return (
+            "Leave-one-out disagrees, but within its noise: it is "
+            f"{-behind:.2g} ± {error:.2g} behind."
+        )
+    return (
+        f"Leave-one-out disagrees: it predicts worse than another, by {-behind:.3g} ± {error:.2g}. "
+        "The evidence judges the priors too, so look at their widths."
+    )
 
 
 def _stability(scale: ScaleEntry) -> str:
     (low, high), scales = scale["stable_range"], scale["scales"]
     next_to = [s for s in scales if s < low][-1:] + [s for s in scales if s > high][:1]
-    held = " Some priors cannot be rescaled, and stay as stated." if scale["held"] else ""
+    held = " Some priors cannot be rescaled, and stay as stated." * (
+        bool(scale["held"]) and "of" not in scale
+    )
+    priors = f"the prior of {scale['of']} is" if "of" in scale else "the priors are"
     if not next_to:
-        return f"It still leads if the priors are {low:g} to {high:g} times as wide.{held}"
+        return f"It still leads if {priors} {low:g} to {high:g} times as wide.{held}"
     times = " or ".join(f"{s:g}" for s in next_to)
-    return f"Another leads if the priors are {times} times as wide.{held}"
+    return f"Another leads if {priors} {times} times as wide.{held}"
 
 
 def warnings(run: CompareRun) -> list[str]:
@@ -185,7 +205,11 @@ def footnotes(run: CompareRun) -> list[str]:
             "A leave-one-out difference of under 4, or of under two paired standard errors, "
             "does not tell two models' predictions apart."
         )
-    if not run["scale"] and not (run.get("subsets") or {"scales": None})["scales"]:
+    if "columns" not in run["cases"][0]:
+        lines += ["--sensitivity NAME would show how the ranking moves with a prior's width."] * (
+            not run["scale"]
+        )
+    elif not run["scale"] and not (run.get("subsets") or {"scales": None})["scales"]:
         lines.append(
             "There is no curve against the priors' width: they have none, "
             "or it would take sampling or too many subsets."
@@ -198,10 +222,12 @@ def footnotes(run: CompareRun) -> list[str]:
         lines += [f"Leave-one-out is by {method}{which}."] * (method != "exact")
     if not run["proper"]:
         lines.append(
-            "The prior is improper: each log evidence and Occam factor holds the same arbitrary "
+            "A prior is improper: each log evidence and Occam factor holds the same arbitrary "
             "constant, and only their differences mean anything."
         )
-    if all(case["log_fit"] is None for case in run["cases"]):  # which needs an evidence of y alone
+    if all(
+        case.get("log_fit", 0) is None for case in run["cases"]
+    ):  # which needs an evidence of y alone
         lines.append(f"The evidence is of {run['evidence_of']}; leave-one-out is of y given X.")
     if run["scale"] and run["scale"]["held"]:
         lines.append(

@@ -158,6 +158,23 @@ class EvidenceEntry(Entry, total=False):
     slowest: Sequence[Row]
 
 
+class DiagnosisEntry(Entry, total=False):
+    advice: Sequence[str]
+    parameters: int
+    slowest: Sequence[Row]
+    divergences: Sequence[Row]
+    predictive: Sequence[Row]
+    leave_one_out: LeaveOneOut | None
+    influential: Sequence[Row]
+    learning: Sequence[Row]
+
+
+class DifferenceEntry(Entry, total=False):
+    kind: str | None
+    constant: float | None
+    terms: Sequence[Row]
+
+
 class ComparedEntry(Entry, total=False):
     formula: str | None
     model: str
@@ -182,6 +199,8 @@ class ScaleEntry(TypedDict):
     log_evidences: dict[str, list[float]]
     probabilities: dict[str, list[float]]
     held: list[str]
+    mcse: NotRequired[dict[str, list[float]]]
+    of: NotRequired[str]
 
 
 class InclusionEntry(TypedDict):

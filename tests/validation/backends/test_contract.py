@@ -4,12 +4,15 @@ sd ~ HalfNormal(1),  shares ~ Dirichlet(2, 3, 4),  y[i] ~ Normal(shares[i], sd)
 """
 
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pymc as pm
 import pytest
 from scipy import stats
 
+from validation import NumPyroModel
 from validation.backends.base import labels_of
-from validation.backends.evidence import as_backend
+from validation.backends.frameworks import as_backend
 
 Y, ALPHA, PLACES = np.array([0.1, 0.9, 0.4]), [2.0, 3.0, 4.0], ["north", "mid", "south"]
 
@@ -21,7 +24,16 @@ def in_pymc():
     return model
 
 
-@pytest.fixture(scope="module", params=[in_pymc])
+def in_numpyro():
+    def model():
+        sd = numpyro.sample("sd", dist.HalfNormal())
+        shares = numpyro.sample("shares", dist.Dirichlet(np.array(ALPHA)))
+        numpyro.sample("y", dist.Normal(shares, sd), obs=Y)
+
+    return NumPyroModel(model)
+
+
+@pytest.fixture(scope="module", params=[in_pymc, in_numpyro])
 def backend(request):
     return as_backend(request.param())
 
@@ -39,7 +51,8 @@ def differences(function, points):
 
 def test_parameters_and_data(backend):
     labels = [label for p in backend.parameters for label in labels_of(p.name, p.axes)]
-    assert labels == ["sd", "shares[north]", "shares[mid]", "shares[south]"]
+    places = PLACES if hasattr(backend, "model") else range(3)  # NumPyro has no coordinates
+    assert labels == ["sd", *(f"shares[{place}]" for place in places)]
     assert [p.columns for p in backend.parameters] == [slice(0, 1), slice(1, 3)]
     np.testing.assert_equal(backend.observed(), {"y": Y})
 
@@ -57,6 +70,13 @@ def test_the_density_is_the_prior_with_its_jacobian_and_the_rows(backend, points
     assert backend.log_likelihood(points) == pytest.approx(rows)
     assert backend.log_density(points) == pytest.approx(prior + rows.sum(1))
     assert backend.gradient(points) == pytest.approx(differences(backend.log_density, points), 1e-5)
+
+
+def test_a_jacobian_and_replicates(backend, points, rng):
+    sd, shares = (backend.evaluate(name, points) for name in ("sd", "shares"))
+    assert backend.log_jacobian("sd", points) == pytest.approx(np.log(sd))
+    y = np.array([backend.replicate(points[0], rng)["y"] for _ in range(200)])
+    assert stats.kstest(((y - shares[0]) / sd[0]).ravel(), stats.norm.cdf).pvalue > 1e-5
 
 
 def test_unconstrain_inverts_constrain(backend, points):

@@ -9,16 +9,22 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.random import Generator
 from numpy.typing import ArrayLike
+from pymc.distributions.distribution import support_point
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import ancestors
 
 from validation.backends.base import Findings, Parameter, Part
 from validation.backends.pymc import constructs
 from validation.backends.pymc.batching import BatchedFunction, interpreted, plain, without_compiler
 from validation.backends.pymc.data import value_of
-from validation.backends.pymc.forward import axes_of, simulator
+from validation.backends.pymc.forward import axes_of, replicator, simulator
+from validation.backends.pymc.samplers import sampler_for
+from validation.backends.reader import read_trace
+from validation.backends.sampling import Sampler
+from validation.backends.trace import Trace
 from validation.core.arrays import Array, Arrays
 from validation.core.errors import InputError
 
@@ -44,7 +50,10 @@ class ModelDensity:
 
     def __init__(self, model: pm.Model) -> None:
         if not isinstance(model, pm.Model):
-            raise InputError(f"expected a PyMC model, not {type(model).__name__}")
+            raise InputError(
+                "expected a PyMC model, a Bambi model or a NumPyroModel, "
+                f"not {type(model).__name__}"
+            )
         if not model.free_RVs:
             raise InputError("the model has no free parameters: its log evidence is its logp")
         if model.discrete_value_vars:
@@ -75,6 +84,7 @@ class ModelDensity:
             rv: part.shape for rv, part in zip(model.free_RVs, parts, strict=True)
         }
         self._parts: dict[tuple[str, ...], Part] = {}
+        self._functions: dict[tuple[str, str], BatchedFunction] = {}
 
     def log_density(self, points: ArrayLike) -> Array:
         return self._whole.total(points)
@@ -130,6 +140,46 @@ class ModelDensity:
 
     def simulate(self, rng: Generator) -> dict[str, np.ndarray]:
         return self._simulator(rng)
+
+    def replicate(self, point: Array, rng: Generator) -> dict[str, np.ndarray]:
+        return self._replicator({k: v[0] for k, v in self.constrain(point[None]).items()}, rng)
+
+    @property
+    def derived(self) -> list[str]:
+        data = set(self.model.observed_RVs)
+        return [v.name for v in self.model.deterministics if data.isdisjoint(ancestors([v]))]
+
+    def evaluate(self, name: str, points: Array) -> Array:
+        return self._once("value", name, lambda v: self.express([v])[0])(points)
+
+    def axes(self, name: str, shape: tuple[int, ...]) -> dict[str, list[Any]]:
+        return axes_of(self.model, name, shape)
+
+    def log_jacobian(self, name: str, points: Array) -> Array:
+        def plain_term(rv: Any) -> Any:
+            return self._of_point([self.model.logp(vars=[rv], jacobian=False)])[0]
+
+        return self.part([name]).log_density(points) - self._once("term", name, plain_term)(points)
+
+    def centre(self, name: str, points: Array) -> Array:
+        return self._once("centre", name, lambda rv: self.express([support_point(rv)])[0])(points)
+
+    def read(self, trace: Any) -> Trace:
+        return read_trace(trace)
+
+    def sampler(self) -> Sampler:
+        """Without a gradient, PyMC's own sampler falls back on slice sampling."""
+        return sampler_for(self.model, "nutpie" if self.has_gradient else "pymc")
+
+    def _once(self, what: str, name: str, graph: Callable[[Any], Any]) -> BatchedFunction:
+        if (what, name) not in self._functions:
+            with without_compiler():
+                self._functions[what, name] = self.batched(graph(self.model[name]))
+        return self._functions[what, name]
+
+    @cached_property
+    def _replicator(self) -> Callable[[Arrays, Generator], dict[str, np.ndarray]]:
+        return replicator(self.model)
 
     def inspect(self) -> Findings:
         return constructs.inspect(self)

@@ -31,6 +31,20 @@ def simulator(model: pm.Model) -> Callable[[Generator], dict[str, np.ndarray]]:
     return simulate
 
 
+def replicator(model: pm.Model) -> Callable[[Arrays, Generator], dict[str, np.ndarray]]:
+    """Draws the observed variables, given values of the free ones."""
+    holders, observed = _holders(model), list(dict.fromkeys(model.observed_RVs))
+    given = clone_replace(observed, holders)
+    generators, forward = find_rng_nodes(given), interpreted(list(holders.values()), given)
+
+    def replicate(values: Arrays, rng: Generator) -> dict[str, np.ndarray]:
+        reseed_rngs(generators, int(rng.integers(2**63)))
+        drawn = forward(*(np.asarray(values[rv.name], rv.dtype) for rv in holders))
+        return {rv.name: np.array(value) for rv, value in zip(observed, drawn, strict=True)}
+
+    return replicate
+
+
 def axes_of(model: pm.Model, name: str, shape: tuple[int, ...]) -> dict[str, list[Any]]:
     """The model's own dimensions and coordinates, where those tell the entries apart."""
     axes, dims = list(numbered_axes(name, shape).items()), model.named_vars_to_dims.get(name) or ()

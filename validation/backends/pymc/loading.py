@@ -29,7 +29,3 @@ def load_builder(reference: str) -> Any:
             return given(*arguments, **named)
 
     return build
-
-
-def load_model(reference: str, *arguments: Any) -> pm.Model:
-    return built_model(load_builder(reference), reference, *arguments)

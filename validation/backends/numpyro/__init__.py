@@ -1,0 +1,1 @@
+"""NumPyro as a back end. Only `model` may be imported without it."""

@@ -1,0 +1,56 @@
+"""`crosscheck diagnose`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from validation.cli import model_options
+from validation.cli.output import say, show_checks, show_verdict
+from validation.cli.run import Run, with_run_options
+from validation.runs.schema import DiagnosisEntry, Document
+
+if TYPE_CHECKING:
+    from validation.runs.folder import Finished
+
+
+@with_run_options
+def diagnose(
+    model: Annotated[str, model_options.MODEL],
+    trace: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[TRACE]...", help="Its draws. Without them it is sampled."),
+    ] = None,
+    allow_improper: model_options.AllowImproper = False,
+    role: model_options.Roles = None,
+    draws: model_options.Draws = 2000,
+    chains: model_options.Chains = 4,
+    *,
+    run: Run,
+) -> None:
+    """Check one fit's chains, predictions, priors and evidence, and say what to do next."""
+    from validation import api
+    from validation.backends.frameworks import load_any_model
+
+    def work(_: object) -> "Finished":
+        found = api.diagnose(
+            load_any_model(model),
+            trace or None,
+            allow_improper=allow_improper,
+            roles=model_options.roles(role),
+            draws=draws,
+            chains=chains,
+            seed=run.seed,
+        )
+        found.to_dict()["name"] = model
+        return found._finished
+
+    run.carry_out(work, _show)
+
+
+def _show(document: Document[DiagnosisEntry]) -> None:
+    (case,) = document["cases"]
+    show_checks(case["checks"])
+    show_verdict(str(case["verdict"]), case["reason"])
+    for text in (*case["advice"], *case["notes"]):
+        say(f"- {text}")

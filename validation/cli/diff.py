@@ -1,0 +1,43 @@
+"""`crosscheck diff`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from validation.cli import model_options, options
+from validation.cli.output import show_checks, show_verdict
+from validation.cli.run import Run, with_run_options
+from validation.runs.schema import DifferenceEntry, Document
+
+if TYPE_CHECKING:
+    from validation.runs.folder import Finished
+
+
+@with_run_options
+def diff(
+    first: Annotated[str, model_options.MODEL],
+    second: Annotated[str, model_options.MODEL],
+    name: Annotated[
+        list[str] | None,
+        options.option("FIRST=SECOND", "Such as sigma=sd or beta=a,b. Repeatable."),
+    ] = None,
+    draws: model_options.Draws = 5000,
+    chains: model_options.Chains = 4,
+    *,
+    run: Run,
+) -> None:
+    """Say whether two codings are one model, and if not, in which term they part."""
+    from validation import api
+    from validation.backends.frameworks import load_any_model
+
+    def work(_: object) -> "Finished":
+        names, (a, b) = options.names(name), map(load_any_model, (first, second))
+        found = api.diff_models(a, b, names, draws=draws, chains=chains, seed=run.seed)
+        found.to_dict()["name"] = f"{first} against {second}"
+        return found._finished
+
+    run.carry_out(work, _show)
+
+
+def _show(document: Document[DifferenceEntry]) -> None:
+    (case,) = document["cases"]
+    show_checks(case["checks"])
+    show_verdict(str(case["verdict"]), case["reason"])
