@@ -13,6 +13,7 @@ from validation.evidence.weights import Weights
 _FALSE_ALARMS = 1e-7
 _LARGE_WEIGHT = 20  # times the evidence; good fits stay below 5
 _FOREIGN = "they come from another model or other data, or the sampler is biased"
+UNREACHED = "lies beyond every draw"
 
 
 def mixing(draws: Array) -> list[str]:
@@ -58,7 +59,7 @@ def unvisited(weights: Weights, solution: Solution, effective: Array) -> tuple[f
     gap *= surprise > np.where(large, 1.5, np.log(ends) + 4)
     worst = int(gap.argmax())
     warning = (
-        f"at least {mass[worst]:.1%} of the posterior lies beyond every draw, in unconstrained "
+        f"at least {mass[worst]:.1%} of the posterior {UNREACHED}, in unconstrained "
         f"coordinate {worst % len(effective)}, and the error is widened for it: reparameterise"
     )
     return float(gap[worst]), [warning] if gap[worst] and large[worst] else []

@@ -83,22 +83,18 @@ def diagnostic_figures(draws: xr.DataArray, trace: xr.DataTree) -> list[Figure]:
 
 def divergence_figure(draws: xr.DataArray, trace: xr.DataTree) -> Figure:
     """Of two quantities. A positive one is on a log scale, where a funnel shows."""
-    pair = {}
-    for k, label in enumerate(draws["quantity"].values):
-        values, name = (
-            draws.isel(quantity=k, drop=True),
-            shortened(label, 24).replace("/", "∕") + " " * k,
-        )
-        pair |= {f"log {name}": np.log(values)} if (values > 0).all() else {name: values}
-    tree = xr.DataTree.from_dict(
-        {"posterior": xr.Dataset(pair), "sample_stats": trace["sample_stats"].to_dataset()}
-    )
-    options: dict[str, Any] = {
-        "marginal": False,
-        "visuals": {"divergence": {"color": "#b3261e", "size": 9}},
-    }
-    caption = "The divergent draws (red), in the two quantities in which they stand out most."
-    return _figure("Divergences", caption, arviz_plots.plot_pair, tree, 5.3, 3.0, **options)
+    x, y = draws.values.reshape(-1, 2).T
+    divergent = trace["sample_stats"].to_dataset()["diverging"].values.ravel().astype(bool)
+    with plot_style():
+        figure, axes = panel_grid(1)
+        figure.set_size_inches(5.3, 2.8)
+        axes.scatter(x, y, s=4, color=SAMPLED, alpha=0.3, linewidths=0)
+        axes.scatter(x[divergent], y[divergent], s=12, color="#b3261e", linewidths=0)
+        for axis, values, label in zip("xy", (x, y), draws["quantity"].values, strict=True):
+            scale = "log" if 0 < 10 * values.min() < values.max() else "linear"
+            axes.set(**{f"{axis}label": shortened(label, 30), f"{axis}scale": scale})
+        caption = "The divergent draws (red), in the two quantities in which they stand out most."
+        return {"title": "Divergences", "caption": caption, "src": data_uri(figure)}
 
 
 def predictive_figures(trace: xr.DataTree) -> list[Figure]:
@@ -170,12 +166,11 @@ def _figure(
     plot: Any,
     data: Any,
     width: float,
-    height: float = 2.3,
     **options: Any,
 ) -> Figure:
     with plot_style(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        layout = {"figsize": (width, height), "layout": "constrained"}
+        layout = {"figsize": (width, 2.3), "layout": "constrained"}
         try:
             drawn = plot(data, backend="matplotlib", figure_kwargs=layout, **options)
         except (ValueError, ZeroDivisionError, OverflowError) as error:

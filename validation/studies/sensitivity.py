@@ -128,7 +128,6 @@ def _reweighted(widening: Widening, anchor: _Anchor, scale: float) -> Evidence |
 
 def _refitted(
     fit: Fit,
-    name: str,
     widening: Widening,
     anchor: _Anchor,
     scale: float,

@@ -39,7 +39,7 @@ def test_bambi_as_fit_returns_it_and_from_a_file(grouped, tmp_path):
     )
     evidence = estimate_evidence(model, trace)
     codings.assert_right(evidence, codings.exact(grouped))
-    assert not any("Bambi scaled" in warning for warning in evidence.warnings)
+    assert not any("default priors" in warning for warning in evidence.warnings)
     trace.to_netcdf(tmp_path / "fit.nc", engine="h5netcdf")
     backend = as_backend(model)
     np.testing.assert_equal(
@@ -151,8 +151,7 @@ def test_numpyro_refusals(model, message):
 
 
 def test_no_framework_is_imported_unless_it_is_used():
-    code = (
-        "import sys, validation as v; v.diagnose, v.NumPyroModel; assert not "
-        "{'jax', 'bambi', 'pymc'} & {*sys.modules}"
-    )
+    """ArviZ puts a lazy stand-in for jax among the modules, so jaxlib is looked for."""
+    code = "import sys, validation as v; v.diagnose, v.NumPyroModel\n"
+    code += "assert not {'jaxlib', 'bambi', 'pymc'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -11,7 +11,7 @@ from validation import calibrate, compare_models, diagnose, prior_sensitivity
 from validation.backends.trace import Trace
 from validation.core.errors import InputError
 
-SCALES = [1 / 32, 1 / 4, 1, 2, 8]
+SCALES = [1 / 32, 1 / 4, 0.8, 1, 2, 8]
 
 
 @pytest.mark.parametrize(

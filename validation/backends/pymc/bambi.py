@@ -63,16 +63,20 @@ class BambiDensity(ModelDensity):
         found = super().inspect()
         if self._bambi.auto_scale and (names := self._default_priors()):
             found.notes.append(
-                f"Bambi scaled the default priors of {listing(names)} by the data, the response "
-                "too, so a Bayes factor that rests on them is not one of stated beliefs: give "
+                f"{listing(names)} have Bambi's default priors, which it scales by the data, the "
+                "response too. A Bayes factor that rests on them is not "
+                "one of stated beliefs: give "
                 "them with priors="
             )
         return found
 
     def _default_priors(self) -> list[str]:
-        owners = dict(self._bambi.constant_components)
-        for component in self._bambi.distributional_components.values():
-            owners |= {_name(term): term for term in component.terms.values()}
+        owners = {}
+        for name, part in self._bambi.backend.components.items():
+            terms = getattr(part.component, "terms", None)
+            owners |= (
+                {_name(term): term for term in terms.values()} if terms else {name: part.component}
+            )
         return [
             k for k, v in owners.items() if getattr(getattr(v, "prior", None), "auto_scale", False)
         ]

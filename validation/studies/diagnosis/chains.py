@@ -103,6 +103,18 @@ def divergent_places(fit: Fit) -> list[Row]:
     ]
 
 
+def funnel_advice(fit: Fit, label: str) -> str | None:
+    """If this scalar is positive, and the prior of other parameters rests on it."""
+    scale, positive = label.partition("[")[0], fit.scalars[..., fit.labels.index(label)].min() > 0
+    children = [t.name for t in fit.found.terms if t.kind == "parameter" and scale in t.parents]
+    if not (children and positive):
+        return None
+    return (
+        f"This looks like a funnel: write {listing(children)} non-centred, as a "
+        f"standard variable times {scale}."
+    )
+
+
 def check_divergences(fit: Fit, places: list[Row]) -> tuple[Check, list[str]]:
     if (count := fit.trace.divergences) is None:
         return Check("divergences", Verdict.SKIPPED, "skipped: the trace does not record them"), []
@@ -113,13 +125,7 @@ def check_divergences(fit: Fit, places: list[Row]) -> tuple[Check, list[str]]:
             f"{first['divergent_median']:.3g}, "
             f"against {first['median']:.3g} in all)"
         )
-        scale = first["label"].partition("[")[0]
-        children = [t.name for t in fit.found.terms if t.kind == "parameter" and scale in t.parents]
-        if children and first["side"] == "low":
-            advice = (
-                f"This is a funnel: write {listing(children)} non-centred, as a standard variable "
-                f"times {scale}."
-            )
+        advice = (first["side"] == "low" and funnel_advice(fit, first["label"])) or advice
     if fit.trace.diverged:
         return Check("divergences", Verdict.INCONCLUSIVE, detail), [advice]
     return Check("divergences", Verdict.PASS, detail), []

@@ -10,6 +10,7 @@ from validation.core.checks import Cause, Check, Verdict
 from validation.core.errors import InputError
 from validation.core.text import listing
 from validation.core.verdict import Fault, decide
+from validation.evidence.diagnostics import UNREACHED
 from validation.evidence.result import Evidence
 from validation.harness.result import Result
 from validation.runs.schema import DiagnosisEntry, Row
@@ -40,6 +41,12 @@ def diagnose(fit: Fit, seed: int, allow_improper: bool = False) -> tuple[Result,
         tuple(check for check, _ in found),
         [text for _, each in found for text in each],
     )
+    if (
+        checks[0].verdict != Verdict.PASS
+        and slowest
+        and (funnel := chains.funnel_advice(fit, slowest[0]["label"]))
+    ):
+        advice = list(dict.fromkeys([funnel, *advice]))
     if of_evidence.verdict == Verdict.INCONCLUSIVE and not advice:
         advice.append(
             "Make sure that the trace is of this model and these data, then take more draws."
@@ -101,6 +108,8 @@ def _evidence(fit: Fit, seed: int, allow_improper: bool) -> tuple[Evidence | Non
         return evidence, Check(
             "evidence", Verdict.INCONCLUSIVE, f"unreliable: {evidence.warnings[0]}"
         )
+    if missed := [warning for warning in evidence.warnings if UNREACHED in warning]:
+        return evidence, Check("evidence", Verdict.INCONCLUSIVE, missed[0])
     if not allow_improper and any(AS_WRITTEN in warning for warning in evidence.warnings):
         return None, Check(
             "evidence",

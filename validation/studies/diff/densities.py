@@ -171,7 +171,7 @@ class Densities:
                 )
                 if namesake is not None:
                     edges[i, namesake] = True
-                elif len(parents) == 1 and len(loose) != 1:
+                elif len(parents) == 1 and (terms[parents[0]][1].improper or len(loose) != 1):
                     edges[i, parents] = True
                 else:
                     loose += [i, *(data if not loose and len(data) <= 2 else [])]
