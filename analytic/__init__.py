@@ -27,13 +27,17 @@ from analytic.models.mixed import Mixed
 from analytic.models.multi_output import MultiOutput
 from analytic.models.normal_inverse_gamma import NormalInverseGamma
 from analytic.models.q_norm import QNorm
+from analytic.models.r2d2 import R2D2
+from analytic.models.regularised_horseshoe import RegularisedHorseshoe
 from analytic.models.semi_conjugate import SemiConjugate
+from analytic.models.spike_and_slab import SpikeAndSlab
 from analytic.models.student_t import StudentT
 from analytic.models.zellner_siow import ZellnerSiow
 from analytic.predictive import Predictive
 
 __all__ = [
     "JZS",
+    "R2D2",
     "BackwardDeletion",
     "Basis",
     "Constant",
@@ -70,8 +74,10 @@ __all__ = [
     "QNorm",
     "Radial",
     "Regressor",
+    "RegularisedHorseshoe",
     "Ridge",
     "SemiConjugate",
+    "SpikeAndSlab",
     "StudentT",
     "Trigonometric",
     "ZellnerSiow",

@@ -49,6 +49,8 @@ class Posterior(ABC):
     """A posterior over the weights `w` and the model's other parameters."""
 
     factor: Factor
+    has_density = True
+    """False if it has further parameters that it does not name: then there is no `log_density`."""
 
     @property
     @abstractmethod

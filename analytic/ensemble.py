@@ -24,6 +24,7 @@ class EnsemblePosterior(Posterior):
 
     def __init__(self, structure: Structure) -> None:
         self._structure, self.factor = structure, structure.factor
+        self.has_density = structure.has_density
 
     @property
     @abstractmethod

@@ -63,6 +63,8 @@ class Outer(NamedTuple):
 class Structure(ABC):
     """The parameters and their joint density."""
 
+    has_density = True
+
     def __init__(self, data: Data) -> None:
         self.data = data
 

@@ -104,7 +104,8 @@ class IntegratedPosterior(EnsemblePosterior):
         )
 
     def marginals(self) -> dict[str, Marginal]:
-        return {name: self._summary[0][name] for name in self.supports if name in self._summary[0]}
+        found = self._summary[0]
+        return {name: found[name] for name in {**self.supports, **found} if name in found}
 
     @property
     def mean(self) -> FloatArray:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from analytic.base import NoReferenceError, Reference
 from analytic.integration.fold import Fold
 from analytic.integration.peak import LogDensity, Peak
 from analytic.integration.proposal import REPLICATES, Proposal, sobol
-from analytic.shrinkage.importance import MAX_PARETO_K, pareto_k
+from analytic.pareto import MAX_PARETO_K, pareto_k
 
 # An error and the nanoseconds that it is worth: a rule grows until it meets or has spent each.
 _GOALS = ((3e-4, 6e8), (9e-4, 1e10))
@@ -24,7 +24,7 @@ _SHARP_SIZE, _SHARP_NANOSECONDS = 100_000, 1e10
 _MOST_NANOSECONDS = 6e11
 _MOST_VALUES = 2**23  # nodes × dimension
 _LEAST_NODES, _USUAL_NODES = 1024, 4096
-_LEAST_SIZE, _WORST_ERROR = 200, 0.05
+_LEAST_SIZE, _LEAST_EFFICIENCY, _WORST_ERROR = 200, 0.005, 0.05
 # The spread of a few replicates is itself uncertain, and callers treat the error as a normal's sd.
 _CAUTION = special.stdtrit(REPLICATES - 1, 5e-5) / special.ndtri(5e-5)
 _BLOCK_NANOSECONDS = 5e6  # of work in one call, whose arrays then stay in the cache
@@ -36,7 +36,7 @@ class Integrand:
 
     `nanoseconds` is the rough cost of one point, and `peaks` are the modes that were found. The
     columns `sds` hold logs of sds that may be near zero. If the density is itself a quadrature,
-    `finer` is the same with more nodes.
+    `finer` is the same with more nodes. An error below `goal` is not worth any work.
     """
 
     log_density: LogDensity
@@ -44,6 +44,7 @@ class Integrand:
     nanoseconds: float
     sds: Sequence[int] = ()
     finer: LogDensity | None = None
+    goal: float = 0.0
 
     @cached_property
     def highest(self) -> Peak:
@@ -143,6 +144,9 @@ class Rule:
         shares = self.weights.reshape(-1, REPLICATES).sum(0)
         return float(_CAUTION * shares.std(ddof=1) * np.sqrt(REPLICATES))
 
+    def within(self, error: float) -> bool:
+        return self.error <= error
+
     def spread_evenly(self, count: int) -> FloatArray:
         """Equally weighted nodes, by systematic resampling of about as many.
 
@@ -173,6 +177,10 @@ class Rule:
             (k := pareto_k(self.log_weights)) > MAX_PARETO_K
         ):
             doubts.append(f"the nodes' weights have a heavy tail (Pareto k = {k:.2f})")
+        if self.efficiency < _LEAST_EFFICIENCY:
+            doubts.append(
+                f"only {self.efficiency:.1%} of the nodes count, so some mass may have been missed"
+            )
         if any(self._misses(peak, error) for peak in integrand.peaks):
             doubts.append("the posterior has a second mode, which the nodes do not cover")
         return Reference(self.log_integral, error, "quasi-Monte Carlo", self.size, tuple(doubts))
@@ -191,7 +199,9 @@ def integrate(integrand: Integrand) -> Rule:
     cheap = _USUAL_NODES * integrand.nanoseconds < _GOALS[0][1]
     rule = Rule.of(integrand, _adapted(integrand), 0, _USUAL_NODES if cheap else _LEAST_NODES)
     for error, nanoseconds in _GOALS:
-        rule = rule.doubled_until(lambda now, goal=error: now.error <= goal, nanoseconds)  # type: ignore[misc]
+        rule = rule.doubled_until(
+            partial(Rule.within, error=max(error, integrand.goal)), nanoseconds
+        )
     return rule
 
 

@@ -1,30 +1,47 @@
-"""Horseshoe slopes, with the local scales integrated out."""
+"""Horseshoe slopes (Carvalho, Polson and Scott 2010)."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.random import Generator
-from scipy import special
+from numpy.typing import ArrayLike
+from scipy import special, stats
 
-from analytic.arrays import FloatArray
-from analytic.shrinkage.model import Shrinkage
+from analytic.arrays import FloatArray, Parameters
+from analytic.shrinkage.joint import Shared
+from analytic.shrinkage.mixing import Mixing, NamedScales, bounded_exp
+from analytic.shrinkage.model import Independent
 
 _MEDIAN = 0.586750983871  # of |normal × Cauchy|, by quadrature
 
 
 @dataclass(frozen=True, kw_only=True)
-class Horseshoe(Shrinkage):
-    """Each slope is N(0, (scale·λ)²), with its own λ ~ half-Cauchy(0, 1).
+class Horseshoe(Independent):
+    """Each slope is N(0, (τ·λ)²), with its own λ ~ half-Cauchy(0, 1).
 
-    `scale` is the global scale τ, held fixed and not multiplied by the noise sd.
+    The global scale τ is half-Cauchy(0, `global_scale`), or else is held at `scale`. It is not
+    multiplied by the noise sd.
     """
 
-    scale: float
+    scale: float | None = None
+    global_scale: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check(scale="positive")
+        if (self.scale is None) == (self.global_scale is None):
+            raise ValueError("give either global_scale, or scale to hold the global scale fixed")
+        given: Any = {"global_scale" if self.scale is None else "scale": "positive"}
+        self._check(**given)
+
+    def _mixing(self, shared: Shared) -> Mixing | None:
+        return GlobalLocal(shared.slopes, self.global_scale) if self.global_scale else None
+
+    @property
+    def _tau(self) -> float:
+        if self.scale is None:
+            raise ValueError("with an unknown global scale, the slopes are not independent")
+        return self.scale
 
     @property
     def prior_sd(self) -> float:
@@ -32,18 +49,54 @@ class Horseshoe(Shrinkage):
 
     @property
     def prior_median(self) -> float:
-        return self.scale * _MEDIAN
+        return self._tau * _MEDIAN
 
     def log_prior(self, w: FloatArray) -> FloatArray:
         """The density is exp(z)·E₁(z) / (scale·√(2π³)), with z = w² / (2·scale²)."""
-        z = np.clip((w / self.scale) ** 2 / 2, 1e-300, 1e300)  # the pole at 0 holds no mass
+        z = np.clip((w / self._tau) ** 2 / 2, 1e-300, 1e300)  # the pole at 0 holds no mass
         near, far = np.minimum(z, 600), 1 / np.maximum(z, 600)
         series = far * np.polyval([720, -120, 24, -6, 2, -1, 1], far)
         scaled = np.where(z < 600, np.exp(near) * special.exp1(near), series)
-        return np.log(scaled / (self.scale * np.sqrt(2 * np.pi**3)))
+        return np.log(scaled / (self._tau * np.sqrt(2 * np.pi**3)))
 
     def _draw_slopes(self, size: int, rng: Generator) -> FloatArray:
-        return self.scale * rng.standard_cauchy(size) * rng.standard_normal(size)
+        return self._tau * rng.standard_cauchy(size) * rng.standard_normal(size)
 
     def rescaled(self, factor: float) -> Self:
-        return replace(self, scale=self.scale * factor)
+        if self.global_scale:
+            return replace(self, global_scale=self.global_scale * factor)
+        return replace(self, scale=self._tau * factor)
+
+
+class GlobalLocal(NamedScales):
+    """Half-Cauchy τ and λ's. A point is log τ, and then the log of each product τλ."""
+
+    moments_below: ClassVar[dict[str, ArrayLike]] = {"local_scale": 2}
+
+    def __init__(self, slopes: int, global_scale: float) -> None:
+        super().__init__(slopes)
+        self._global_scale = global_scale
+        self.supports = {"global_scale": "positive", "local_scale": "positive"}
+
+    def start(self, slope_size: float, noise_sd: float) -> FloatArray:
+        return np.full(1 + self.slopes, np.log(slope_size))
+
+    def at(self, points: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
+        log_tau, log_lambda = points[:, :1], points[:, 1 : 1 + self.slopes] - points[:, :1]
+        logs = np.hstack([log_tau - np.log(self._global_scale), log_lambda])
+        scales = {
+            "global_scale": bounded_exp(log_tau[:, 0]),
+            "local_scale": bounded_exp(log_lambda),
+        }
+        return scales, (np.log(2 / np.pi) - np.logaddexp(logs, -logs)).sum(1)
+
+    def log_density(self, scales: Parameters) -> FloatArray:
+        tau = stats.halfcauchy.logpdf(scales["global_scale"], scale=self._global_scale)
+        return tau + stats.halfcauchy.logpdf(scales["local_scale"]).sum(1)
+
+    def draw_scales(self, count: int, rng: Generator) -> dict[str, FloatArray]:
+        drawn = np.abs(rng.standard_cauchy((count, 1 + self.slopes)))
+        return {"global_scale": self._global_scale * drawn[:, 0], "local_scale": drawn[:, 1:]}
+
+    def slope_sd(self, scales: Parameters, noise_sd: FloatArray) -> FloatArray:
+        return scales["global_scale"][:, None] * scales["local_scale"]

@@ -9,11 +9,11 @@ from scipy import special
 
 from analytic.arrays import FloatArray
 from analytic.mixture import log_rising, variance_inflation
-from analytic.shrinkage.model import Shrinkage
+from analytic.shrinkage.model import Independent
 
 
 @dataclass(frozen=True, kw_only=True)
-class StudentT(Shrinkage):
+class StudentT(Independent):
     """Each slope is `scale` times a standard Student t: its sd is scale·√(df / (df − 2))."""
 
     df: float

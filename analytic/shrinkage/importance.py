@@ -10,13 +10,13 @@ from scipy import special
 from analytic.arrays import FloatArray, Seed, read_only
 from analytic.base import NoReferenceError, Reference
 from analytic.marginal import Marginal, Tabulated
+from analytic.pareto import MAX_PARETO_K, pareto_k
 from analytic.shrinkage import cubature
 from analytic.shrinkage.joint import Joint
 from analytic.shrinkage.posterior import ShrinkagePosterior
 from analytic.shrinkage.proposal import Proposal, Proposals
 
 MAX_COLUMNS = 60
-MAX_PARETO_K = 0.7
 _LEAST_SIZE = 2000  # effective draws, below which the error itself is not to be trusted
 _WANTED_SIZE = 100_000
 _BLOCK = 10_000
@@ -152,18 +152,3 @@ def _sample(joint: Joint, proposal: Proposal, rng: Generator) -> tuple[FloatArra
     blocks = [_weighted(joint, proposal, rng) for _ in range(int(np.ceil(count / _BLOCK)))]
     w, log_weights = map(np.concatenate, zip(*blocks, strict=True))
     return w, log_weights
-
-
-def pareto_k(log_weights: FloatArray) -> float:
-    """The shape of the largest weights' tail, by Zhang and Stephens (2009)."""
-    count = int(min(len(log_weights) / 5, 3 * np.sqrt(len(log_weights))))
-    largest = np.exp(np.sort(log_weights)[-count - 1 :] - log_weights.max())
-    excess = largest[1:] - largest[0]
-    if not excess[count // 4] > 0:
-        return np.inf
-    trials = 30 + int(np.sqrt(count))
-    spacing = 1 - np.sqrt(trials / (np.arange(trials) + 0.5))
-    theta = 1 / excess[-1] + spacing / (3 * excess[count // 4])
-    k = np.log1p(-np.outer(theta, excess)).mean(1)
-    best = special.softmax(count * (np.log(-theta / k) - k - 1)) @ theta
-    return float(np.log1p(-best * excess).mean())

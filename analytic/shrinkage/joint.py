@@ -47,16 +47,18 @@ class Noise:
         return self.variance or (self.scale + rss / 2) / (self.shape + rows / 2 + 1)
 
 
+DrawSlopes = Callable[[FloatArray, Generator], tuple[dict[str, FloatArray], FloatArray]]
+"""From some noise sds to any scales, and the slopes as (draws, slopes)."""
+
+
 @dataclass(frozen=True, eq=False)
-class Joint:
-    """`log_prior` is the density of one slope, and `width` its median absolute value.
+class Shared:
+    """The data and all of the prior but the slopes'.
 
     `intercept` is the mean and sd of the intercept's Gaussian prior, if there is one.
     """
 
     factor: Factor
-    log_prior: Callable[[FloatArray], FloatArray]
-    width: float
     noise: Noise
     intercept: tuple[float, float] | None
 
@@ -64,9 +66,30 @@ class Joint:
     def first_slope(self) -> int:
         return int(self.intercept is not None)
 
+    @property
+    def slopes(self) -> int:
+        return self.factor.columns - self.first_slope
+
     def rss(self, w: FloatArray) -> FloatArray:
         residual = self.factor.response[:, 0] - w @ self.factor.design.T
         return np.einsum("...j,...j", residual, residual) + (self.factor.leftover**2).sum()
+
+    def draw(self, count: int, draw_slopes: DrawSlopes, rng: Generator) -> dict[str, FloatArray]:
+        """From the prior."""
+        noise, drawn = self.noise, {"w": np.empty((count, 0))}
+        if noise.variance is None:
+            drawn["noise_variance"] = noise.scale / rng.gamma(noise.shape, size=count)
+        scales, slopes = draw_slopes(np.sqrt(noise.variances(drawn)), rng)
+        first = [rng.normal(*self.intercept, count)] if self.intercept else []
+        return drawn | scales | {"w": np.column_stack([*first, slopes])}
+
+
+@dataclass(frozen=True, eq=False)
+class Joint(Shared):
+    """`log_prior` is the density of one slope, and `width` its median absolute value."""
+
+    log_prior: Callable[[FloatArray], FloatArray]
+    width: float
 
     def log_prior_of(self, column: int, values: FloatArray) -> FloatArray:
         if column < self.first_slope:

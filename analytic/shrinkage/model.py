@@ -1,4 +1,4 @@
-"""A regression whose slopes are independent under any one-dimensional prior."""
+"""Regressions whose slopes have a shrinkage prior."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,16 +13,18 @@ from analytic.arrays import FloatArray, Parameters
 from analytic.base import Model, Posterior, Support
 from analytic.covariates import Covariates
 from analytic.factor import Factor
+from analytic.integration.posterior import IntegratedPosterior
 from analytic.likelihood import Gaussian, Likelihood
 from analytic.shrinkage.importance import ImportancePosterior
-from analytic.shrinkage.joint import Joint, Noise
+from analytic.shrinkage.joint import DrawSlopes, Joint, Noise, Shared
+from analytic.shrinkage.mixing import Mixing, ScaleMixture, Tilted
 from analytic.shrinkage.orthogonal import OrthogonalPosterior, factorises
 from analytic.structure import Data, Structure
 
 
 @dataclass(frozen=True, kw_only=True)
 class Shrinkage(Model[Posterior]):
-    """The slopes' prior is independent of the noise, and an intercept has a Gaussian prior.
+    """A prior on the slopes. An intercept has a Gaussian prior of its own.
 
     The noise is known (`noise_precision`), or its variance is InvGamma(noise_shape, noise_scale).
     `fit` takes the best route that applies, and names it in ``posterior.reference.method``.
@@ -46,6 +48,77 @@ class Shrinkage(Model[Posterior]):
             raise ValueError("intercept_mean must be one number")
 
     @abstractmethod
+    def _mixing(self, shared: Shared) -> Mixing | None:
+        """The prior on the slopes' scales, if they are unknown."""
+
+    def _shared(self, factor: Factor) -> Shared:
+        name, intercept = type(self).__name__, None
+        factor.require_one_response(name)
+        if factor.has_intercept:
+            if self.intercept_precision is None:
+                raise ValueError(
+                    f"the design has an intercept, so {name} needs intercept_precision"
+                )
+            intercept = self.intercept_mean, self.intercept_precision**-0.5
+        if self.noise_precision is not None:
+            noise = Noise(variance=1 / self.noise_precision)
+        else:
+            noise = Noise(None, self.noise_shape or np.nan, self.noise_scale or np.nan)
+        return Shared(factor, noise, intercept)
+
+    def _mixture(self, factor: Factor) -> ScaleMixture | None:
+        if (mixing := self._mixing(shared := self._shared(factor))) is None:
+            return None
+        if not shared.slopes:
+            raise ValueError(f"{type(self).__name__} has unknown scales, so it needs some slopes")
+        return (ScaleMixture if mixing.gaussian else Tilted)(shared, mixing)
+
+    def _structure(self, data: Data, factor: Factor) -> Structure:
+        structure = self._mixture(factor)
+        assert structure is not None
+        return structure
+
+    def given(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        row_precision: ArrayLike | None = None,
+        *,
+        names: Sequence[str] | None = None,
+    ) -> Structure:
+        return self._structure(
+            Data.of(X, y, row_precision, names), Factor.of(X, y, row_precision, names=names)
+        )
+
+    def fit_factor(self, factor: Factor) -> Posterior:
+        structure = self._mixture(factor)
+        assert structure is not None
+        return IntegratedPosterior(structure)
+
+    def _slope_drawer(self, shared: Shared) -> DrawSlopes:
+        mixing = self._mixing(shared)
+        assert mixing is not None
+        return mixing.draw
+
+    def draw_prior(self, factor: Factor, count: int, rng: Generator) -> dict[str, FloatArray]:
+        """Draws of every parameter, for a design with this factor."""
+        shared = self._shared(factor)
+        return shared.draw(count, self._slope_drawer(shared), rng)
+
+    def _draw_prior(self, factor: Factor, rng: Generator) -> dict[str, FloatArray]:
+        return {name: np.asarray(v[0]) for name, v in self.draw_prior(factor, 1, rng).items()}
+
+    def _noise_covariance(self, parameters: Parameters) -> FloatArray:
+        if self.noise_precision is None:
+            return super()._noise_covariance(parameters)
+        return np.array([[1 / self.noise_precision]])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Independent(Shrinkage):
+    """Each slope has the same known density, unless `_mixing` makes its scale unknown."""
+
+    @abstractmethod
     def log_prior(self, w: FloatArray) -> FloatArray:
         """The normalised log density of one slope, at each entry of w."""
 
@@ -62,54 +135,35 @@ class Shrinkage(Model[Posterior]):
     def prior_sd(self) -> float:
         """The prior sd of a slope; infinite if it has none."""
 
+    def _mixing(self, shared: Shared) -> Mixing | None:
+        return None
+
     def _joint(self, factor: Factor) -> Joint:
-        name, intercept = type(self).__name__, None
-        factor.require_one_response(name)
-        if factor.has_intercept:
-            if self.intercept_precision is None:
-                raise ValueError(
-                    f"the design has an intercept, so {name} needs intercept_precision"
-                )
-            intercept = self.intercept_mean, self.intercept_precision**-0.5
-        if self.noise_precision is not None:
-            noise = Noise(variance=1 / self.noise_precision)
-        else:
-            noise = Noise(None, self.noise_shape or np.nan, self.noise_scale or np.nan)
-        return Joint(factor, self.log_prior, self.prior_median, noise, intercept)
+        shared = self._shared(factor)
+        return Joint(factor, shared.noise, shared.intercept, self.log_prior, self.prior_median)
 
-    def given(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        row_precision: ArrayLike | None = None,
-        *,
-        names: Sequence[str] | None = None,
-    ) -> Structure:
-        return _Independent(self, Data.of(X, y, row_precision, names))
+    def _structure(self, data: Data, factor: Factor) -> Structure:
+        return self._mixture(factor) or _Independent(self, data)
 
-    def fit_factor(self, factor: Factor) -> Posterior:
-        joint = self._joint(factor)
+    def _fit_joint(self, joint: Joint) -> Posterior:
         return OrthogonalPosterior(joint) if factorises(joint) else ImportancePosterior(joint)
 
-    def _draw_prior(self, factor: Factor, rng: Generator) -> dict[str, FloatArray]:
-        joint, w = self._joint(factor), self._draw_slopes(factor.columns, rng)
-        if joint.intercept is not None:
-            w[0] = rng.normal(*joint.intercept)
-        if joint.noise.variance is not None:
-            return {"w": w}
-        return {
-            "w": w,
-            "noise_variance": np.asarray(joint.noise.scale / rng.gamma(joint.noise.shape)),
-        }
+    def fit_factor(self, factor: Factor) -> Posterior:
+        mixture = self._mixture(factor)
+        return IntegratedPosterior(mixture) if mixture else self._fit_joint(self._joint(factor))
 
-    def _noise_covariance(self, parameters: Parameters) -> FloatArray:
-        if self.noise_precision is None:
-            return super()._noise_covariance(parameters)
-        return np.array([[1 / self.noise_precision]])
+    def _slope_drawer(self, shared: Shared) -> DrawSlopes:
+        def draw(noise_sd: FloatArray, rng: Generator) -> tuple[dict[str, FloatArray], FloatArray]:
+            return {}, self._draw_slopes(len(noise_sd) * shared.slopes, rng).reshape(
+                len(noise_sd), -1
+            )
+
+        mixing = self._mixing(shared)
+        return mixing.draw if mixing else draw
 
 
 class _Independent(Structure):
-    def __init__(self, model: Shrinkage, data: Data) -> None:
+    def __init__(self, model: Independent, data: Data) -> None:
         super().__init__(data)
         self._joint = model._joint(self.factor)
 

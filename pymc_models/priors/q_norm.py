@@ -65,6 +65,15 @@ class QNormPrior(Prior):
         return type(self)(shape)
 
 
+class SmoothQNormPrior(QNormPrior):
+    """For an unknown q, in which the sampler's map must have no jump."""
+
+    def _map(self) -> tuple[Tensor, Tensor, Tensor]:
+        q = self.q
+        m = 1 + pt.softplus(6 * (2 / q - 1)) / 6
+        return m, 2 * m / (pt.sqrt((m - 1) ** 2 + 1 / 16) * (1 / q + 1)), q ** (-1 / q) / 3
+
+
 def unit_scale(q: Tensor, alpha: Tensor = None, sd: Tensor = None) -> Tensor:
     """(2/α)^(1/q), the multiple of `QNormPrior` that has this α or this sd."""
     if (alpha is None) == (sd is None):

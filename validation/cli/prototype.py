@@ -10,6 +10,7 @@ from validation.cli.output import complain, say, show_table, show_verdict
 from validation.cli.run import Run, with_long_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
+from validation.core.text import spread_label
 from validation.runs.schema import PrototypeRun
 
 if TYPE_CHECKING:
@@ -34,7 +35,12 @@ def prototype(
     ] = None,
     prior: Annotated[
         list[str] | None,
-        option("P", "FILE.py:NAME, horseshoe, student-t or student-t:DF. Repeatable."),
+        option(
+            "P",
+            "horseshoe, student-t, global-horseshoe, regularised-horseshoe, r2d2, spike-and-slab, "
+            "q-norm, a model such as 'R2D2(r2_mean=0.3)', or "
+            "'FILE.py:NAME(ARGUMENTS)'. Repeatable.",
+        ),
     ] = None,
     scale: Annotated[
         str | None,
@@ -42,9 +48,20 @@ def prototype(
     ] = None,
     match: Annotated[
         str | None,
-        option("sd|median", "What a spread is. By default the sd, if every prior has one."),
+        option(
+            "sd|median|r2|stated",
+            "What a spread is. By default the sd, or a multiple of a "
+            "prior that states its own scale.",
+        ),
     ] = None,
     draws: options.Draws = None,
+    recovery: Annotated[
+        int, option("N", "Also fit each prior to N sparse and N dense simulated truths.")
+    ] = 0,
+    simulations: Annotated[
+        int | None,
+        option("N", "Of a calibration that stands in for a reference; 0 for none.", min=0),
+    ] = None,
     noise_precision: Annotated[float | None, option("X", "Known noise.", _SHARED)] = None,
     noise_shape: Annotated[
         float | None, option("X", "Of the noise variance's inverse gamma prior.", _SHARED)
@@ -76,8 +93,10 @@ def prototype(
         intercept_precision=intercept_precision,
     )
     families = [lab.q_family(value, shared) for value in exponents]
-    families += [lab.named_family(text, shared) for text in prior or []]
-    sweep = Sweep(design, families, spreads or lab.default_spreads(design), settings, match)
+    families += [lab.named_family(text, shared, design) for text in prior or []]
+    match = match or lab.default_match(families)
+    spreads = spreads or lab.default_spreads(design, match)
+    sweep = Sweep(design, families, spreads, settings, match, recovery, simulations)
     for note in design.notes:
         complain(f"warning: {note}")
     complain("All priors share " + ", ".join(f"{key}={value:g}" for key, value in shared.items()))
@@ -95,10 +114,11 @@ def _numbers(flag: str, text: str | None) -> list[float]:
 
 
 def _show(document: PrototypeRun) -> None:
+    from validation.report import prototype_wording
     from validation.report.wording import headline, sweep_finding, with_error
 
     if sweep := document["sweep"]:
-        spreads = [f"{sweep['match']} {spread:g}" for spread in sweep["spreads"]]
+        spreads = [spread_label(sweep["match"], spread) for spread in sweep["spreads"]]
         rows = [
             (
                 prior["name"],
@@ -111,15 +131,20 @@ def _show(document: PrototypeRun) -> None:
             )
             for prior in sweep["priors"]
         ]
-        rows.append(("best", *sweep["leaders"], "", ""))
+        rows += [("best", *sweep["leaders"], "", "")] * (len(spreads) > 1)
         show_table(
             ("log evidence", *spreads, "averaged", "probability"),
             rows,
             numeric=range(1, len(spreads) + 3),
         )
         say()
+        for headings, cells in prototype_wording.terminal_tables(document):
+            show_table(headings, cells, numeric=range(1, len(headings)))
+            say()
         say(sweep_finding(sweep))
     for case in document["cases"]:
-        if case["verdict"] != "pass" and len(document["cases"]) > 1:
+        if case["verdict"] not in ("pass", None) and len(document["cases"]) > 1:
             say(f"{case['name']}: {case['reason']}")
+        if "advice" in case:
+            say(f"{case['name']} mixes badly. {case['advice']}")
     show_verdict(str(document["verdict"]), headline(document))

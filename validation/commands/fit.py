@@ -12,6 +12,7 @@ from analytic import Estimator, PointEstimate, Posterior
 from analytic.base import NoReferenceError
 from analytic.estimators.validated import ValidatedEstimator
 from analytic.models.jzs import JZSPosterior
+from analytic.shrinkage.enumeration import EnumeratedPosterior
 from validation.backends.base import labels_of
 from validation.commands.fit_plots import plot_data
 from validation.comparison.effects import weight_labels
@@ -48,6 +49,11 @@ def run_fit(
     if isinstance(fitted, Posterior):
         description = _describe_posterior(fitted, design, probability)
         description["evidence_of"] = model.evidence_of
+        if isinstance(fitted, EnumeratedPosterior):
+            slopes = design.columns[int(fitted.factor.has_intercept) :]
+            description["inclusion_probabilities"] = dict(
+                zip(slopes, fitted.inclusion_probabilities, strict=True)
+            )
         if isinstance(fitted, JZSPosterior):
             description["against_null"] = {
                 "null": fitted.null,

@@ -41,3 +41,10 @@ def shortened(label: str, most: int) -> str:
     """For a figure: printable, and cut in the middle, since like names differ at their ends."""
     label = "".join(c if c.isprintable() else "?" for c in label)
     return label if len(label) <= most else f"{label[: most // 2]}…{label[-((most - 1) // 2) :]}"
+
+
+def spread_label(match: str, spread: float) -> str:
+    """A column of a sweep of priors."""
+    if match == "stated":
+        return "as stated" if spread == 1 else f"× {spread:g}"
+    return f"{'R²' if match == 'r2' else match} {spread:g}"

@@ -26,6 +26,7 @@ _TOKEN = re.compile(
     r"""|"[^"]*"|'[^']*'|(?<![\w.])(?P<bare>[^\W\d][\w.]*)(?P<call>(?=\s*(?:\(|=(?!=))))?"""
 )
 _ALIAS = re.compile(r"\b_(\d+)_\b")
+_OF_EVERY = re.compile(r"\b(scale|center)\(\s*\.\s*\)")
 _NAMESPACES = ("np", "contr")
 
 
@@ -101,6 +102,9 @@ def parse(text: str, table: Table) -> Formula:
         used = " ".join([responses, *(bar.by for bar in bars), *offsets])
         taken = {header[int(j)] for j in _ALIAS.findall(used)} | {*roles.values(), ""}
         others = [f"_{j}_" for j, name in enumerate(header) if name not in taken]
+        predictors = _OF_EVERY.sub(
+            lambda m: f"({' + '.join(f'{m[1]}({x})' for x in others)})", predictors
+        )
         left, right = _expand(f"{responses} ~ {predictors}", others)
         groups = [term for bar in bars for term in _group_terms(bar, responses, header)]
         if len({(str(g.effects.terms), frozenset(g.by)) for g in groups}) < len(groups):

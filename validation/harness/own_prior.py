@@ -8,13 +8,13 @@ import numpy as np
 from numpy.random import Generator
 
 from analytic.arrays import FloatArray
-from analytic.shrinkage.model import Shrinkage
+from analytic.shrinkage.model import Independent
 from pymc_models import Prior
 from validation.harness.unit_density import UnitDensity
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnPrior(Shrinkage):
+class OwnPrior(Independent):
     """Each slope is `scale` times `prior`. `source` identifies the prior: equal only if it is."""
 
     source: str

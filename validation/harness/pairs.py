@@ -10,10 +10,12 @@ import pymc as pm
 
 import analytic
 import pymc_models
+from pymc_models.own_function import own_function
 from pymc_models.shrinkage import shrinkage
 from validation.backends.pymc.loading import built_model
 from validation.core.errors import InputError
 from validation.data import Design
+from validation.harness.own_function import OwnFunction
 from validation.harness.own_prior import OwnPrior
 
 TWINS: dict[type, Any] = {
@@ -34,6 +36,10 @@ TWINS: dict[type, Any] = {
     analytic.PoissonRegression: pymc_models.poisson_regression,
     analytic.Mixed: pymc_models.mixed,
     analytic.JZS: pymc_models.jzs,
+    analytic.RegularisedHorseshoe: pymc_models.regularised_horseshoe,
+    analytic.R2D2: pymc_models.r2d2,
+    analytic.SpikeAndSlab: pymc_models.spike_and_slab,
+    OwnFunction: own_function,
     OwnPrior: shrinkage,
 }
 
@@ -67,4 +73,4 @@ def _beside_x(design: Design) -> dict[str, Any]:
 
 def twin_kind(model: Any) -> Any:
     """Twins of one kind differ only in their data, so they can share compiled code."""
-    return type(model), getattr(model, "source", None)
+    return type(model), getattr(model, "source", None), getattr(model, "terms", None)

@@ -28,8 +28,8 @@ def model_classes() -> dict[str, Any]:
     }
 
 
-def parse_model(text: str) -> Any:
-    """A model from its Python spelling. The arguments are read as literals, never evaluated."""
+def parse_call(text: str, what: str = "model", example: str = _EXAMPLE) -> tuple[str, ast.Call]:
+    """A name, with or without arguments."""
     try:
         call = ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -37,15 +37,20 @@ def parse_model(text: str) -> Any:
     if isinstance(call, ast.Name):
         call = ast.Call(call, [], [])
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
-        raise InputError(f"cannot read the model {quote(text)}: write it as in {_EXAMPLE}")
-    name, known = call.func.id, model_classes()
+        raise InputError(f"cannot read the {what} {quote(text)}: write it as in {example}")
+    return call.func.id, call
+
+
+def parse_model(text: str, **defaults: Any) -> Any:
+    """A model from its Python spelling. The arguments are read as literals, never evaluated."""
+    (name, call), known = parse_call(text), model_classes()
     if name not in known:
         near = closest(name, list(known))
         hint = f"did you mean {near}?" if near else f"the models are {', '.join(known)}"
         raise InputError(f"there is no model named {quote(name)}; {hint}")
     arguments = _arguments(name, call, [field for field in fields(known[name]) if field.init])
     try:
-        return known[name](**arguments)
+        return known[name](**defaults | arguments)
     except ValueError as error:
         raise InputError(f"{name}: {error}") from None
 
@@ -61,16 +66,18 @@ def _arguments(name: str, call: ast.Call, declared: list[Any]) -> dict[str, Any]
             raise InputError(f"{name} has no argument {keyword.arg!r}; {takes}")
         if keyword.arg in arguments:
             raise InputError(f"{name} is given {keyword.arg} twice")
-        try:
-            arguments[str(keyword.arg)] = ast.literal_eval(keyword.value)
-        except (ValueError, TypeError):
-            written = quote(ast.unparse(keyword.value))
-            raise InputError(
-                f"{keyword.arg} must be a number or a list of numbers, not {written}"
-            ) from None
+        arguments[str(keyword.arg)] = literal(str(keyword.arg), keyword.value)
     if absent := [f.name for f in declared if f.default is MISSING and f.name not in arguments]:
         raise InputError(f"{name} needs {', '.join(absent)}")
     return arguments
+
+
+def literal(name: str, node: ast.expr) -> Any:
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        written = quote(ast.unparse(node))
+        raise InputError(f"{name} must be a number or a list of numbers, not {written}") from None
 
 
 def spell(model: Any) -> str:

@@ -1,17 +1,25 @@
 """Is a prior a distribution? Mistakes here leave the chains healthy and the evidence wrong."""
 
+from collections.abc import Sequence
+
 import numpy as np
+import pytensor.tensor as pt
+from numpy.random import Generator
 from scipy import special, stats
 
 from analytic.arrays import FloatArray
 from pymc_models import Prior
+from pymc_models.own_function import PriorFunction
+from validation.backends.pymc.batching import first_nan
 from validation.core.checks import Cause, Check, Verdict
-from validation.core.errors import InputError
+from validation.core.errors import InputError, require_integer
 from validation.core.user_code import users_code
 from validation.core.verdict import Fault, decide
 from validation.harness.checks.series import judge
 from validation.harness.result import Result
+from validation.harness.settings import MAX_PARAMETERS
 from validation.harness.unit_density import UnitDensity
+from validation.lab.function_audit import audit_function
 
 _DRAWS = 400_000
 _LEVELS = special.ndtr(np.linspace(-3.3, 3.3, 34))
@@ -19,13 +27,30 @@ _FALSE_ALARM_RATE = 1e-6
 _MASS_TOLERANCE = 1e-6  # PyTensor may hold the logarithm of a literal in 32 bits
 
 
-def audit_prior(prior: Prior | type[Prior], *, slopes: int | None = None, seed: int = 0) -> Result:
+def audit_prior(
+    prior: Prior | type[Prior] | PriorFunction,
+    *,
+    slopes: int | None = None,
+    seed: int = 0,
+    terms: Sequence[str] | None = None,
+) -> Result:
     """Check that a prior integrates to 1, that its draws follow it, and that it has gradients.
 
-    With `slopes`, a wrong constant is also stated as the error it makes in the log evidence.
+    With `slopes`, a wrong constant is also stated as the error it makes in the log evidence. A
+    function is called with `terms`: by default, that many slopes, each a term of its own.
     """
-    density = UnitDensity(as_prior(prior))
-    rng = np.random.default_rng(seed)
+    rng, slopes = np.random.default_rng(seed), len(terms) if terms else slopes
+    if callable(prior) and not isinstance(prior, type | Prior):
+        require_integer("slopes", count := 3 if slopes is None else slopes, 1, MAX_PARAMETERS)
+        checks = audit_function(prior, terms or [f"x{j + 1}" for j in range(count)], rng)
+    else:
+        checks = _audit_density(UnitDensity(as_prior(prior)), slopes, rng)
+    fault = Fault(Cause.MODEL, "The prior does not pass its audit.")
+    agreed = "The prior is normalised, and its draws follow it."
+    return Result(*decide(checks, agreed, lambda _: fault), checks)
+
+
+def _audit_density(density: UnitDensity, slopes: int | None, rng: Generator) -> tuple[Check, ...]:
     with users_code(f"the prior {type(density.prior).__name__}"):
         pilot, draws = (
             np.asarray(density.prior.random(rng, (_DRAWS,)), dtype=float) for _ in range(2)
@@ -34,14 +59,11 @@ def audit_prior(prior: Prior | type[Prior], *, slopes: int | None = None, seed: 
     usable = pilot.shape == (_DRAWS,) and bool(np.isfinite([pilot, draws]).all())
     cuts = np.unique(np.quantile(pilot, _LEVELS)) if usable else np.empty(0)
     masses, errors = density.masses(cuts)
-    checks = (
+    return (
         _check_mass(density, masses.sum(), errors.sum(), slopes),
         _check_draws(draws if usable else None, cuts, masses),
         _check_gradients(density, pilot[:1000] if usable else np.empty(0)),
     )
-    fault = Fault(Cause.MODEL, "The prior does not pass its audit.")
-    agreed = "The prior is normalised, and its draws follow it."
-    return Result(*decide(checks, agreed, lambda _: fault), checks)
 
 
 def as_prior(prior: object) -> Prior:
@@ -49,7 +71,9 @@ def as_prior(prior: object) -> Prior:
         with users_code(f"the prior {prior.__name__}"):
             prior = prior()
     if not isinstance(prior, Prior):
-        raise InputError("a prior must be a subclass of pymc_models.Prior, or an instance of one")
+        raise InputError(
+            "a prior must be a subclass of pymc_models.Prior, an instance of one, or a function"
+        )
     return prior
 
 
@@ -58,7 +82,10 @@ def _check_mass(density: UnitDensity, mass: float, error: float, slopes: int | N
         return Check("normalisation", verdict, detail)
 
     if not 0 < mass < np.inf:
-        return check(Verdict.FAIL, f"the density integrates to {mass}, not 1")
+        tried = np.outer(10.0 ** np.r_[0:60:0.25, -0.25:-60:-0.25], [1, -1]).ravel()
+        nan = tried[np.isnan(density.log_density(tried))][:1]
+        where = "".join(f": logp is NaN at w = {w:.3g}{_source(density, w)}" for w in nan)
+        return check(Verdict.FAIL, f"the density integrates to {mass}, not 1{where}")
     if (outermost := density.outermost() / mass) > 1e-2:
         return check(Verdict.FAIL, "the density's integral diverges, so the prior is improper")
     if outermost > _MASS_TOLERANCE / 10 or error > _MASS_TOLERANCE * mass:
@@ -73,6 +100,11 @@ def _check_mass(density: UnitDensity, mass: float, error: float, slopes: int | N
     if slopes:
         detail += f" and, with {slopes} slopes, the log evidence by {slopes * np.log(mass):+.4g}"
     return check(Verdict.FAIL, detail)
+
+
+def _source(density: UnitDensity, at: float) -> str:
+    w = pt.vector("w")
+    return first_nan([w], pt.as_tensor(density.prior.logp(w)), [np.array([at])])
 
 
 def _check_draws(draws: FloatArray | None, cuts: FloatArray, masses: FloatArray) -> Check:
@@ -111,6 +143,7 @@ def _check_gradients(density: UnitDensity, draws: FloatArray) -> Check:
         )
     i = int(bad.argmax())
     detail = f"at w = {points[i]:g}, logp is {logp[i]:g} and its gradient is {gradient[i]:g}"
+    detail += _source(density, points[i]) if np.isnan(logp[i]) else ""
     if points[i] == 0:
         detail += ", which can trap a sampler: switch zero out, both inside and outside any power"
     return Check("gradients", Verdict.FAIL, detail)

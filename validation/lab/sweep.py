@@ -10,8 +10,10 @@ import numpy as np
 
 import analytic
 from analytic.arrays import typical_size
+from validation.comparison.leave_one_out import LeftOut, pair_up
 from validation.comparison.scales import ScaleCurves
-from validation.core.errors import InputError
+from validation.core.errors import InputError, require_integer
+from validation.core.text import spread_label
 from validation.data import Design
 from validation.evidence.odds import model_probabilities
 from validation.evidence.result import Evidence
@@ -19,7 +21,9 @@ from validation.harness.crosscheck import Crosscheck
 from validation.harness.result import coefficients_of
 from validation.harness.settings import Settings
 from validation.lab.cells import Audit, Cell
-from validation.lab.options import Family, default_match, slope_columns
+from validation.lab.implied import Slopes
+from validation.lab.options import MATCHES, Family, factor_of, slope_columns
+from validation.lab.recovery import Recovery
 from validation.runs.cases import Runner
 from validation.runs.folder import Finished
 from validation.runs.schema import (
@@ -39,19 +43,25 @@ MAX_CELLS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """`match` says what a spread is, "sd" or "median"; by default the sd, if all have one."""
+    """`match` says what a spread is: see `Family.at`. `recovery` is the repeats of that study."""
 
     design: Design
     families: Sequence[Family]
     spreads: Sequence[float]
     settings: Settings
-    match: str | None = None
+    match: str
+    recovery: int = 0
+    simulations: int | None = None
 
     def __post_init__(self) -> None:
         if len(self.families) * len(self.spreads) > MAX_CELLS:
             raise InputError(f"a sweep takes at most {MAX_CELLS:,} combinations of prior and scale")
-        if self.match not in (None, "sd", "median"):
-            raise InputError(f"--match takes sd or median, not {self.match!r}")
+        if self.match not in MATCHES:
+            raise InputError(f"--match takes {', '.join(MATCHES)}, not {self.match!r}")
+        if len({family.name for family in self.families}) < len(self.families):
+            raise InputError("the same prior is listed twice")
+        if self.recovery:
+            require_integer("--recovery", self.recovery, 2, 10_000)
         self.settings.most_draws(self.design.X.shape[1])
         slopes = slope_columns(self.design)
         sizes = typical_size(self.design.X[:, slopes], bool(slopes.start))
@@ -61,19 +71,29 @@ class Sweep:
                 "consider scale(x) in the formula",
                 sizes.max() / sizes.min(),
             )
+        if (
+            any(isinstance(f.model, analytic.R2D2) for f in self.families)
+            and np.abs(np.log(sizes)).max() > 0.5
+        ):
+            log.warning("R2D2 presumes columns of unit variance: consider y ~ scale(.)")
 
     @property
     def size(self) -> int:
-        return len(self.families) * (1 + len(self.spreads))
+        return len(self._audits) + len(self.families) * (len(self.spreads) + bool(self.recovery))
 
     @cached_property
-    def _match(self) -> str:
-        return self.match or default_match(list(self.families))
+    def _audits(self) -> list[Audit]:
+        terms = self.design.terms[slope_columns(self.design)]
+        return [
+            Audit(family, terms, self.settings.seed) for family in self.families if family.prior
+        ]
+
+    def _middle(self, family: Family) -> Any:
+        return family.at(self.spreads[len(self.spreads) // 2], self.match, self.design)
 
     def run(self, runner: Runner) -> Finished:
         """Nothing is fitted unless every prior passes its audit."""
-        slopes = self.design.X[:, slope_columns(self.design)].shape[1]
-        audits = [Audit(family, slopes, self.settings.seed) for family in self.families]
+        audits = self._audits
         audited = runner.run(audits, whole=False)
         if any(entry["verdict"] != "pass" for entry in audited):
             if len(runner.folder.finished_cases()) > len(audits):
@@ -85,12 +105,22 @@ class Sweep:
                 runner.on_done(entry)
 
         cells = [self._cell(family, spread) for family in self.families for spread in self.spreads]
-        grid = replace(runner, on_done=announce).run([*audits, *cells])[len(audits) :]
-        return Finished([*grid, *audited], {"sweep": self._summary(grid)})
+        studies = [
+            Recovery(
+                family.name, self._middle(family), self.design, self.recovery, self.settings.seed
+            )
+            for family in (self.families if self.recovery else ())
+        ]
+        entries = replace(runner, on_done=announce).run([*audits, *cells, *studies])[len(audits) :]
+        grid, recovered = entries[: len(cells)], entries[len(cells) :]
+        return Finished([*grid, *audited, *recovered], {"sweep": self._summary(grid)})
 
     def _cell(self, family: Family, spread: float) -> Cell:
-        name, model = f"{family.name}, {self._match} {spread:g}", family.at(spread, self._match)
-        return Cell(Crosscheck(name, model, self.design, self.settings), family.name, spread)
+        name = f"{family.name}, {spread_label(self.match, spread)}"
+        check = Crosscheck(
+            name, family.at(spread, self.match, self.design), self.design, self.settings
+        )
+        return Cell(check, family.name, spread, self.simulations)
 
     def _summary(self, grid: list[CellEntry]) -> SweepEntry | None:
         """Adds each cell's probability to its entry. None if some cell has no evidence."""
@@ -104,6 +134,14 @@ class Sweep:
         curves = ScaleCurves(self.spreads, rows)
         averaged = list(map(curves.averaged, rows))
         odds = model_probabilities(averaged)
+        best = [
+            max(grid[i * count : (i + 1) * count], key=lambda c: c["probability"])
+            for i in range(len(rows))
+        ]
+        scores = [
+            LeftOut(c["leave_one_out"], np.asarray(c["left_out"])) for c in best if "left_out" in c
+        ]
+        pair_up(scores, len(self.design.y))
         priors: list[SweptPrior] = [
             {
                 "name": family.name,
@@ -114,13 +152,14 @@ class Sweep:
                 "averaged": {"value": averaged[i].log_evidence, "mcse": averaged[i].mcse},
                 "probability": odds.probabilities[i],
                 "probability_mcse": odds.mcse[i],
-                "shape": _shape(family.at(1.0, self._match)),
+                "shape": self._shape(family),
+                "implied": Slopes.of(self._middle(family), factor_of(self.design)).summary(),
             }
             for i, family in enumerate(self.families)
         ]
         return {
             "formula": self.design.formula,
-            "match": self._match,
+            "match": self.match,
             "spreads": self.spreads,
             "leaders": curves.leaders,
             "reliable": odds.reliable,
@@ -128,6 +167,14 @@ class Sweep:
             "slopes": self.design.columns[slope_columns(self.design)],
             "least_squares": self._least_squares(),
         }
+
+    def _shape(self, family: Family) -> Series | None:
+        """The density of one slope at unit spread, if it has one of its own."""
+        if family.stated or self.match not in ("sd", "median"):
+            return None
+        w = np.linspace(-4, 4, 160)  # an even count, which steps over a pole at zero
+        model: Any = family.at(1.0, self.match)
+        return {"w": w.round(4), "log_density": model.log_prior(w).round(4)}
 
     def _least_squares(self) -> dict[str, Numbers] | None:
         design = self.design
@@ -149,8 +196,3 @@ def _best_evidence(entry: Entry) -> Evidence | None:
     if (estimate := known.get("estimate")) and np.isfinite(estimate["value"] or np.nan):
         found.append(Evidence(estimate["value"], estimate["mcse"], sound and estimate["reliable"]))
     return min(found, key=lambda evidence: (not evidence.reliable, evidence.mcse), default=None)
-
-
-def _shape(model: Any) -> Series:
-    w = np.linspace(-4, 4, 160)  # an even count, which steps over a pole at zero
-    return {"w": w.round(4), "log_density": model.log_prior(w).round(4)}

@@ -33,6 +33,8 @@ def context(run: Document[FitEntry], folder: RunFolder, workers: Workers) -> Con
 def tables(case: FitEntry) -> dict[str, Table]:
     """Headings and rows, by title."""
     found = {"Posterior" if _is_bayesian(case) else "Estimate": _parameters(case)}
+    if chances := case.get("inclusion_probabilities"):
+        found["Inclusion"] = ["slope", "probability"], [[k, f"{p:.4f}"] for k, p in chances.items()]
     if case["details"]:
         rows = [[_words(name), _detail(value)] for name, value in case["details"].items()]
         found["About the estimate"] = ["quantity", "value"], rows

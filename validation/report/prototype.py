@@ -7,7 +7,9 @@ from matplotlib import pyplot
 from matplotlib.ticker import NullLocator
 
 from validation.core.colours import MUTED
+from validation.core.text import shortened, spread_label
 from validation.report.page import Context, data_uri, plot_style
+from validation.report.prototype_wording import best_cells, tables
 from validation.report.validate import pictures_of
 from validation.runs.folder import RunFolder
 from validation.runs.schema import CellEntry, PrototypeRun, Row, SweepEntry
@@ -18,7 +20,7 @@ _SHOWN_SLOPES = 20
 
 def context(run: PrototypeRun, folder: RunFolder, workers: Workers) -> Context:
     cases, sweep = run["cases"], run["sweep"]
-    troubled = [case for case in cases if case["verdict"] != "pass"]
+    troubled = [case for case in cases if case["verdict"] not in ("pass", None)]
     shown: Context = {"pictures": pictures_of(troubled, folder, workers)}
     if sweep:
         cells = {
@@ -26,13 +28,37 @@ def context(run: PrototypeRun, folder: RunFolder, workers: Workers) -> Context:
         }
         with plot_style():
             shown["cells"] = cells
+            curves = len(sweep["spreads"]) > 1
             shown["figures"] = {
-                "evidence": _evidence(sweep),
-                "shapes": _shapes(sweep),
-                "leave_one_out": _leave_one_out(sweep, cells),
-                "shrinkage": _shrinkage(sweep, cells),
+                "evidence": curves and _evidence(sweep),
+                "implied": all("implied" in p for p in sweep["priors"]) and _implied(sweep),
+                "shapes": all(prior["shape"] for prior in sweep["priors"]) and _shapes(sweep),
+                "leave_one_out": curves and _leave_one_out(sweep, cells),
+                "shrinkage": curves and _shrinkage(sweep, cells),
             }
+        shown |= {"tables": tables(run), "best": best_cells(run), "spread_label": spread_label}
     return shown
+
+
+def _spread_name(sweep: SweepEntry) -> str:
+    names = {"r2": "prior median of R²", "stated": "multiple of the stated scale"}
+    return names.get(sweep["match"], f"prior {sweep['match']} of a slope")
+
+
+def _implied(sweep: SweepEntry) -> str:
+    titles = {
+        "r2": "R²",
+        "effective_slopes": "effective slopes",
+        "shrinkage": "shrinkage of a slope",
+    }
+    figure, panels = pyplot.subplots(1, 3, figsize=(9.4, 3.1), layout="constrained", sharey=True)
+    for axis, (key, title) in zip(panels, titles.items(), strict=True):
+        lines = [axis.plot(p["implied"][key], np.arange(1, 100) / 100)[0] for p in sweep["priors"]]
+        axis.set_xlabel(title)
+    panels[0].set_ylabel("prior probability of less")
+    names = [shortened(prior["name"], 40) for prior in sweep["priors"]]
+    figure.legend(lines, names, loc="outside upper center", ncols=min(5, len(names)))
+    return data_uri(figure)
 
 
 def _spread_axis(axis: Any, sweep: SweepEntry, *, labelled: bool = True) -> None:
@@ -42,7 +68,7 @@ def _spread_axis(axis: Any, sweep: SweepEntry, *, labelled: bool = True) -> None
     axis.xaxis.set_minor_locator(NullLocator())
     axis.ticklabel_format(axis="y", useOffset=False)
     if labelled:
-        axis.set_xlabel(f"prior {sweep['match']} of a slope")
+        axis.set_xlabel(_spread_name(sweep))
 
 
 def _evidence(sweep: SweepEntry) -> str:
@@ -69,8 +95,9 @@ def _evidence(sweep: SweepEntry) -> str:
 def _shapes(sweep: SweepEntry) -> str:
     figure, axis = pyplot.subplots(figsize=(4.6, 3), layout="constrained")
     for prior in sweep["priors"]:
-        density = np.exp(np.array(prior["shape"]["log_density"], dtype=float))
-        axis.semilogy(prior["shape"]["w"], density, label=prior["name"])
+        shape = prior["shape"] or {}
+        density = np.exp(np.array(shape["log_density"], dtype=float))
+        axis.semilogy(shape["w"], density, label=prior["name"])
     axis.set(xlabel=f"slope / prior {sweep['match']}", ylabel="density", ylim=(1e-3, None))
     axis.set_yticks(ticks := [0.001, 0.01, 0.1, 1], map(str, ticks))
     axis.legend()
@@ -113,5 +140,5 @@ def _shrinkage(sweep: SweepEntry, cells: dict[str, list[CellEntry]]) -> str:
         axis.set_title(slope[:24], fontsize=9)
         _spread_axis(axis, sweep, labelled=False)
     figure.legend(lines, list(cells), loc="outside upper center", ncols=min(6, len(cells)))
-    figure.supxlabel(f"prior {sweep['match']} of a slope", fontsize=9)
+    figure.supxlabel(_spread_name(sweep), fontsize=9)
     return data_uri(figure)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from typing import Any
 
+from validation.core.text import spread_label
 from validation.runs.schema import Document, Entry, SweepEntry
 
 ABSENT = "–"
@@ -73,11 +74,14 @@ def largest_z(case: Entry) -> str:
 
 def headline(run: Document[Any]) -> str:
     """What a run that checks cases found."""
-    cases = run["cases"]
+    cases = [case for case in run["cases"] if case["verdict"]]
     if len(cases) == 1:
         return cases[0]["reason"]
     if run["verdict"] == "pass":
-        return f"All {len(cases)} cases agree with their references."
+        unchecked = any(c["name"] == "calibration" for case in cases for c in case["checks"])
+        return f"All {len(cases)} cases " + (
+            "pass." if unchecked else "agree with their references."
+        )
     counts = Counter(case["verdict"] for case in cases)
     words = {"fail": "failed", "inconclusive": "could not be decided", "pass": "passed"}
     return (
@@ -93,7 +97,7 @@ def sweep_finding(sweep: SweepEntry) -> str:
     words = []
     if len(sweep["priors"]) > 1:
         words.append(
-            f"Averaged over scale, {best['name']} leads, "
+            f"{'Averaged over scale' if len(sweep['spreads']) > 1 else 'By evidence'}, {best['name']} leads, "
             f"with probability {best['probability']:.3f}."
         )
         if len(set(sweep["leaders"])) > 1:
@@ -102,7 +106,7 @@ def sweep_finding(sweep: SweepEntry) -> str:
     if len(sweep["spreads"]) > 1:
         words.append(
             f"The evidence for {best['name']} is highest "
-            f"at {sweep['match']} {sweep['spreads'][peak]:g}."
+            f"at {spread_label(sweep['match'], sweep['spreads'][peak])}."
         )
         if peak in (0, len(sweep["spreads"]) - 1):
             words.append("That is the end of the range, so extend --scale.")

@@ -134,6 +134,7 @@ class FitEntry(Entry, total=False):
     parameters: Sequence[Row]
     details: Row
     against_null: Row
+    inclusion_probabilities: Mapping[str, float]
     held_out: HeldOut | None
     predictions: PredictedRows | None
     plots: Mapping[str, Series | None]
@@ -249,6 +250,12 @@ class CellEntry(Entry, total=False):
     prior: str
     spread: float
     leave_one_out: LeaveOneOut
+    left_out: Numbers
+    shrinkage: Mapping[str, float]
+    nonzero: Mapping[str, float] | None
+    scales: Series
+    advice: str
+    recovery: Sequence[Row]
     mode: Row
     probability: float
     probability_mcse: float
@@ -263,7 +270,8 @@ class SweptPrior(TypedDict):
     averaged: Measured
     probability: float
     probability_mcse: float
-    shape: Series
+    shape: Series | None
+    implied: NotRequired[Series]
 
 
 class SweepEntry(TypedDict):

@@ -18,10 +18,11 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, io_toposort
 from pytensor.link.vm import VMLinker
 from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
 
 from validation.backends.pymc.rewrites import inline, is_elementwise_python, whole_array
 
@@ -178,3 +179,20 @@ def interpreted(inputs: Sequence[Any], outputs: Any) -> Any:
         return pm.compile(
             inputs, outputs, mode=Mode("py", "fast_compile"), on_unused_input="ignore"
         )
+
+
+def first_nan(inputs: Sequence[Any], expression: Any, values: Sequence[Any]) -> str:
+    """Words for the first operation that makes a NaN out of numbers; empty if none does."""
+    nodes = [node for node in io_toposort(inputs, [expression]) if isinstance(node.op, Elemwise)]
+    variables = list(dict.fromkeys(v for node in nodes for v in (*node.inputs, *node.outputs)))
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        try:
+            found = dict(zip(variables, interpreted(inputs, variables)(*values), strict=True))
+        except Exception:  # such as a failed check of a parameter, which is then the cause
+            return ""
+    for node in nodes:
+        made, given = np.isnan(found[node.outputs[0]]), [found[v] for v in node.inputs]
+        if made.any() and not any(np.isnan(each).any() for each in given):
+            arguments = (np.broadcast_to(each, made.shape)[made][0] for each in given)
+            return f", from {node.op.scalar_op}({', '.join(f'{each:.3g}' for each in arguments)})"
+    return ""

@@ -26,7 +26,7 @@ class _Whitening:
 
     def __init__(self, truth: Truth, names: Sequence[str]) -> None:
         self._quantities = {name: truth.quantities[name] for name in names}
-        self._weights = len(truth.quantities["w"].labels)
+        self._weights = len(truth.quantities[names[0]].labels)
         self._names = [label for q in self._quantities.values() for label in q.labels]
         self._size = truth.sample_size
         columns = self._columns({name: q.sample for name, q in self._quantities.items()})
@@ -41,8 +41,9 @@ class _Whitening:
 
     def _columns(self, values: Parameters) -> FloatArray:
         """The weights as they are, since they are related linearly; the rest as normal scores."""
-        others = [q.scores(values[name]) for name, q in self._quantities.items() if name != "w"]
-        return np.hstack([values["w"].reshape(-1, self._weights), *others])
+        first, *names = self._quantities
+        others = [self._quantities[name].scores(values[name]) for name in names]
+        return np.hstack([values[first].reshape(-1, self._weights), *others])
 
     def _whiten(self, columns: FloatArray) -> FloatArray:
         return linalg.solve_triangular(self._root, (columns - self._centre).T, trans="T").T

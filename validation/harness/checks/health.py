@@ -6,6 +6,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from validation.backends.trace import Trace
+from validation.core.arrays import Arrays, side_by_side
 from validation.core.checks import Check, Verdict
 from validation.harness.truth import Draws
 
@@ -26,8 +27,13 @@ class Health:
 
     @classmethod
     def of(cls, draws: Draws, trace: Trace) -> "Health":
-        flat = np.hstack([v.reshape(len(v), -1) for v in draws.quantities.values()])
-        chains, (count, length) = np.moveaxis(draws.by_chain(flat), -1, 0), draws.shape
+        return cls.of_values(draws.quantities, trace)
+
+    @classmethod
+    def of_values(cls, values: Arrays, trace: Trace) -> "Health":
+        """From the trace's chains end to end."""
+        flat, (count, length) = side_by_side([*values.values()]), trace.shape
+        chains = np.moveaxis(flat.reshape(count, length, -1), -1, 0)
         if count == 1:  # R-hat needs two
             chains = chains[..., : length // 2 * 2].reshape(len(chains), 2, -1)
         # ArviZ gives a chain that never moves a perfect ESS.

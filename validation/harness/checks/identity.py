@@ -33,6 +33,8 @@ def _skipped(reason: str) -> Identity:
 
 
 def check_identity(twin: Twin, truth: Truth, rng: Generator) -> Identity:
+    if not truth.posterior.has_density:
+        return _skipped("the reference and the twin rest on one coding of the prior")
     if twin.missing:
         return _skipped(f"the twin does not name {' or '.join(twin.missing)}")
     if twin.size != twin.density.dimension:
@@ -113,7 +115,9 @@ def _likelihood_magnitude(twin: Twin, truth: Truth, values: FloatArray) -> Float
     for i in np.flatnonzero(truth.supports(twin.unflatten(values))):
         point = twin.unflatten(values[i : i + 1])
         likelihood = posterior.likelihood(point, design.covariates, design.row_precision)
-        w = np.abs(posterior.quantities(point)["w"][0]).reshape(design.X.shape[1], -1)
+        w = np.abs((point if "w" in point else posterior.quantities(point))["w"][0]).reshape(
+            design.X.shape[1], -1
+        )
         bend = -np.diagonal(likelihood.curvature(y), axis1=-2, axis2=-1)
         magnitude[i] = (np.abs(likelihood.slope(y)) * (np.abs(y) + sizes @ w)).sum()
         magnitude[i] += (1 + np.abs(np.log(bend.clip(1e-300)))).sum()
