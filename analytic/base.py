@@ -140,6 +140,7 @@ class Model(ABC, Generic[P]):
     """Whether the evidence is a density of X as well as y."""
     discrete: ClassVar[bool] = False
     """Whether y is counted, so that the evidence is a probability and not a density."""
+    _several_responses: ClassVar[bool] = False
     sum_coded: ClassVar[bool] = False
     """Whether its prior is stated for factors that are coded to sum to zero."""
     evidence_of: ClassVar[str] = "y given X, under a proper prior"

@@ -70,6 +70,11 @@ def log_rising(start: Any, steps: float) -> Any:
     return special.gammaln(steps) - special.betaln(start, steps)
 
 
+def log_inverse_gamma(t: FloatArray, shape: float, scale: Any) -> FloatArray:
+    """The log density of the logarithm of an inverse gamma variable."""
+    return shape * (np.log(scale) - t) - scale * np.exp(-t) - special.gammaln(shape)
+
+
 def variance_inflation(df: float) -> float:
     """The variance of a standard Student t."""
     return 1 / (1 - 2 / df) if df > 2 else np.inf

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from analytic.arrays import FloatArray, finite
 from analytic.base import Model, Posterior
@@ -58,6 +58,8 @@ class Regressor(RegressorMixin, BaseEstimator):
         X, y = validate_data(self, X, y, dtype=float, multi_output=True, y_numeric=True)
         X, y, precision = _informative_rows(np.asarray(X), np.asarray(y), sample_weight)
         self._response_shape = y.shape[1:]
+        if not self.model._several_responses and y.shape[1:] == (1,):
+            column_or_1d(y, warn=True)
         self.basis_ = None if self.basis is None else self.basis.fit(X)
         features = self._features(X)
         self._adds_ones = self.fit_intercept and not (features[:, 0] == 1).all()
@@ -110,7 +112,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = getattr(self.model, "_several_responses", False)
         return tags
 
     def _features(self, X: ArrayLike) -> FloatArray:

@@ -5,15 +5,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from analytic.arrays import FloatArray, Parameters, design_matrix, finite, row_precisions
 from analytic.base import Axes, Support
 from analytic.covariates import Covariates
 from analytic.factor import Factor
-from analytic.integration.rule import Integrand
 from analytic.likelihood import Likelihood
 
 
@@ -47,17 +44,6 @@ class Data(NamedTuple):
     @property
     def has_intercept(self) -> bool:
         return bool((self.rows.X[:, 0] == 1).all())
-
-
-class Outer(NamedTuple):
-    """All but the groups' effects, at some nodes.
-
-    Given a node, w is Gaussian about ``parameters["w"]``, with covariance ``root @ root.T``. If the
-    node holds w itself, `root` is None.
-    """
-
-    parameters: dict[str, FloatArray]
-    root: FloatArray | None = None
 
 
 class Structure(ABC):
@@ -100,32 +86,3 @@ class Structure(ABC):
 
     @abstractmethod
     def log_joint(self, parameters: Parameters) -> FloatArray: ...
-
-
-class Integrable(Structure):
-    """One whose posterior is an integral over a few dimensions, given which the rest is easy."""
-
-    @abstractmethod
-    def log_prior(self, parameters: Parameters) -> FloatArray: ...
-
-    def log_joint(self, parameters: Parameters) -> FloatArray:
-        rows, y, row_precision, _ = self.data
-        count, step = len(parameters["w"]), max(1, 2**20 // len(y))
-        parts = ({k: v[i : i + step] for k, v in parameters.items()} for i in range(0, count, step))
-        fits = [self._likelihood(part, rows, row_precision).log_density(y).sum(1) for part in parts]
-        return self.log_prior(parameters) + np.concatenate([np.empty(0), *fits])
-
-    @abstractmethod
-    def draw_prior(self, rng: Generator) -> dict[str, FloatArray]:
-        """One draw, along a first axis of length 1."""
-
-    @abstractmethod
-    def integrand(self) -> Integrand:
-        """Raises NoReferenceError if there is none of few dimensions."""
-
-    @abstractmethod
-    def outer(self, points: FloatArray, rng: Generator) -> Outer: ...
-
-    @abstractmethod
-    def complete(self, points: FloatArray, rng: Generator) -> dict[str, FloatArray]:
-        """A draw of every parameter, given each of the integrand's points."""

@@ -39,14 +39,14 @@ def direct(model: analytic.QNorm, design: Design) -> pm.Model:
     return coded
 
 
-def measure(model: pm.Model, repeats: int) -> np.ndarray:
+def measure(model: pm.Model, repeats: int, name: str = "slopes") -> np.ndarray:
     """The medians of ESS a second for the worst slope, steps a draw, R-hat and divergences."""
     sampler, runs = sampler_for(model), []
     for seed in range(repeats):
         start = time.process_time()
         trace = sampler(Effort(draws=2000, chains=4), seed)
         seconds, statistics = time.process_time() - start, trace.statistics
-        slopes = np.moveaxis(trace.values["slopes"], -1, 0)
+        slopes = np.moveaxis(trace.values[name], -1, 0)
         ess, rhat = array_stats.ess(slopes, method="bulk").min(), array_stats.rhat(slopes).max()
         steps, divergent = statistics["n_steps"].mean(), statistics["diverging"].sum()
         runs.append([ess / seconds, float(steps), rhat, float(divergent)])

@@ -86,7 +86,7 @@ def _bases(terms: Sequence[Any], first: int) -> tuple[np.ndarray, list[int]]:
     for g, term in enumerate(dict.fromkeys(t for t in terms if not t.numeric), start=first):
         own = np.flatnonzero([other == term for other in terms])
         contrasts = [linalg.helmert(levels).T[:-1] for levels in reversed(term.levels)]
-        basis[np.ix_(own, own)], owners[own] = reduce(np.kron, contrasts, np.eye(1)), g
+        basis[np.ix_(own, own)], owners[own] = reduce(np.kron, contrasts), g
     return basis, owners.tolist()
 
 

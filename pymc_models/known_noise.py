@@ -27,6 +27,6 @@ def known_noise(
     with pm.Model(coords=coordinates(X, columns)) as model:
         design, observed, row_sd = regression_data(X, y, row_precision)
         noise_sd = number("known_noise_sd", noise_precision**-0.5)
-        w = gaussian_weights(mean, precision)
+        w = gaussian_weights(mean, precision, noise_precision=noise_precision)
         pm.Normal("y", mu=pt.dot(design, w), sigma=noise_sd * row_sd, observed=observed, dims="row")
     return model

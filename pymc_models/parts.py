@@ -15,6 +15,8 @@ from scipy import linalg
 Tensor = Any
 Names = Sequence[str] | None
 
+_AWKWARD = 1e8  # a condition number
+
 
 def number(name: str, value: Any, dims: str | tuple[str, ...] | None = None) -> Tensor:
     return pm.Data(name, np.array(value, dtype=float, order="C"), dims=dims)
@@ -47,9 +49,19 @@ def covariance_root(precision: ArrayLike, size: int) -> np.ndarray:
     return linalg.solve_triangular(linalg.cholesky(matrix), np.eye(size))
 
 
-def gaussian_weights(mean: ArrayLike, precision: ArrayLike, scale: Tensor = 1.0) -> Tensor:
-    """w ~ N(mean, scale² · precision⁻¹)."""
-    size = len(pm.modelcontext(None).coords["coefficient"])
+def gaussian_weights(
+    mean: ArrayLike, precision: ArrayLike, scale: Tensor = 1.0, noise_precision: float = 1.0
+) -> Tensor:
+    """w ~ N(mean, scale² · precision⁻¹), after `regression_data`.
+
+    On columns such as timestamps, which no mass matrix could adapt to, it is coded about a pilot.
+    `noise_precision` is for that pilot: a rough one, in units of `scale`.
+    """
+    X, y, row_sd = (pm.modelcontext(None)[k].get_value() for k in ("X", "y_observed", "row_sd"))
+    size, singular = X.shape[1], np.linalg.svd(X, compute_uv=False)
+    if singular[0] > _AWKWARD * singular[-1] and np.abs(X).max() > _AWKWARD**0.5:
+        root = covariance_root(precision, size)
+        return weights_about_pilot(mean, root, X, y, noise_precision / row_sd**2, scale)
     centre = number("prior_mean", np.broadcast_to(np.ravel(mean), size), "coefficient")
     if np.ndim(precision) < 2:
         sd = number("prior_sd", np.ones(size) / np.sqrt(precision), "coefficient")
@@ -61,9 +73,14 @@ def gaussian_weights(mean: ArrayLike, precision: ArrayLike, scale: Tensor = 1.0)
 
 
 def weights_about_pilot(
-    mean: ArrayLike, root: np.ndarray, X: ArrayLike, response: np.ndarray, precision: np.ndarray
+    mean: ArrayLike,
+    root: np.ndarray,
+    X: ArrayLike,
+    response: np.ndarray,
+    precision: np.ndarray,
+    scale: Tensor = 1.0,
 ) -> Tensor:
-    """w ~ N(mean, root · rootᵀ), whatever the units of the data.
+    """w ~ N(mean, scale² · root · rootᵀ), whatever the units of the data.
 
     NUTS moves along the axes that the prior shares with a pilot regression of `response`, whose
     rows have this `precision`, and along which the pilot's posterior is a standard normal.
@@ -78,7 +95,9 @@ def weights_about_pilot(
     spread = np.hypot(1, singular)
     pilot = singular / spread * (upper[:, -1] @ left)
     to_weights = root @ axes.T / spread
-    along = pm.Normal("along", number("along_mean", -pilot), number("along_sd", spread), shape=size)
+    along = pm.Normal(
+        "along", number("along_mean", -pilot), scale * number("along_sd", spread), shape=size
+    )
     w = number("pilot", centre + to_weights @ pilot) + pt.dot(
         number("to_weights", to_weights), along
     )

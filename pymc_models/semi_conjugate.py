@@ -1,5 +1,6 @@
 """The twin of `SemiConjugate`."""
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
@@ -28,6 +29,6 @@ def semi_conjugate(
     with pm.Model(coords=coordinates(X, columns)) as model:
         design, observed, row_sd = regression_data(X, y, row_precision)
         noise_sd = pt.sqrt(inverse_gamma_variance(noise_shape, noise_scale))
-        w = gaussian_weights(mean, precision)
+        w = gaussian_weights(mean, precision, noise_precision=1 / float(np.var(np.asarray(y)) or 1))
         pm.Normal("y", mu=pt.dot(design, w), sigma=noise_sd * row_sd, observed=observed, dims="row")
     return model

@@ -70,6 +70,8 @@ class EmpiricalBayes(Estimator[EmpiricalBayesEstimate]):
     and β = ∞. `Hierarchical` averages over α and β instead.
     """
 
+    _several_responses = False
+
     noise_precision: float | None = None
 
     def __post_init__(self) -> None:

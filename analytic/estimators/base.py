@@ -34,6 +34,8 @@ E = TypeVar("E", bound=PointEstimate, covariant=True)
 class Estimator(ABC, Generic[E]):
     """A rule that turns data into one set of weights. Subclasses are frozen dataclasses."""
 
+    _several_responses = True
+
     def fit(
         self,
         X: ArrayLike,

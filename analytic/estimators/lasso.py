@@ -45,6 +45,8 @@ class Lasso(Estimator[LassoEstimate]):
     is checked against the conditions for a minimum.
     """
 
+    _several_responses = False
+
     penalty: float | None = None
     max_norm: float | None = None
 
@@ -59,10 +61,11 @@ class Lasso(Estimator[LassoEstimate]):
             factor.require_full_rank("Lasso with no penalty")
         centred = Centred.of(factor)
         problem = _Problem(centred.design, centred.response[:, 0])
-        penalty = self.penalty
-        if penalty is None:
-            penalty = problem.penalty_for(self.max_norm or 0.0)
-        slopes, (penalties, path) = problem.solve(penalty), problem.path()
+        if self.penalty is None:
+            penalty, slopes = problem.within(self.max_norm or 0.0)
+        else:
+            penalty, slopes = self.penalty, problem.solve(self.penalty)
+        penalties, path = problem.path()
         return LassoEstimate(
             coefficients=centred.coefficients(slopes[:, None])[:, 0],
             penalty=penalty,
@@ -118,9 +121,18 @@ class _Problem:
         magnitude = self.lengths * (np.linalg.norm(self.z) + self.lengths @ np.abs(w))
         return bool((excess <= 1e-12 * penalty + 64 * EPSILON * magnitude).all())
 
+    @cached_property
+    def _least_squares(self) -> FloatArray | None:
+        """If it is unique. Near collinearity the gradient vanishes long before it is reached."""
+        lengths = np.where(self.lengths > 0, self.lengths, 1)
+        w, _, rank, _ = np.linalg.lstsq(self.R / lengths, self.z, rcond=1e-13)
+        return w / lengths if rank == len(w) else None
+
     def solve(self, penalty: float) -> FloatArray:
         if penalty >= self.largest_penalty:
             return np.zeros(len(self.lengths))
+        if not penalty and self._least_squares is not None:
+            return self._least_squares
         w = self._interpolated(penalty)
         return w if self._is_minimum(w, penalty) else self._from_dual(penalty)
 
@@ -140,20 +152,31 @@ class _Problem:
         positive, negative = np.split(unit * parts / lengths / (1 - gaps @ parts), 2)
         return positive - negative
 
-    def penalty_for(self, bound: float) -> float:
-        def excess(penalty: float) -> float:
-            return float(np.abs(self.solve(penalty)).sum() - bound)
+    def within(self, bound: float) -> tuple[float, FloatArray]:
+        """The penalty that is equivalent to a bound, and the slopes."""
+        nearest: dict[bool, FloatArray] = {}  # the latest slopes on each side of the bound
+
+        def excess(w: FloatArray) -> float:
+            return float(np.abs(w).sum() - bound)
+
+        def tried(penalty: float) -> float:
+            w = self.solve(penalty)
+            nearest[excess(w) > 0] = w
+            return excess(w)
 
         if not bound:
-            return self.largest_penalty
-        if excess(0) <= 0:
-            return 0.0
+            return self.largest_penalty, np.zeros(len(self.lengths))
+        if tried(0) <= 0:
+            return 0.0, nearest[False]
         least = EPSILON * np.linalg.norm(self.z) * self.lengths[self.lengths > 0].min()
-        penalty = optimize.brentq(excess, 0, self.largest_penalty, xtol=least, maxiter=1000)
-        # With dependent columns the norm can jump at zero, so end on the side within the bound.
-        while excess(penalty) > 1e-9 * bound:
-            penalty, least = penalty + least, 2 * least
-        return float(penalty)
+        penalty = optimize.brentq(tried, 0, self.largest_penalty, xtol=least, maxiter=1000)
+        # Near collinearity the norm leaps within a penalty's last digit. The path between is
+        # straight.
+        inside, step = nearest[False], nearest[True] - nearest[False]
+        share = optimize.brentq(
+            lambda t: excess(inside + t * step), 0, 1, xtol=1e-300, maxiter=1000
+        )
+        return float(penalty), inside + share * step
 
     def path(self) -> tuple[FloatArray, FloatArray]:
         top = self.largest_penalty

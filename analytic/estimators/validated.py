@@ -41,6 +41,8 @@ V = TypeVar("V", bound=ValidatedEstimate, covariant=True)
 class ValidatedEstimator(Estimator[V]):
     """Without validation rows of your own, `validation_fraction` of the rows are held out."""
 
+    _several_responses = False
+
     validation_fraction: float = 0.25
 
     def __post_init__(self) -> None:

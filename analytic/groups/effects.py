@@ -9,7 +9,8 @@ from numpy.random import Generator
 from analytic.arrays import LOG_2PI, FloatArray, Parameters, stratified_normal
 from analytic.base import Axes, Support
 from analytic.covariates import Covariates, Grouping
-from analytic.structure import Data, Integrable
+from analytic.integration.integrable import Integrable
+from analytic.structure import Data
 
 
 class Grouped(Integrable):

@@ -13,10 +13,11 @@ from analytic.arrays import LOG_2PI, FloatArray, Parameters
 from analytic.covariates import Covariates
 from analytic.groups.effects import Grouped
 from analytic.groups.elimination import Elimination, Reduced
+from analytic.integration.integrable import Outer
 from analytic.integration.peak import climb
 from analytic.integration.rule import Integrand, in_blocks, require_affordable
 from analytic.likelihood import Gaussian, Likelihood
-from analytic.structure import Data, Outer
+from analytic.structure import Data
 
 
 class Scales(NamedTuple):

@@ -17,7 +17,8 @@ LOG_REACH = 150.0
 
 
 def log_half_normal(value: FloatArray, scale: ArrayLike) -> FloatArray:
-    return np.log(2 / np.asarray(scale)) - (LOG_2PI + (value / scale) ** 2) / 2
+    width = np.asarray(scale, dtype=float)
+    return np.log(2 / width) - (LOG_2PI + (value / width) ** 2) / 2
 
 
 class GroupScales:

@@ -15,9 +15,10 @@ from analytic.arrays import FloatArray, Parameters, Seed, read_only, stratified_
 from analytic.base import Model, Posterior, Reference
 from analytic.ensemble import ENSEMBLE_SIZE, EnsemblePosterior
 from analytic.factor import Factor
+from analytic.integration.integrable import Integrable
 from analytic.integration.rule import Rule, blocks, integrate
 from analytic.marginal import Marginal, Tabulated
-from analytic.structure import Data, Integrable
+from analytic.structure import Data
 
 _ENSEMBLE_NANOSECONDS = 5e8
 _SUMMARISED_NODES = 2**15
@@ -33,6 +34,8 @@ class _Stratified(Generator):
 
 class IntegratedPosterior(EnsemblePosterior):
     """Marginals come from the weighted nodes. The groups' effects are found only among draws."""
+
+    _structure: Integrable
 
     def __init__(self, structure: Integrable) -> None:
         super().__init__(structure)

@@ -17,10 +17,11 @@ from analytic.factor import upper_root
 from analytic.groups.effects import Grouped
 from analytic.groups.intercepts import Intercepts
 from analytic.groups.model import Multilevel
+from analytic.integration.integrable import Outer
 from analytic.integration.peak import Peak, climb
 from analytic.integration.rule import Integrand, in_blocks, require_affordable
 from analytic.likelihood import Likelihood
-from analytic.structure import Data, Outer
+from analytic.structure import Data
 
 _NODES = (5, 7, 9, 13, 19, 27, 39, 55, 79, 121, 181)  # for each group's integral
 _RULE_ERROR = 1e-4  # in the log evidence

@@ -37,6 +37,8 @@ class JointGaussian(Model["JointGaussianPosterior"]):
     that column.
     """
 
+    _several_responses = True
+
     mean: ArrayLike = 0.0
     mean_precision: float
     df: float

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -17,8 +16,8 @@ from analytic.factor import Factor, upper_root
 from analytic.groups.gaussian import GaussianGivenScales, Scales
 from analytic.groups.scales import LOG_REACH
 from analytic.integration.posterior import IntegratedModel, IntegratedPosterior
+from analytic.mixture import log_inverse_gamma
 from analytic.models.g_prior import GFamily, GPrior
-from analytic.models.semi_conjugate import log_inverse_gamma
 from analytic.structure import Data
 
 
@@ -97,7 +96,10 @@ def _factor_blocks(terms: Sequence[Term], r: float) -> list[_Block]:
         if not term.numeric:
             roots = [upper_root(np.eye(k - 1), np.ones((1, k - 1))) for k in reversed(term.levels)]
             columns = np.flatnonzero([other == term for other in terms])
-            found.append(_Block(term.name, columns, reduce(np.kron, roots, np.eye(1)), r))
+            root: np.ndarray = np.eye(1)
+            for each in roots:
+                root = np.kron(root, each)
+            found.append(_Block(term.name, columns, root, r))
     return found
 
 

@@ -38,6 +38,8 @@ class MultiOutput(Model["MultiOutputPosterior"]):
     `NormalInverseGamma` with a shape of noise_df / 2 and a scale of noise_scale / 2.
     """
 
+    _several_responses = True
+
     mean: ArrayLike = 0.0
     precision: MatrixLike
     noise_df: float

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from analytic.arrays import FloatArray, Parameters
+from analytic.mixture import log_inverse_gamma
 from analytic.models.horseshoe import GlobalLocal
-from analytic.models.semi_conjugate import log_inverse_gamma
 from analytic.shrinkage.joint import Shared
 from analytic.shrinkage.mixing import Mixing, bounded_exp
 from analytic.shrinkage.model import Shrinkage

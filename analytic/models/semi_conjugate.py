@@ -6,13 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
-from scipy import special
 
 from analytic.arrays import FloatArray, Parameters
 from analytic.base import Model
 from analytic.factor import Factor
 from analytic.marginal import Marginal
-from analytic.mixture import Conditionals, MixturePosterior
+from analytic.mixture import Conditionals, MixturePosterior, log_inverse_gamma
 from analytic.models.known_noise import draw_weights
 from analytic.positive_matrix import MatrixLike, widened
 from analytic.spectrum import Spectrum
@@ -49,11 +48,6 @@ class SemiConjugate(Model["SemiConjugatePosterior"]):
             "w": draw_weights(self.mean, self.precision, 1.0, factor.columns, rng),
             "noise_variance": np.asarray(self.noise_scale / rng.gamma(self.noise_shape)),
         }
-
-
-def log_inverse_gamma(t: FloatArray, shape: float, scale: Any) -> FloatArray:
-    """The log density of the logarithm of an inverse gamma variable."""
-    return shape * (np.log(scale) - t) - scale * np.exp(-t) - special.gammaln(shape)
 
 
 class SemiConjugatePosterior(MixturePosterior):

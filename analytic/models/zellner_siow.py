@@ -6,8 +6,8 @@ from typing import Self
 from numpy.random import Generator
 
 from analytic.arrays import FloatArray
+from analytic.mixture import log_inverse_gamma
 from analytic.models.g_prior import GMixture
-from analytic.models.semi_conjugate import log_inverse_gamma
 
 
 @dataclass(frozen=True, kw_only=True)

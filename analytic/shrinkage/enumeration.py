@@ -11,7 +11,7 @@ from scipy import special
 from analytic.arrays import LOG_2PI, FloatArray, Parameters, Seed, read_only
 from analytic.base import Axes, NoReferenceError, Reference
 from analytic.marginal import Marginal, Tabulated
-from analytic.models.semi_conjugate import log_inverse_gamma
+from analytic.mixture import log_inverse_gamma
 from analytic.quadrature import Grid, integrate
 from analytic.shrinkage.joint import Joint
 from analytic.shrinkage.posterior import ShrinkagePosterior

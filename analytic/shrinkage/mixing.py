@@ -15,12 +15,13 @@ from analytic.base import Axes, NoReferenceError, Support
 from analytic.covariates import Covariates
 from analytic.groups.gaussian import GaussianGivenScales, Scales
 from analytic.groups.scales import LOG_REACH
+from analytic.integration.integrable import Outer
 from analytic.integration.peak import Peak
 from analytic.integration.rule import Integrand
-from analytic.models.semi_conjugate import log_inverse_gamma
+from analytic.mixture import log_inverse_gamma
 from analytic.shrinkage.importance import MAX_COLUMNS
 from analytic.shrinkage.joint import Shared
-from analytic.structure import Data, Outer
+from analytic.structure import Data
 
 _GOAL = 2e-3  # for the error: there is a dimension for each slope
 

@@ -273,3 +273,22 @@ def test_the_split_follows_the_seed():
 def test_bad_input_is_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-5, 1e-7, 1e-9])
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.99])
+def test_the_lasso_reaches_its_bound_near_collinearity(gap, share, rng):
+    """On the face of the bound whose signs are least squares', the minimum is a linear solve."""
+    x = rng.normal(size=30)
+    X, y = np.column_stack([x, x + gap * rng.normal(size=30)]), x + rng.normal(size=30)
+    with mpmath.workdps(60):
+        design = mpmath.matrix(X.tolist())
+        gram = design.T * design
+        free = mpmath.lu_solve(gram, design.T * mpmath.matrix(y.tolist()))
+        signs, bound = free.apply(mpmath.sign), share * float(mpmath.norm(free, 1))
+        back = mpmath.lu_solve(gram, signs)
+        exact = free - back * ((signs.T * free)[0] - bound) / (signs.T * back)[0]
+    if exact.apply(mpmath.sign) == signs:
+        fitted = Lasso(max_norm=bound).fit(X, y)
+        assert_allclose(fitted.coefficients, [float(w) for w in exact], rtol=1e-5)
+    assert Lasso(max_norm=bound).fit(X, y).norm == pytest.approx(bound, rel=1e-12)

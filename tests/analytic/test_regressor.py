@@ -8,7 +8,9 @@ from sklearn.gaussian_process.kernels import DotProduct, WhiteKernel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
+import analytic
 from analytic import GPrior, KnownNoise
 from analytic.bases import Polynomial
 from analytic.estimators.least_squares import LeastSquares
@@ -73,3 +75,21 @@ def test_a_validated_estimator_gets_the_seed_and_has_no_sd():
     assert_allclose(regressor.coef_, direct.coefficients[1:])
     with pytest.raises(ValueError, match="no sd"):
         regressor.predict(X, return_std=True)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Ridge(penalty=1),
+        analytic.Lasso(penalty=0.1),
+        KnownNoise(precision=1, noise_precision=1),
+        analytic.NormalInverseGamma(precision=0.1, noise_shape=2, noise_scale=1),
+        analytic.MultiOutput(precision=0.1, noise_df=9, noise_scale=1),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_scikit_learns_own_checks(model):
+    results = check_estimator(Regressor(model), on_fail=None)
+    assert len(results) > 40
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 from validation.backends.reader import read_trace
 from validation.backends.trace import Trace
 from validation.core.errors import InputError, require_integer
@@ -12,6 +14,10 @@ T = TypeVar("T")
 
 TARGET_ACCEPT = (0.8, 0.95, 0.99)
 _ATTEMPTS = 4
+
+
+class SamplerError(InputError):
+    """The sampler gave up, and returned no draws."""
 
 
 @dataclass(frozen=True)
@@ -23,10 +29,11 @@ class Effort:
     target_accept: float = TARGET_ACCEPT[0]
     tune: int = 1000
 
-    def after(self, trace: Trace) -> Self:
+    def after(self, trace: Trace, *, any_divergence: bool = False) -> Self:
         """With smaller steps, if `trace` diverged and there are smaller ones to try."""
         higher = [accept for accept in TARGET_ACCEPT if accept > self.target_accept]
-        return replace(self, target_accept=higher[0]) if trace.diverged and higher else self
+        diverged = np.any(trace.statistics.get("diverging")) if any_divergence else trace.diverged
+        return replace(self, target_accept=higher[0]) if diverged and higher else self
 
 
 def checked_effort(draws: int, chains: int, seed: int) -> Effort:

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import typer
 
 from validation.cli.output import Exit, complain, logging_to_stderr
-from validation.core.errors import InputError
+from validation.core.errors import InputError, exhausted
+from validation.core.process import collect_seldom
 
 _COMMANDS = (
     "validate",
@@ -58,6 +59,8 @@ def _app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    if arguments is None:
+        collect_seldom()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         with logging_to_stderr():
@@ -67,10 +70,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         complain(f"error: {error}")
         return Exit.BAD_INPUT
-    except OSError as error:
-        complain(f"error: {error}")
+    except (OSError, MemoryError) as error:
+        complain(f"error: {exhausted(error) or error}")
         in_the_way = FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError
-        return Exit.BAD_INPUT if isinstance(error, in_the_way | PermissionError) else Exit.INTERNAL
+        theirs = exhausted(error) or isinstance(error, in_the_way | PermissionError)
+        return Exit.BAD_INPUT if theirs else Exit.INTERNAL
     except BaseException:  # a Rust panic is not an Exception, and must not exit as a "fail"
         traceback.print_exc()
         complain("internal error: this is a fault in crosscheck, not a verdict on your model")

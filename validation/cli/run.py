@@ -40,6 +40,9 @@ class Run:
     scheduler: str | None = None
     resume: bool = False
 
+    def __post_init__(self) -> None:
+        vars(self)["out"] = self.out and self.out.expanduser()
+
     def command_line(self, *, without: tuple[str, ...] = ()) -> str:
         """The command that reproduces this run's numbers, less the options named in `without`."""
         words, kept, valued = iter(self.context.obj or []), ["crosscheck"], _WITH_VALUE + without
@@ -64,11 +67,12 @@ class Run:
         """
         from validation.report import render
         from validation.runs.cases import Runner
-        from validation.runs.folder import to_json
+        from validation.runs.folder import sole_use, to_json
         from validation.runs.workers import Workers
 
         with (
             Workers(self.jobs, self.scheduler) as workers,
+            sole_use(self.out),
             self._folder() as folder,
             progress(pieces, unit) as advance,
         ):

@@ -30,6 +30,9 @@ with_table_options = gathering(
         "missing": _reading(
             list[str], "TEXT", "Another spelling of a missing value. Repeatable.", []
         ),
+        "label": _reading(
+            list[str], "TEXT", "A category that looks like a missing value. Repeatable.", []
+        ),
         "separator": _reading(
             str | None, "CHAR", "What separates cells: a character, tab or space."
         ),

@@ -136,11 +136,14 @@ def show_cases(document: Document[Entry]) -> None:
 
 
 def _show_case(case: Entry) -> None:
-    from validation.report.wording import number
+    from validation.report.wording import resolved
 
     if summary := case.get("summary"):
         keys = ("exact_mean", "mean", "exact_sd", "sd")
-        rows = [(label, *(number(row[key]) for key in keys)) for label, row in summary.items()]
+        rows = [
+            (label, *(resolved(row[key], row["sd"]) for key in keys))
+            for label, row in summary.items()
+        ]
         show_table(
             ("quantity", "exact mean", "sampled", "exact sd", "sampled"), rows, numeric=range(1, 5)
         )

@@ -29,7 +29,7 @@ def file_entrants(references: Sequence[str], simulator: str | None = None) -> tu
     entrants = []
     for text in references:
         entrant = Entrant(
-            text, load_any_model(text), simulator=simulator and load_object(simulator)
+            text, load_any_model(text), simulator=load_object(simulator) if simulator else None
         )
         source = {"model": source_of(text), "data": _fingerprint(entrant.model)}
         source |= {"simulator": source_of(simulator)} if simulator else {}

@@ -65,7 +65,7 @@ def _cases(
     models = [None if text is None else parse_model(text) for text in group["model"]]
     for data in group["data"]:
         designs = load_designs(
-            data if data in BUNDLED else folder / data, group["formula"], reading
+            data if data in BUNDLED else folder / Path(data).expanduser(), group["formula"], reading
         )
         for design, model, sampler, seed in product(
             designs, models, group["sampler"], group["seed"]

@@ -40,7 +40,7 @@ def averaged_effects(
     names = list(dict.fromkeys(name for each in labels for name in each))
     if len(names) > MAX_COLUMNS:
         return []
-    kept = np.flatnonzero(probabilities > _NEGLIGIBLE)
+    kept = np.flatnonzero(probabilities > _NEGLIGIBLE).tolist()
     shares = probabilities[kept] / probabilities[kept].sum()
     marginals = [posteriors[k].marginals()["w"] for k in kept]
     places = [[names.index(name) for name in labels[k]] for k in kept]

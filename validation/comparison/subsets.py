@@ -73,7 +73,8 @@ def _one_by_one(
                 f"each subset of a {type(model).__name__} model is fitted in turn, and the limit "
                 f"is {MAX_CANDIDATES}: use fewer terms, or --keep-main-effects"
             )
-    candidates, rows = [], {}
+    candidates = []
+    rows: dict[Design, NewRows] = {}
     for held in subsets:
         columns = [j for j, term in enumerate(design.terms) if j == 0 or term in held]
         part = _restricted(design, columns)
@@ -128,7 +129,9 @@ def _all_at_once(
     predictions = None
     if new:
         each = zip(members, result.sample_weights, result.sample, strict=True)
-        weighted = [averaged.Member(*pair, new, list(subset.columns)) for *pair, subset in each]
+        weighted = [
+            averaged.Member(one, weight, new, list(subset.columns)) for one, weight, subset in each
+        ]
         predictions = averaged.average_predictions(weighted, design.responses)
     by_scale = None
     if result.count <= _MAX_RESCALED_SUBSETS and (

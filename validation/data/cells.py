@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null"})
+# What spreadsheets, SAS, Stata and people put where there is no value.
+PLACEHOLDER = re.compile(r"[-–—.?…]+|#[A-Z][A-Z/0]+[!?]")
 TRUTH = {"true": 1.0, "false": 0.0}
 
 # Percentages, money, measurements with a unit, dates and times: numbers that we cannot read.
@@ -44,13 +46,10 @@ def number_sql(column: str, decimal: str | None) -> str:
     return f"TRY_CAST({text} AS DOUBLE)"
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark under which more of the cells are numbers; None when they do not tell."""
-    lead = sum(
-        (parse_number(cell, ".") is not None) - (parse_number(cell, ",") is not None)
-        for cell in cells
-    )
-    return None if lead == 0 else "." if lead > 0 else ","
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """Each mark without which one of the cells would not be a number."""
+    readings = ({m for m in ".," if parse_number(cell, m) is not None} for cell in cells)
+    return {mark for marks in readings if len(marks) == 1 for mark in marks}
 
 
 def is_ambiguous(text: str) -> bool:

@@ -10,14 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from validation.core.errors import InputError
-from validation.core.text import quote, tidy
+from validation.core.text import tidy
+from validation.data.cells import parse_number
 from validation.data.limits import HEADER_WITHIN
 from validation.data.options import ReadOptions
 
 _SEPARATORS = ",\t;| "
+_ENDS = 10  # rows
 _BATCH = 50_000  # lines
 _SPACES = re.compile(r'("[^"]*")|[ \t]+')
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Body:
     rows: int
     first_line: int
     gaps: np.ndarray  # for each blank line left out, the number of rows above it
+    row_names: bool  # whether the header lacked a name for them
+    ends: dict[int, str]  # the first cell of the first rows and of the last, by row
 
     def line(self, row: int) -> int:
         """The line of the user's file, from 1, that holds this row, from 0."""
@@ -42,26 +45,25 @@ def extract_body(
     """Copy the data rows to `path`. The header should hold the `wanted` names."""
     skipped = sum(1 for _ in islice(lines, options.skip_rows or 0))
     head = [line.lstrip("\ufeff") for line in islice(lines, HEADER_WITHIN)]
-    separator, header, above = _find_header(head, wanted, options)
+    separator, header, above, row_names = _find_header(head, wanted, options)
     rest: Iterable[str] = chain(head[above:], lines)
     if separator == " ":
         rest = (line.strip() + "\n" for line in rest)
         rest = (_SPACES.sub(lambda match: match[1] or " ", line) for line in rest)
-    rows, gaps, last = _copy_rows(iter(rest), separator, options.skip_footer or 0, path)
-    body = Body(path, separator, header, rows, skipped + above + 1, np.array(gaps, dtype=int))
-    label = next((cell for cells, _ in _records([last], separator) for cell in cells if cell), "")
-    if options.skip_footer is None and _SUMMARY.match(label):
-        raise InputError(
-            f"line {body.line(rows - 1)} starts with {quote(label)} and looks like a summary; "
-            "pass --skip-footer 1 to leave it out, or --skip-footer 0 to keep it"
-        )
-    return body
+    rest = chain(first := list(islice(rest := iter(rest), 1)), rest)
+    rows, gaps, last = _copy_rows(rest, separator, options.skip_footer or 0, path)
+    ends = {
+        row: next((cells[0] for cells, _ in _records([line], separator) if cells), "")
+        for row, line in (*enumerate(first), *enumerate(last, rows - len(last)))
+    }
+    gaps_above = np.array(gaps, dtype=int)
+    return Body(path, separator, header, rows, skipped + above + 1, gaps_above, row_names, ends)
 
 
 def _find_header(
     head: Sequence[str], wanted: Collection[str], options: ReadOptions
-) -> tuple[str, tuple[str, ...], int]:
-    """The separator, the names, and the number of lines up to the header's end.
+) -> tuple[str, tuple[str, ...], int, bool]:
+    """The separator, the names, the lines up to the header's end, and if rows have names.
 
     The formulas say what the header must hold, which tells it from a title and tells the
     separator from a decimal comma far more surely than the look of the lines can.
@@ -69,17 +71,37 @@ def _find_header(
     candidates = []
     for separator in options.separator or _SEPARATORS:
         rows = [row for row in _records(head, separator) if any(row[0])]
-        for i, (names, end) in enumerate(rows if options.skip_rows is None else rows[:1]):
-            below = [len(cells) == len(names) for cells, _ in rows[i + 1 : i + 11]]
-            regular = 2 * sum(below) > len(below)
-            found = len(set(names).intersection(wanted))
-            filled = sum(map(bool, names))
-            split = filled > 1 and separator != " "
-            rank = (found > 0, regular, found, split, filled, -end)
-            candidates.append((rank, (separator, names, end)))
+        for i, (written, end) in enumerate(rows if options.skip_rows is None else rows[:1]):
+            below = [cells for cells, _ in rows[i + 1 : i + 11]]
+            quoted = bool(below) and head[rows[i + 1][1] - 1].startswith('"')
+            readings = [(written, False)]
+            if written[0].startswith("#"):  # NumPy's savetxt
+                rest = written[0][1:].strip()
+                readings.append(((*[rest] * bool(rest), *written[1:]), False))
+            if _has_row_names(written, below, separator, quoted):  # R's write.table
+                readings.append((("", *written), True))
+            for names, row_names in readings:
+                regular = 2 * sum(len(cells) == len(names) for cells in below) > len(below)
+                found = len(set(names).intersection(wanted))
+                filled = sum(map(bool, names))
+                split = filled > 1 and separator != " "
+                rank = (found > 0, regular, found, split, filled, -end)
+                candidates.append((rank, (separator, names, end, row_names)))
     if not candidates:
         raise InputError("it is empty" + (" below the skipped rows" if options.skip_rows else ""))
     return max(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _has_row_names(
+    names: Sequence[str], below: Sequence[Sequence[str]], separator: str, quoted: bool
+) -> bool:
+    """Whether a further cell in every row is its name, and no last separator or decimal comma."""
+    if any(len(cells) != len(names) + 1 for cells in below) or not any(c[-1] for c in below):
+        return False
+    first = [cells[0] for cells in below]
+    counting = first == [str(i + 1) for i in range(len(first))] and separator != ","
+    worded = all(parse_number(cell, mark) is None for cell in first for mark in ".,")
+    return len(set(first)) == len(first) and (quoted or counting or worded)
 
 
 def _records(head: Sequence[str], separator: str) -> Iterator[tuple[tuple[str, ...], int]]:
@@ -95,12 +117,12 @@ def _records(head: Sequence[str], separator: str) -> Iterator[tuple[tuple[str, .
 
 def _copy_rows(
     lines: Iterator[str], separator: str, footer: int, path: Path
-) -> tuple[int, list[int], str]:
+) -> tuple[int, list[int], list[str]]:
     """Write all but the blank lines and the footer; return their count, the gaps and the last."""
     padding = separator + ' \t\n"'
     written = 0
     gaps: list[int] = []
-    held: list[str] = []  # lines that may yet prove to be the footer or the last row
+    held: list[str] = []  # lines that may yet prove to be the footer or the last rows
     with path.open("w", encoding="utf-8", newline="") as out:
         while batch := list(islice(lines, _BATCH)):
             if all(map(str.strip, batch, repeat(padding))):  # the usual batch, at the speed of C
@@ -111,9 +133,9 @@ def _copy_rows(
                         held.append(line)
                     else:
                         gaps.append(written + len(held))
-            ready, held = held[: -footer - 1], held[-footer - 1 :]
+            ready, held = held[: -footer - _ENDS], held[-footer - _ENDS :]
             out.write("".join(ready))
             written += len(ready)
         held = held[: max(len(held) - footer, 0)]
         out.writelines(held)
-    return written + len(held), gaps, "".join(held)
+    return written + len(held), gaps, held

@@ -229,7 +229,7 @@ def _check_row_order(*arrays: Any) -> None:
             raise InputError("X, y and row_precision have the same index in different orders")
 
 
-def _digest(*arrays: Array | None) -> str:
+def _digest(*arrays: np.ndarray | None) -> str:
     digest = hashlib.sha256()
     for array in arrays:
         if array is not None:

@@ -100,7 +100,7 @@ def parse(text: str, table: Table) -> Formula:
     try:
         predictors, bars, offsets = cut_out(predictors)
         used = " ".join([responses, *(bar.by for bar in bars), *offsets])
-        taken = {header[int(j)] for j in _ALIAS.findall(used)} | {*roles.values(), ""}
+        taken = {header[int(j)] for j in _ALIAS.findall(used)} | {*roles.values(), *table.index, ""}
         others = [f"_{j}_" for j, name in enumerate(header) if name not in taken]
         predictors = _OF_EVERY.sub(
             lambda m: f"({' + '.join(f'{m[1]}({x})' for x in others)})", predictors

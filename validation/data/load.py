@@ -13,6 +13,7 @@ from validation.data.options import ReadOptions
 from validation.data.recipe import Encoder, GroupEncoder, Recipe, Rows
 from validation.data.rows import as_outcome, complete_rows, row_precision_of, select_rows
 from validation.data.sources import Source, open_table
+from validation.data.summaries import refuse_summaries
 from validation.data.table import Kind
 
 
@@ -43,6 +44,7 @@ def load_designs(
         parsed = [parse(formula, table) for formula in formulas]
         kinds = _kinds(parsed, options.roles)
         columns = table.read(kinds)
+    refuse_summaries(table, columns)
     outcomes = {}
     for name, values in columns.items():
         if kinds[name] is Kind.RESPONSE and isinstance(values, pd.Categorical):

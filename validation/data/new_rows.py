@@ -15,6 +15,7 @@ from validation.data.options import ReadOptions
 from validation.data.recipe import Encoder, Recipe, Rows
 from validation.data.rows import as_outcome, complete_rows, row_precision_of, select_rows
 from validation.data.sources import Source, open_table
+from validation.data.summaries import refuse_summaries
 from validation.data.table import Column, Kind
 
 
@@ -63,6 +64,8 @@ def load_new_rows(recipe: Recipe, source: Source, options: ReadOptions) -> NewRo
     by = [name for group in recipe.groups for name in group.term.by]
     outputs = list(recipe.responses.side.variables.values())
     labelled = {**recipe.levels, **recipe.outcomes}
+    seen = {level for levels in labelled.values() for level in levels} - {*options.missing}
+    options = replace(options, label=(*options.label, *seen))
     with open_table(source, {*inputs, *by, *outputs}, options) as table:
         if not all(name in table.positions for name in outputs):
             outputs = []
@@ -75,6 +78,7 @@ def load_new_rows(recipe: Recipe, source: Source, options: ReadOptions) -> NewRo
         kinds = dict.fromkeys(by, Kind.GROUPS)
         kinds |= {n: Kind.LABELS if n in labelled else Kind.NUMBERS for n in needed + outputs}
         columns = table.read(kinds) if kinds else {}
+    refuse_summaries(table, columns)
     kept = complete_rows(table, {name: columns[name] for name in needed + by})
     rows = select_rows(table, columns, kept)
     known = {name: _known_levels(name, labelled[name], rows) for name in labelled.keys() & kinds}

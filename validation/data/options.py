@@ -1,6 +1,7 @@
 """The choices that settle how a table is read."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 from validation.core.errors import InputError
 from validation.core.text import tidy
@@ -26,6 +27,8 @@ class ReadOptions:
         A column that is added to the linear predictor, such as the log of an exposure.
     missing
         Further spellings of a missing value, such as ``"?"`` or ``"-999"``.
+    label
+        Text that looks like a missing value but is a category, such as ``"NA"`` or ``"-"``.
     separator
         One character, ``"tab"``, or ``"space"`` for any run of spaces.
     decimal
@@ -45,6 +48,7 @@ class ReadOptions:
     trials: str | None = None
     offset: str | None = None
     missing: tuple[str, ...] = ()
+    label: tuple[str, ...] = ()
     separator: str | None = None
     decimal: str | None = None
     skip_rows: int | None = None
@@ -62,8 +66,11 @@ class ReadOptions:
         self._require("skip_footer", (self.skip_footer or 0) <= MAX_FOOTER, f"{MAX_FOOTER} at most")
         self._require("drop_missing", isinstance(self.drop_missing, bool), "true or false")
         self._require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
-        self._require("missing", isinstance(self.missing, list | tuple), "a list")
-        object.__setattr__(self, "missing", tuple(str(value).strip() for value in self.missing))
+        for name in ("missing", "label"):
+            given = getattr(self, name)
+            values = given if isinstance(given, list | tuple) else [given]
+            self._require(name, all(isinstance(v, str | Real) for v in values), "text, or a list")
+            object.__setattr__(self, name, tuple(str(value).strip() for value in values))
         if self.separator is not None:
             separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
             valid = len(separator) == 1 and separator not in '"\r\n'

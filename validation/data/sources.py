@@ -12,9 +12,10 @@ from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
 import duckdb
+import numpy as np
 import pandas as pd
 
-from validation.core.errors import InputError
+from validation.core.errors import InputError, exhausted
 from validation.core.text import closest, listing, quote, tidy
 from validation.data import workbook
 from validation.data.delimited import extract_body
@@ -52,12 +53,17 @@ def open_table(source: Source, wanted: Collection[str], options: ReadOptions) ->
         database.execute("SET enable_progress_bar = false")
         # This pass takes time quadratic in the number of columns, and has nothing to find.
         database.execute("SET disabled_optimizers = 'common_subexpressions'")
-        if isinstance(source, pd.DataFrame):
-            yield _from_frame(database, source, "the DataFrame", options)
-        elif str(source) in BUNDLED and not Path(source).is_file():
-            yield _from_frame(database, _bundled(str(source)), str(source), options)
-        else:
-            yield _from_file(database, Path(source).expanduser(), wanted, options, Path(scratch))
+        try:
+            if isinstance(source, pd.DataFrame):
+                yield _from_frame(database, source, "the DataFrame", options)
+            elif str(source) in BUNDLED and not Path(source).is_file():
+                yield _from_frame(database, _bundled(str(source)), str(source), options)
+            else:
+                yield _from_file(
+                    database, Path(source).expanduser(), wanted, options, Path(scratch)
+                )
+        except duckdb.Error as error:
+            raise InputError(f"cannot read the table: {str(error).splitlines()[0]}") from None
 
 
 def _bundled(name: str) -> pd.DataFrame:
@@ -76,7 +82,9 @@ def _from_frame(
         if isinstance(column.dtype, pd.CategoricalDtype):
             levels[j] = tuple(map(tidy, column.cat.categories))
         if column.dtype.kind in "biuf":
-            columns[f"c{j}"] = column.array
+            columns[f"c{j}"] = (
+                column.to_numpy(float, na_value=np.nan) if _is_odd(column) else column.array
+            )
         else:
             text = column.astype(str).astype(object).where(column.notna(), None)
             columns[f"c{j}"] = pd.Series(text.to_numpy(), dtype=object)
@@ -86,6 +94,11 @@ def _from_frame(
     return Table(
         name, tuple(map(tidy, frame.columns)), database, len(frame), options, levels=levels
     )
+
+
+def _is_odd(column: pd.Series) -> bool:
+    """DuckDB takes no sparse column, and floats of only two widths."""
+    return isinstance(column.dtype, pd.SparseDtype) or str(column.dtype) in ("float16", "float128")
 
 
 def _from_file(
@@ -120,6 +133,10 @@ def _from_file(
             "such as cp1252 or utf-16 for a file from Windows"
         ) from None
     except (InputError, OSError, EOFError, LookupError, zlib.error, duckdb.Error) as error:
+        if exhausted(error):
+            raise InputError(
+                f"no room to copy {name} to {str(scratch.parent)!r}; set TMPDIR"
+            ) from None
         reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
         raise InputError(f"cannot read {name}: {reason}") from None
 
@@ -127,12 +144,28 @@ def _from_file(
 def _from_parquet(
     database: duckdb.DuckDBPyConnection, path: Path, name: str, options: ReadOptions
 ) -> Table:
+    from pyarrow import parquet, types
+
     relation = database.read_parquet(escape(str(path.resolve())), hive_partitioning=False)
     # pandas stores its index under a name of this form; it is no more a predictor than it was.
     header = tuple("" if "__index_level_" in c else tidy(c) for c in relation.columns)
     check_size("it", 0, len(header))
-    relation.select(", ".join(f"#{j + 1} AS c{j}" for j in range(len(header)))).create_view("cells")
-    return Table(name, header, database, len(relation), options)
+    # What a column means is in Arrow's schema, which DuckDB does not read.
+    with parquet.ParquetFile(path) as file:
+        schema, columns, levels = file.schema_arrow, [], {}
+        for j, column in enumerate(schema):
+            unit = f" || ' {column.type.unit}'" if types.is_duration(column.type) else ""
+            columns.append(f"#{j + 1}{unit} AS c{j}")
+            if (
+                types.is_dictionary(column.type)
+                and len(relation)
+                and (column.type.ordered or schema.pandas_metadata)
+            ):
+                first = next(file.iter_batches(1, columns=[column.name])).column(0)
+                levels[j] = tuple(map(tidy, first.dictionary.to_pylist()))
+    relation.select(", ".join(columns)).create_view("cells")
+    index = [tidy(each) for each in (schema.pandas_metadata or {}).get("index_columns", ())]
+    return Table(name, header, database, len(relation), options, levels=levels, index=index)
 
 
 def _from_lines(
@@ -158,6 +191,8 @@ def _from_lines(
     notes = []
     if body.first_line > 2:
         notes.append(f"Took line {body.first_line - 1} of {name} as its header.")
+    if body.row_names:
+        notes.append(f"The header of {name} is one name short: took the first column as row names.")
     if options.skip_footer:
         notes.append(f"Left out the last {options.skip_footer} line(s) of {name}.")
     return Table(name, body.header, database, body.rows, options, body=body, notes=notes)

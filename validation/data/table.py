@@ -1,7 +1,7 @@
 """An open table: reads the columns asked for as numbers or labels, and refuses a mixture."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -21,7 +21,7 @@ from validation.data.options import ReadOptions
 
 Column: TypeAlias = np.ndarray | pd.Categorical  # NaN where a value is missing
 
-_SAMPLE_CELLS = 10_000
+_SAMPLE_CELLS = 30_000
 _CHUNK_VECTORS = 64  # of 2,048 rows each
 
 
@@ -51,6 +51,7 @@ class Table:
     body: Body | None = None
     levels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # of pandas categoricals
     notes: list[str] = field(default_factory=list)
+    index: Collection[str] = ()  # columns that name the rows, and are no part of a formula's dot
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
@@ -87,9 +88,9 @@ class Table:
             for name, kind in kinds.items()
         }
         with self._plain_errors():
-            decimal = self.options.decimal or self._decimal_mark(list(index.values()))
+            marks = {n: self.options.decimal or self._decimal_mark(j) for n, j in index.items()}
             # DuckDB reads the plain numbers. Only what is left over is seen as text in Python.
-            sql = {name: self._number_sql(j, decimal) for name, j in index.items()}
+            sql = {name: self._number_sql(j, marks[name]) for name, j in index.items()}
             numbers = self._fetch_numbers(sql)
             text = self._fetch_text(
                 {
@@ -102,7 +103,11 @@ class Table:
             )
         columns: dict[str, Column] = dict(numbers)
         for name in text:
-            columns[name] = self._interpret(name, kinds[name], numbers[name], text[name], decimal)
+            columns[name] = self._interpret(
+                name, kinds[name], numbers[name], text[name], marks[name]
+            )
+        if "," in marks.values() and not self.options.decimal:
+            self.notes.append(f"Read {self.name} with a comma as its decimal mark.")
         return columns
 
     def _suggestion(self, name: str) -> str:
@@ -126,27 +131,41 @@ class Table:
             return cells.number_sql(f"c{j}::VARCHAR", decimal)
         return f"c{j}::DOUBLE"
 
-    def _decimal_mark(self, needed: Sequence[int]) -> str | None:
-        """Judge by the first rows. A later cell that disagrees is refused as not a number."""
-        separator = self.body.separator if self.body else None
-        sample = self._sample(needed)
-        mark = cells.decimal_mark(sample)
-        doubtful = next(filter(cells.is_ambiguous, sample), None)
-        if mark is None and doubtful and separator not in (",", None):
-            mark = cells.decimal_mark(self._sample(range(len(self.header))))
-            # Files that use semicolons mostly do so because their decimal mark is a comma.
-            if mark is None and separator == ";":
-                raise InputError(f"{self.name} holds {quote(doubtful)}; {_WHICH_MARK}")
-        if mark == ",":
-            self.notes.append(f"Read {self.name} with a comma as its decimal mark.")
-        return mark
+    def _decimal_mark(self, j: int) -> str | None:
+        """By the column's first rows, or else by all the columns': never by those asked for.
 
-    def _sample(self, columns: Sequence[int]) -> list[str]:
-        text = [f"c{j}::VARCHAR" for j in columns if self._is_text[j]]
+        A later cell that disagrees is refused as not a number.
+        """
+        own = self._sample.get(j, [])
+        doubtful = next(filter(cells.is_ambiguous, own), None)
+        marks, separator = cells.decimal_marks(own), self.body.separator if self.body else ","
+        unsettled = len(marks) > 1
+        if not marks and j in self._sample:
+            marks = self._marks_seen
+            # Semicolons mostly go with a decimal comma, and commas mostly do not.
+            unsettled = len(marks) > 1 or (separator, marks) in ((";", set()), (",", {","}))
+        if unsettled and doubtful:
+            raise InputError(f"{self.name} holds {quote(doubtful)}; {_WHICH_MARK}")
+        if unsettled:
+            return None
+        return next(iter(marks), None)
+
+    @cached_property
+    def _marks_seen(self) -> set[str]:
+        return cells.decimal_marks(cell for column in self._sample.values() for cell in column)
+
+    @cached_property
+    def _sample(self) -> dict[int, list[str]]:
+        """Of each column of text, the first cells that hold a point or a comma."""
+        text = [j for j, is_text in enumerate(self._is_text) if is_text]
         if not text:
-            return []
-        rows = self.select_rows(text, limit=_SAMPLE_CELLS // len(text) + 1)
-        return [*map(tidy, dict.fromkeys(cell for row in rows.fetchall() for cell in row if cell))]
+            return {}
+        count = max(_SAMPLE_CELLS // len(text), 10)
+        rows = self.select_rows((f"c{j}::VARCHAR" for j in text), limit=count).fetchall()
+        return {
+            j: [tidy(cell) for cell in dict.fromkeys(column) if cell and re.search("[.,]", cell)]
+            for j, *column in zip(text, *rows, strict=True)
+        }
 
     def _fetch_numbers(self, sql: Mapping[str, str]) -> dict[str, np.ndarray]:
         fetched = self.select_rows(sql.values()).fetchnumpy()
@@ -168,7 +187,7 @@ class Table:
         result = self.select_rows(sql.values())
         seen: dict[str, dict[str, int]] = {name: {} for name in sql}
         codes: dict[str, list[np.ndarray]] = {name: [] for name in sql}
-        missing = cells.MISSING.union(self.options.missing)
+        missing = {*self.options.missing, ""}
         while len(chunk := result.fetch_df_chunk(_CHUNK_VECTORS)):
             for name, (_, column) in zip(sql, chunk.items(), strict=True):
                 local, distinct = pd.factorize(column)
@@ -185,6 +204,12 @@ class Table:
         self, name: str, kind: Kind, numbers: np.ndarray, text: pd.Categorical, decimal: str | None
     ) -> Column:
         """Decide what a column is, from the numbers that DuckDB read and the text that remains."""
+        declared = self.levels.get(self.position(name), ())
+        real = {*declared, *self.options.label}
+        spelt, text = (
+            text,
+            text.remove_categories([*cells.MISSING.intersection(text.categories) - real]),
+        )
         labels = text.categories.tolist()
         if kind not in _TEXT:
             parsed = [cells.parse_number(label, decimal) for label in labels]
@@ -203,8 +228,27 @@ class Table:
                 self._check_labels(name, labels, stray)
         if kind is not Kind.GROUPS:
             check_levels(f"column {quote(name)}", len(labels))
-        declared = self.levels.get(self.position(name), ())
+        if kind is not Kind.LABELS:
+            self._check_gaps(name, spelt, real)
         return text.set_categories(list(dict.fromkeys([*declared, *sorted(labels)])))
+
+    def _check_gaps(self, name: str, text: pd.Categorical, real: set[str]) -> None:
+        """Refuse a label that may stand for no value, and an NA that may be a label."""
+        labels = [label for label in text.categories if label not in cells.MISSING]
+        worded = any(any(map(str.isalnum, label)) for label in labels)
+        doubtful = [*filter(cells.PLACEHOLDER.fullmatch, labels)] if worded else []
+        like_codes = all(re.fullmatch("[A-Z]{2,5}", label) for label in labels)
+        if "NA" in text.categories and (like_codes or not self.options.drop_missing):
+            doubtful.append("NA")
+        for label in doubtful:
+            if label not in real:
+                drop = "" if self.options.drop_missing else " --drop-missing"
+                raise InputError(
+                    f"column {quote(name)} holds {quote(label)} "
+                    f"({self.where(np.flatnonzero(text == label))}); if that means no value, pass "
+                    f"--missing {quote(label)}{drop}, and if it is a "
+                    f"category, --label {quote(label)}"
+                )
 
     def _not_a_number(self, name: str, kind: Kind, cell: str, rows: np.ndarray) -> InputError:
         if any(cells.parse_number(cell, mark) is not None for mark in ".,"):
@@ -213,6 +257,8 @@ class Table:
             fix = "write plain numbers, with no unit, sign or date"
         else:
             fix = f"correct it, or pass --missing {quote(cell)} if it means a missing value"
+        if self.body and rows[0] >= self.rows - 10:
+            fix += "; --skip-footer leaves out lines below the data"
         if kind is Kind.EITHER:
             fix += f"; {_AS_CATEGORIES}"
         return InputError(

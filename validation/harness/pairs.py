@@ -73,4 +73,6 @@ def _beside_x(design: Design) -> dict[str, Any]:
 
 def twin_kind(model: Any) -> Any:
     """Twins of one kind differ only in their data, so they can share compiled code."""
-    return type(model), getattr(model, "source", None), getattr(model, "terms", None)
+    if not hasattr(model, "source"):
+        return type(model).__name__
+    return type(model), model.source, getattr(model, "terms", None)

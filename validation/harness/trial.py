@@ -15,7 +15,7 @@ from validation.backends.evidence import estimate_evidence
 from validation.backends.pymc.samplers import sampler_for
 from validation.backends.reader import read_trace
 from validation.backends.rounding import coarseness
-from validation.backends.sampling import Effort, Sampler, until_settled
+from validation.backends.sampling import Effort, Sampler, SamplerError, until_settled
 from validation.backends.trace import Trace
 from validation.core.arrays import side_by_side
 from validation.core.checks import Cause, Check, Verdict
@@ -26,7 +26,7 @@ from validation.harness.checks.battery import SHARES, check_control, check_draws
 from validation.harness.checks.blame import decide_case
 from validation.harness.checks.evidence import check_evidence, detectable_error
 from validation.harness.checks.health import Health, check_health
-from validation.harness.checks.identity import Identity, check_identity
+from validation.harness.checks.identity import Identity, check_digits, check_identity
 from validation.harness.checks.moments import Moments
 from validation.harness.checks.power import Power, check_power
 from validation.harness.checks.screening import screen
@@ -110,6 +110,10 @@ class Harness:
         log.info("checking the log-density identity")
         return check_identity(self.twin, self.truth, self._rng("identity"))
 
+    @cached_property
+    def _digits(self) -> list[Check]:
+        return check_digits(self.truth)
+
     def run(self, trace: Any = None, estimator: Estimator = estimate_evidence) -> Result:
         """Judge `trace`, or else NUTS on the twin."""
         given = None if trace is None else self._given(trace)
@@ -117,13 +121,19 @@ class Harness:
             raise InputError("names map the variables of your own twin or trace, but there is none")
         if self.identity.check.verdict == Verdict.FAIL:
             return self._result([self.identity.check])
-        sample = given or self.sample()
+        try:
+            sample = given or self.sample()
+        except SamplerError as error:
+            return self._result(
+                [self.identity.check, Check("chains", Verdict.INCONCLUSIVE, str(error))]
+            )
         problem = screen(sample.draws)
         result = (
             self._result([self.identity.check, problem])
             if problem
             else self.judge(sample, self.estimate(sample, estimator))
         )
+        self.twin.keep()
         return self._excused(result, sample) if given else result
 
     def _excused(self, result: Result, sample: Sample) -> Result:
@@ -179,7 +189,7 @@ class Harness:
             return sample, effort.after(trace)
         if more > 1 and 1.1 * effort.draws < most:
             draws = int(min(most, np.ceil(1.3 * more * effort.draws / 500) * 500))
-            return sample, replace(effort, draws=draws)
+            return sample, replace(effort.after(trace, any_divergence=True), draws=draws)
         return sample, effort
 
     def estimate(self, sample: Sample, estimator: Estimator = estimate_evidence) -> Evidence | None:
@@ -250,7 +260,7 @@ class Harness:
         return {name: v.reshape(chains, draws, *v.shape[1:]) for name, v in drawn.items()}
 
     def _result(self, checks: list[Check]) -> Result:
-        reference = self.posterior.reference
+        reference, checks = self.posterior.reference, [*self._digits, *checks]
         if reference.doubts:
             checks = [
                 Check("reference", Verdict.INCONCLUSIVE, "; ".join(reference.doubts)),

@@ -45,6 +45,10 @@ class Twin:
         self.start = np.concatenate(self._compiled.start)[None]
         self._values = self._compiled.get("graph", lambda _: self._graph())
 
+    def keep(self) -> None:
+        """Spare later processes what has been compiled for it."""
+        self._compiled.keep()
+
     @property
     def density(self) -> ModelDensity:
         return self._compiled.get("density", ModelDensity)
@@ -142,6 +146,15 @@ class Twin:
     def log_jacobian(self, points: FloatArray) -> FloatArray:
         parts = [np.linalg.slogdet(self._jacobian(part)).logabsdet for part in self._blocks(points)]
         return np.concatenate(parts)
+
+    def jacobian_rounding(self, points: FloatArray, relative: float) -> FloatArray:
+        """How far `log_jacobian` moves when the values' last bits do, as it will near a bound."""
+        steps = [
+            np.abs(_inverse(self._jacobian(part))) @ np.abs(self.values(part))[..., None]
+            for part in self._blocks(points)
+        ]
+        moved = points - np.sign(points) * relative * np.concatenate(steps)[..., 0]
+        return np.nan_to_num(np.abs(self.log_jacobian(moved) - self.log_jacobian(points)))
 
     def _blocks(self, rows: FloatArray) -> list[FloatArray]:
         size = max(1, _JACOBIAN_ENTRIES // self.size**2)

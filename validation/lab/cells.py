@@ -8,6 +8,7 @@ import numpy as np
 
 from analytic import QNorm
 from analytic.ensemble import Drawn
+from analytic.shrinkage.model import Shrinkage
 from validation.backends.reader import read_trace
 from validation.backends.trace import Trace
 from validation.calibration.api import calibrate
@@ -126,10 +127,9 @@ class Cell:
         """From the NUTS draws, so that every prior is described alike."""
         design, draws = self.check.design, sampled.draw(_DESCRIBED_DRAWS)
         score = leave_one_out(sampled, design, np.random.default_rng(self.check.settings.seed))
-        slopes, names = (
-            Slopes.of(self.check.model, sampled.factor, draws),
-            design.columns[slope_columns(design)],
-        )  # type: ignore[arg-type]
+        assert isinstance(self.check.model, Shrinkage)
+        slopes = Slopes.of(self.check.model, sampled.factor, draws)
+        names = design.columns[slope_columns(design)]
         scalars = {k.rpartition("::")[2]: v for k, v in draws.items() if v.ndim == 1}
         return {
             "leave_one_out": score.entry,

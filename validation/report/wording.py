@@ -96,10 +96,8 @@ def sweep_finding(sweep: SweepEntry) -> str:
     best = max(sweep["priors"], key=lambda prior: prior["probability"])
     words = []
     if len(sweep["priors"]) > 1:
-        words.append(
-            f"{'Averaged over scale' if len(sweep['spreads']) > 1 else 'By evidence'}, {best['name']} leads, "
-            f"with probability {best['probability']:.3f}."
-        )
+        how = "Averaged over scale" if len(sweep["spreads"]) > 1 else "By evidence"
+        words.append(f"{how}, {best['name']} leads, with probability {best['probability']:.3f}.")
         if len(set(sweep["leaders"])) > 1:
             words.append("The best prior changes with the scale.")
     peak = best["log_evidence"].index(max(best["log_evidence"]))

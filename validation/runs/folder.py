@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-import os
 import platform
 import re
 import shutil
@@ -23,8 +22,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from validation.core.errors import InputError
+from validation.core.files import replacing, write_whole
 from validation.core.verdict import overall
 from validation.runs.schema import FORMAT_VERSION, Document, Entry
 
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 RESULTS, REPORT = "results.json", "index.html"
 _CHECKPOINT = ".case.json"
 _REPLACED = ".replaced-run"  # an overwritten run waits here until its successor is complete
+_SEAL = "sha256"  # in a checkpoint: of the rest of it, and of its draws
+_LOCK = ".lock"
 _PACKAGES = ("bayes-crosscheck", "pymc", "pytensor", "nutpie", "arviz-stats", "numpy", "scipy")
 
 
@@ -120,7 +123,10 @@ class RunFolder:
         if stored != FORMAT_VERSION or not named or not isinstance(document.get("command"), str):
             raise InputError(f"{str(path / RESULTS)!r} is damaged, or is not a run's results")
         if not unfinished and not document.get("complete", True):
-            raise InputError(f"the run in {str(path)!r} is unfinished: repeat it with --resume")
+            message = f"the run in {str(path)!r} is unfinished: repeat it with --resume"
+            if (path / _REPLACED / RESULTS).exists():
+                message += f"; the run that it overwrites is still in {str(path / _REPLACED)!r}"
+            raise InputError(message)
         return cls(path, document)
 
     def __enter__(self) -> Self:
@@ -129,9 +135,8 @@ class RunFolder:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         stopped = kind is not None and not self.document["complete"]
         if stopped and not (self.document["cases"] or self._checkpoints()):
-            for path in self._own_files():
-                path.unlink()
-            for path in (self.path / _REPLACED).glob("*"):
+            self._remove()
+            for path in sorted((self.path / _REPLACED).glob("*"), key=lambda p: p.name == RESULTS):
                 path.rename(self.path / path.name)
             self._forget_replaced()
             if self._made:
@@ -139,10 +144,25 @@ class RunFolder:
                     self.path.rmdir()
 
     def finished_cases(self) -> dict[str, Entry]:
-        """What an earlier attempt completed, by name, leaving out any whose draws have gone."""
-        entries = [*self.document["cases"], *map(_read_json, self._checkpoints())]
-        whole = (e for e in entries if not e.get("trace") or self._inside(e["trace"]).is_file())
-        return {entry["name"]: entry for entry in whole}
+        """What an earlier attempt completed, by name, leaving out any that is damaged."""
+        found = {}
+        for source in (*self.document["cases"], *self._checkpoints()):
+            try:
+                entry = _read_json(source) if isinstance(source, Path) else dict(source)
+                seal = entry.pop(_SEAL, None)
+                if seal is None and entry["trace"]:
+                    self.trace(entry)
+                if seal in (None, seal and self._seal(entry)):
+                    found[entry["name"]] = entry
+            except (InputError, OSError, KeyError, TypeError):
+                continue
+        return found
+
+    def _seal(self, entry: Entry) -> str:
+        digest = hashlib.sha256(to_json(entry).encode())
+        if entry["trace"]:
+            digest.update(self._inside(entry["trace"]).read_bytes())
+        return digest.hexdigest()
 
     def store(self, record: Record) -> Entry:
         """Checkpoint one case, and return its entry."""
@@ -151,8 +171,11 @@ class RunFolder:
         if record.trace is not None:
             entry["trace"] = f"{stem}.nc"
             # In memory first: HDF5 does not recover from a disk that fills as it writes.
-            _write(self.path / f"{stem}.nc", record.trace.to_netcdf(engine="h5netcdf"))
-        _write(self.path / f"{stem}{_CHECKPOINT}", to_json(entry).encode())
+            write_whole(self.path / f"{stem}.nc", record.trace.to_netcdf(engine="h5netcdf"))
+        write_whole(
+            self.path / f"{stem}{_CHECKPOINT}",
+            to_json({**entry, _SEAL: self._seal(entry)}).encode(),
+        )
         return entry
 
     def _store_table(self, name: str, table: pd.DataFrame) -> None:
@@ -161,7 +184,7 @@ class RunFolder:
                 raise InputError(f"{str(self.path / name)!r} already exists: choose another --out")
             self.document["files"].append(name)
             self._save()
-        with _replacing(self.path / name) as temporary:
+        with replacing(self.path / name) as temporary:
             table.to_csv(temporary, index=False)
 
     def finish(self, run: Finished) -> Document[Any]:
@@ -174,7 +197,7 @@ class RunFolder:
         verdict = overall([case.get("verdict") for case in cases])
         ending = {"verdict": verdict, "complete": True, "cases": [blank | case for case in cases]}
         text = to_json({**self.document, **run.summary, **ending})
-        _write(self.path / RESULTS, text.encode())
+        write_whole(self.path / RESULTS, text.encode())
         self.document = json.loads(text)
         for checkpoint in self._checkpoints():
             checkpoint.unlink()
@@ -182,7 +205,7 @@ class RunFolder:
         return self.document
 
     def write_report(self, html: str) -> Path:
-        _write(self.path / REPORT, html.encode())
+        write_whole(self.path / REPORT, html.encode())
         return self.path / REPORT
 
     def trace(self, entry: Entry) -> xr.DataTree:
@@ -203,14 +226,26 @@ class RunFolder:
         return sorted(self.path.glob(f"*{_CHECKPOINT}"))
 
     def _save(self) -> None:
-        _write(self.path / RESULTS, to_json(self.document).encode())
+        write_whole(self.path / RESULTS, to_json(self.document).encode())
 
     def _set_aside(self) -> None:
-        files = self._own_files()
-        self._forget_replaced()
-        (self.path / _REPLACED).mkdir()
-        for path in files:
-            path.rename(self.path / _REPLACED / path.name)
+        """A run that already waits there gives way only to a complete one.
+
+        results.json moves last, so a move that was cut short is carried on.
+        """
+        aside = self.path / _REPLACED
+        if (aside / RESULTS).exists():
+            if not self.document.get("complete", True):
+                self._remove()
+                return
+            self._forget_replaced()
+        aside.mkdir(exist_ok=True)
+        for path in self._own_files():
+            path.replace(aside / path.name)
+
+    def _remove(self) -> None:
+        for path in self._own_files():
+            path.unlink()
 
     def _forget_replaced(self) -> None:
         if (self.path / _REPLACED).exists():
@@ -218,10 +253,34 @@ class RunFolder:
 
     def _own_files(self) -> list[Path]:
         """Only what the run lists as its own."""
-        traces = filter(None, (entry.get("trace") for entry in self.finished_cases().values()))
+        traces = [entry["trace"] for entry in self.document["cases"] if entry.get("trace")]
+        traces += [path.name.removesuffix(_CHECKPOINT) + ".nc" for path in self._checkpoints()]
         own = [*map(self._inside, [*traces, *self.document.get("files", []), REPORT])]
         files = dict.fromkeys([*own, *self._checkpoints(), self.path / RESULTS])
         return [path for path in files if path.is_file()]
+
+
+@contextmanager
+def sole_use(path: Path | None) -> Iterator[None]:
+    """Keep other processes out of a folder. The system frees the lock if this one is killed."""
+    if path is None or path.is_file():
+        yield
+        return
+    made, lock = not path.exists(), FileLock(path / _LOCK, timeout=0)
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"another process is at work in {str(path)!r}") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            (path / _LOCK).unlink()
+        lock.release()
+        if made:
+            with suppress(OSError):
+                path.rmdir()
 
 
 def versions() -> dict[str, str]:
@@ -264,20 +323,3 @@ def _read_json(path: Path) -> Any:
         if isinstance(document := json.loads(path.read_bytes()), dict):
             return document
     raise InputError(f"{str(path)!r} is damaged: it does not hold a JSON object")
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    temporary = path.with_name(f".{os.getpid()}.{path.name}.partial")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
-def _write(path: Path, content: Any) -> None:
-    with _replacing(path) as temporary:
-        temporary.write_bytes(content)

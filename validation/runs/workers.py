@@ -4,7 +4,9 @@ A task and its result travel by pickle, so workers need no shared disk. Every ta
 BLAS thread, so its numbers do not depend on where it runs.
 """
 
+import logging
 import os
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
@@ -14,11 +16,15 @@ from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from validation.core.errors import InputError, require_integer
+from validation.core.errors import InputError, exhausted, require_integer
+from validation.core.process import collect_seldom
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+_POLL_SECONDS = 0.2
 _IDLE_SECONDS = 120  # after which a worker leaves, as it must if its parent was killed
 # loky would take a worker's compiled models for a leak, and restart it.
 _ENVIRONMENT = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
@@ -49,6 +55,8 @@ def _guarded(function: Callable[[T], R], item: T) -> R | Crash:
     except InputError as error:
         return Crash(str(error), bad_input=True)
     except BaseException as error:  # a Rust panic is not an Exception
+        if lack := exhausted(error):
+            return Crash(lack, bad_input=True)
         summary = f"{type(error).__name__}: {error}".splitlines()[0]
         return Crash(summary, traceback=traceback.format_exc())
 
@@ -62,6 +70,7 @@ class Workers:
         self.jobs = cpu_count() if jobs is None else jobs
         require_integer("jobs", self.jobs, 1, 1024)
         self._client = None if scheduler is None else _connect(scheduler)
+        self._idle = False
         # One single-process pool per job: a process that dies then takes only its own task.
         self._pools: dict[int, Any] = {}
 
@@ -130,12 +139,26 @@ class Workers:
         positions = {
             self._client.submit(_run_pickled, t, pure=False): i for i, t in enumerate(tasks)
         }
-        for future in as_completed(positions, loop=self._client.loop):
+        finishing = as_completed(positions, loop=self._client.loop)
+        while positions:
+            if not finishing.has_ready():
+                self._remark_if_idle()
+                time.sleep(_POLL_SECONDS)
+                continue
+            future = next(finishing)
             try:
                 result = cloudpickle.loads(future.result())
             except KilledWorker:
                 result = Crash("every Dask worker that tried this task died")
             yield positions.pop(future), result
+
+    def _remark_if_idle(self) -> None:
+        """Waiting is right, since a cluster may start workers only once it has tasks."""
+        assert self._client is not None
+        idle, was_idle = not self._client.nthreads(), self._idle
+        if idle and not was_idle:
+            log.warning("the Dask scheduler has no workers: waiting for one, or for Ctrl-C")
+        self._idle = idle
 
 
 def _detach() -> None:
@@ -144,6 +167,7 @@ def _detach() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)
+    collect_seldom()
 
 
 _ONE_AT_A_TIME = Lock()

@@ -59,7 +59,7 @@ def compare(
     if not options.same_data:
         _require_same_data(backends)
     varied = [
-        n for n, b in backends.items() if options.sensitivity in (p.name for p in b.parameters)
+        n for n, b in backends.items() if options.sensitivity in [p.name for p in b.parameters]
     ]
     if options.sensitivity is not None and not varied:
         raise InputError(

@@ -60,7 +60,8 @@ class Widening:
                 centre = np.linalg.lstsq(plain._given(points), free)[0]
                 widening = cls(name, plain.term, columns, plain.parents, centre)
                 mirror, wide = widening._back(points, -1.0), widening._back(points, 0.25)
-                symmetric = np.allclose(*map(plain.term.log_density, (points, mirror)), 1e-7, 1e-7)
+                here, there = map(plain.term.log_density, (points, mirror))
+                symmetric = np.allclose(here, there, 1e-7, 1e-7)
                 linear = np.allclose(
                     backend.evaluate(name, wide) - middle,
                     4 * (values - middle),

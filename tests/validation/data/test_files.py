@@ -184,7 +184,7 @@ def test_paths_and_options_that_make_no_sense(read, tmp_path):
         load_design(tmp_path, "y ~ .")
     with pytest.raises(InputError, match="unknown encoding"):
         read(CLEAN, encoding="klingon")
-    for options in ({"skip_rows": "2"}, {"decimal": ";"}, {"separator": ";;"}, {"missing": "?"}):
+    for options in ({"skip_rows": "2"}, {"decimal": ";"}, {"separator": ";;"}, {"missing": {}}):
         with pytest.raises(InputError, match=f"{next(iter(options))} must be"):
             ReadOptions(**options)
 

@@ -284,7 +284,7 @@ class NumPyroDensity:
     def read(self, trace: Any) -> Trace:
         """`get_samples()` joins the chains; they then count as one."""
         if type(trace) is dict and all(
-            np.shape(trace.get(p.name))[1:] == p.shape for p in self.parameters
+            np.shape(trace.get(p.name, ()))[1:] == p.shape for p in self.parameters
         ):
             trace = {name: np.asarray(values)[None] for name, values in trace.items()}
         return read_trace(trace)

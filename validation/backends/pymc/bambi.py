@@ -71,7 +71,7 @@ class BambiDensity(ModelDensity):
         return found
 
     def _default_priors(self) -> list[str]:
-        owners = {}
+        owners: dict[str, Any] = {}
         for name, part in self._bambi.backend.components.items():
             terms = getattr(part.component, "terms", None)
             owners |= (

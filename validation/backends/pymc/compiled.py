@@ -1,17 +1,19 @@
-"""Compile once per process: one model of each kind stays alive, and takes on the others' data."""
+"""Compile once: one model of each kind stays alive, and takes on the others' data."""
 
 from collections.abc import Callable, Hashable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
 import pymc as pm
 
+from validation.backends.pymc import shelf
 from validation.backends.pymc.batching import without_compiler
 
 T = TypeVar("T")
 
-_TEMPLATES: dict[Hashable, tuple[pm.Model, dict[str, Any]]] = {}
+_TEMPLATES: dict[Hashable, tuple[pm.Model, dict[str, Any], set[str]]] = {}
 _KEPT = 32
 
 
@@ -19,7 +21,7 @@ class Compiled:
     """Whatever has been compiled for this model, or for another of its `kind`.
 
     Models of one kind must differ only in their `pm.Data` and their shapes. A model whose kind is
-    None shares nothing.
+    None shares nothing. A kind that is a string is ours, and can be kept for later processes.
     """
 
     def __init__(self, model: pm.Model, kind: Hashable = None) -> None:
@@ -29,14 +31,13 @@ class Compiled:
         self.start = [np.ravel(start[model.rvs_to_values[rv].name]) for rv in model.free_RVs]
         self._template = model
         self._parts: dict[str, Any] = {}
+        self._file: Path | None = None
         if kind is not None:
-            key = (
-                kind,
-                tuple((name, value.shape) for name, value in start.items()),
-                tuple(self.data),
-            )
-            kept = _TEMPLATES.pop(key, None) or (cloudpickle.loads(cloudpickle.dumps(model)), {})
-            self._template, self._parts = _TEMPLATES[key] = kept
+            key = (kind, tuple((name, v.shape) for name, v in start.items()), tuple(self.data))
+            self._file = shelf.file_for(key) if isinstance(kind, str) else None
+            kept = _TEMPLATES.pop(key, None) or (self._file and shelf.load(self._file))
+            kept = kept or (cloudpickle.loads(cloudpickle.dumps(model)), {}, set())
+            self._template, self._parts, self._shelved = _TEMPLATES[key] = kept
             if len(_TEMPLATES) > _KEPT:
                 del _TEMPLATES[next(iter(_TEMPLATES))]
 
@@ -50,13 +51,25 @@ class Compiled:
 
         It follows that data only until `get` is called for another model of the kind.
         """
+        self._lend_data()
+        if name not in self._parts:
+            self._parts[name] = build(self._template)
+        return self._parts[name]
+
+    def keep(self) -> None:
+        """Write any new parts to disk, without the user's data."""
+        if self._file and not self._shelved.issuperset(self._parts):
+            self._shelved.update(self._parts)
+            for variable in _shared(self._template).values():
+                variable.set_value(np.ones((1,) * variable.ndim, variable.dtype))
+            shelf.store(self._file, (self._template, self._parts, self._shelved))
+            self._lend_data()
+
+    def _lend_data(self) -> None:
         if self._template is not self._model:
             data = self.data
             for key, variable in _shared(self._template).items():
                 variable.set_value(data[key], borrow=True)
-        if name not in self._parts:
-            self._parts[name] = build(self._template)
-        return self._parts[name]
 
 
 def _shared(model: pm.Model) -> dict[str, Any]:

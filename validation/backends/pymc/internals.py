@@ -1,10 +1,12 @@
-"""Every private name of PyMC, PyTensor and nutpie that is used, and what differs between stacks."""
+"""Every private name of PyMC, PyTensor, nutpie and Numba in use, and how the stacks differ."""
 
 import warnings
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from importlib.metadata import version
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Self
 
 import numpy as np
 from pymc.distributions.transforms import _default_transform
@@ -23,6 +25,55 @@ def low_rank_options() -> dict[str, Any]:
     if _release("nutpie") > (0, 16, 8):
         return {"adaptation": "low_rank"}
     return {"low_rank_modified_mass_matrix": True}
+
+
+def storable(compiled: Any) -> Any:
+    """nutpie's compiled model, with no data, and able to be pickled. `with_data` readies it."""
+    return replace(
+        compiled,
+        compiled_logp_func=_MachineCode.of(compiled.compiled_logp_func),
+        compiled_expand_func=_MachineCode.of(compiled.compiled_expand_func),
+        logp_func=None,
+        expand_func=None,
+    ).with_data(**{v.name: np.ones((1,) * v.ndim) for v in compiled.shared_var_keys if v.name})
+
+
+@dataclass(frozen=True)
+class _MachineCode:
+    """A Numba C callback, which pickles as its object code."""
+
+    library: Any
+    symbol: str
+    environments: list[Any]
+
+    @classmethod
+    def of(cls, callback: Any) -> Self:
+        from numba.core.compiler import CompileResult
+
+        holder = SimpleNamespace(library=callback._library)
+        environments = CompileResult._find_referenced_environments(holder)
+        return cls(callback._library, callback.native_name, environments)
+
+    @property
+    def address(self) -> int:
+        return self.library.get_pointer_to_function(self.symbol)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.library.has_dynamic_globals:
+            raise TypeError("this code holds addresses of the process that compiled it")
+        return _loaded, (self.library.serialize_using_object_code(), self.symbol, self.environments)
+
+
+def _loaded(code: Any, symbol: str, environments: list[Any]) -> _MachineCode:
+    """In an engine of its own: two processes may have given different code the same symbol."""
+    from numba.core.codegen import JITCPUCodegen
+    from numba.core.registry import cpu_target
+
+    cpu_target.target_context.refresh()  # which registers the runtime that the code calls
+    library = JITCPUCodegen("stored").unserialize_library(code)
+    for environment in environments:
+        library.codegen.set_env(environment.env_name, environment)
+    return _MachineCode(library, symbol, environments)
 
 
 def start_chain(step: Any, rng: np.random.Generator, effort: Effort) -> None:

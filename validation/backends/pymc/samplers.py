@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 from pymc.initial_point import make_initial_point_fn
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 
-from validation.backends.pymc.batching import BatchedFunction, strict_arithmetic
+from validation.backends.pymc.batching import BatchedFunction, strict_arithmetic, without_compiler
 from validation.backends.pymc.compiled import Compiled
-from validation.backends.pymc.internals import low_rank_options, start_chain
+from validation.backends.pymc.internals import low_rank_options, start_chain, storable
 from validation.backends.reader import read_trace
-from validation.backends.sampling import Effort, Sampler
+from validation.backends.sampling import Effort, Sampler, SamplerError
 from validation.backends.trace import STATISTICS, Trace
 from validation.core.arrays import Arrays
 from validation.core.errors import InputError
@@ -54,8 +55,9 @@ class _Nutpie:
         import nutpie
 
         log.info("compiling the sampler")
-        with _quiet():
-            return nutpie.compile_pymc_model(model, var_names=self._names)
+        # The mode is only that of the starting points, which are too few to compile for.
+        with _quiet(), pytensor.config.change_flags(mode="FAST_COMPILE"), without_compiler():
+            return storable(nutpie.compile_pymc_model(model, var_names=self._names))
 
     def __call__(self, effort: Effort, seed: int) -> Trace:
         import nutpie
@@ -72,6 +74,11 @@ class _Nutpie:
         except KeyboardInterrupt:
             running.cancel()
             raise
+        except BaseException as error:  # a Rust panic is not an Exception
+            if not isinstance(error, RuntimeError) and type(error).__name__ != "PanicException":
+                raise
+            cause = " ".join(str(error).split())[:200]
+            raise SamplerError(f"nutpie gave up ({cause}); centre and scale the data") from error
         return Trace(
             {
                 name: _column(draws, name, compiled.shapes[name])[:, effort.tune :]

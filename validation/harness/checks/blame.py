@@ -34,10 +34,10 @@ def _cause(check: Check, by_name: dict[str, Check], exact_reference: bool) -> Ca
         return Cause.MODEL
     if not passed("reference"):
         return None  # a disagreement with a doubtful reference proves nothing
-    if check.name == "control":
-        return Cause.REFERENCE
     if not passed("digits"):
         return None
+    if check.name == "control":
+        return Cause.REFERENCE
     if not passed("identity"):
         return Cause.UNDETERMINED
     if check.name != "evidence":

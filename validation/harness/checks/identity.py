@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 from pytensor.gradient import NullTypeGradError
 
-from analytic.arrays import EPSILON, FloatArray
+from analytic.arrays import EPSILON, FloatArray, Parameters
 from validation.core.checks import Check, Verdict
 from validation.harness.truth import Truth
 from validation.harness.twin import Twin
@@ -87,13 +87,16 @@ class _Gaps:
         sensitivity = sum(np.abs(_exact_density(twin, truth, v) - exact) for v in nudged) / 1e-12
         terms = np.abs([log_joint, log_jacobian, exact, exact + posterior.log_evidence])
         magnitude = np.nan_to_num(terms, nan=0, posinf=0).sum(0) + sensitivity
-        magnitude += _likelihood_magnitude(twin, truth, values)
+        magnitude += _likelihood_magnitude(truth, twin.unflatten(values))
         tolerance = _SAFETY * EPSILON * magnitude
         if twin.has_single_precision:
             tolerance += 1e-6 * (twin.size + np.sqrt(truth.design.y.size))
         # Where the exact side or the change of variables is out of range, nothing can be said.
         tolerance[~np.isfinite(exact + log_jacobian + tolerance)] = np.inf
-        return cls(log_joint - log_jacobian - exact - posterior.log_evidence, tolerance)
+        gap = log_joint - log_jacobian - exact - posterior.log_evidence
+        if (over := np.abs(gap) > tolerance).any():
+            tolerance[over] += twin.jacobian_rounding(points[over], _SAFETY * EPSILON)
+        return cls(gap, tolerance)
 
     @property
     def broken(self) -> np.ndarray:
@@ -107,13 +110,23 @@ def _exact_density(twin: Twin, truth: Truth, values: FloatArray) -> FloatArray:
     return density
 
 
-def _likelihood_magnitude(twin: Twin, truth: Truth, values: FloatArray) -> FloatArray:
+def check_digits(truth: Truth) -> list[Check]:
+    """A doubt, if residuals are such small differences that rounding blurs the likelihood."""
+    blur = _SAFETY * EPSILON * np.median(_likelihood_magnitude(truth, truth.first(5)))
+    detail = (
+        f"rounding could move the log likelihood by {blur:.2g}, which prevents a verdict; "
+        "centre the response and the columns"
+    )
+    return [Check("digits", Verdict.INCONCLUSIVE, detail)] if blur > _BLIND else []
+
+
+def _likelihood_magnitude(truth: Truth, parameters: Parameters) -> FloatArray:
     """Σ |slope|·(|y| + |x|·|w|) + 1 + |log curvature|: a residual is a difference of big terms."""
     design, posterior = truth.design, truth.posterior
     y = design.y.reshape(len(design.y), -1)
-    sizes, magnitude = np.abs(design.X), np.full(len(values), np.inf)
-    for i in np.flatnonzero(truth.supports(twin.unflatten(values))):
-        point = twin.unflatten(values[i : i + 1])
+    sizes, magnitude = np.abs(design.X), np.where(inside := truth.supports(parameters), 0, np.inf)
+    for i in np.flatnonzero(inside):
+        point = {name: values[i : i + 1] for name, values in parameters.items()}
         likelihood = posterior.likelihood(point, design.covariates, design.row_precision)
         w = np.abs((point if "w" in point else posterior.quantities(point))["w"][0]).reshape(
             design.X.shape[1], -1

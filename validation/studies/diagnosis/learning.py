@@ -24,7 +24,8 @@ def shown_columns(fit: Fit, raw: set[str]) -> list[int]:
         if p.name not in raw
     ]
     moving = np.ptp(fit.scalars, axis=(0, 1)) > 1e-12 * np.abs(fit.scalars[0, 0])
-    spans, chosen = sorted((span[moving[span]] for span in spans), key=len), []
+    spans = sorted((span[moving[span]] for span in spans), key=len)
+    chosen: list[int] = []
     for place, span in enumerate(spans):
         if len(span) and (room := -(-(SHOWN - len(chosen)) // (len(spans) - place))):
             chosen += span[spaced(len(span), room)].tolist()
@@ -99,8 +100,8 @@ def _sensitivity(draws: Array, log_density: Array) -> Array:
     if not np.ptp(log_density) > 1e-9 or not draws.size:
         return np.zeros(draws.shape[1])
     weights = (np.exp((power - 1) * (log_density - log_density.mean())) for power in _POWERS)
-    tiled = [np.tile(each / each.sum(), (draws.shape[1], 1, 1)) for each in weights]
-    return np.ravel(array_stats.power_scale_sense(draws.T[:, None], *tiled, *_POWERS))
+    lower, upper = [np.tile(each / each.sum(), (draws.shape[1], 1, 1)) for each in weights]
+    return np.ravel(array_stats.power_scale_sense(draws.T[:, None], lower, upper, *_POWERS))
 
 
 def learning_advice(rows: list[Row]) -> list[str]:

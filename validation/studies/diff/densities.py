@@ -152,9 +152,9 @@ class Densities:
         node = {(side, term.name): i for i, (side, term) in enumerate(terms)}
         edges = np.eye(len(terms), dtype=bool)
         for ours, theirs in links:
-            ends = [node.get(key) for key in [(0, k) for k in ours] + [(1, k) for k in theirs]]
-            if None not in ends:
-                edges[ends[0], ends] = True
+            ends = [(0, k) for k in ours] + [(1, k) for k in theirs]
+            if all(end in node for end in ends):
+                edges[node[ends[0]], [node[end] for end in ends]] = True
         alone = edges.sum(0) + edges.sum(1) == 2
         moves = np.any([jacobian != 0 for jacobian in self._followed[2][:4]], axis=0)
         for p in source.parameters:

@@ -84,7 +84,8 @@ def _moments(a: Fit, b: Fit, links: Links) -> list[Check]:
     scores = special.ndtri(
         (stats.rankdata(np.vstack([first, second]), axis=0) - 0.5) / (len(first) + len(second))
     )
-    z_scores, errors = {}, {}
+    z_scores: dict[str, float] = {}
+    errors = {}
     for what, series in (("mean", scores), ("sd", scores**2)):
         sides = np.split(series, [len(first)])
         (m, m_df), (n, n_df) = (

@@ -111,7 +111,7 @@ class Following:
                 strict=True,
             )
         )
-        fine = sum(weight * moved[k] for k, weight in _STENCIL.items()).T / _STEP
+        fine = np.sum([weight * moved[k].T for k, weight in _STENCIL.items()], axis=0) / _STEP
         rough = (moved[1] - moved[-1]).T / (2 * _STEP)
         # Rounding leaves specks where there is no dependence at all.
         noise = 1e-15 * np.abs(moved[1]).max(0)[:, None] / _STEP

@@ -1,0 +1,10 @@
+"""Settings for a process that is ours alone."""
+
+import atexit
+import gc
+
+
+def collect_seldom() -> None:
+    """Imports make a million lasting objects, which Python would search again and again."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
