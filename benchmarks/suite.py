@@ -1,8 +1,8 @@
-"""Time of the built-in suite, cold and warm, and of `validate` on many rows.
+"""Whole commands beside an earlier commit, each in a fresh process with its report.
 
-python -m benchmarks.suite [--rows N]
+python -m benchmarks.suite [example] [suite] [wide] [tall] [--beside COMMIT]
 
-Each run is the command in a fresh process, report included. It needs idle cores.
+It needs idle cores. Each side has empty compiler caches of its own, so its first run is cold.
 """
 
 import argparse
@@ -13,36 +13,67 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.large_files import measure, write_table
+from benchmarks.large_files import write_table
 from benchmarks.workers import COMMAND
 
-TABLE = """
-import sys
-from validation.cli import main
-sys.exit(main(["validate", sys.argv[1], "--formula", "y ~ ."]))
-"""
+ROOT = Path(__file__).parents[1]
+PATIENCE = 600  # seconds
 
 
-def suite_seconds(scratch: str) -> float:
-    """The compilers keep their caches in `scratch`, so the first run there is cold."""
-    caches = {"PYTENSOR_FLAGS": f"base_compiledir={scratch}", "NUMBA_CACHE_DIR": scratch}
-    start = time.perf_counter()
-    subprocess.run(
-        [*COMMAND, "validate"], cwd=scratch, env=os.environ | caches, stdout=sys.stderr, check=True
+def validate(source, scratch, *arguments, **options):
+    caches = Path(scratch, f"caches of {source.name}".replace(" ", "-"))
+    setting = {
+        "PYTHONPATH": str(source),
+        "PYTENSOR_FLAGS": f"base_compiledir={caches}",
+        "NUMBA_CACHE_DIR": str(caches),
+    }
+    command = [*COMMAND, "validate", *map(str, arguments)]
+    return subprocess.run(
+        command, cwd=scratch, env=os.environ | setting, capture_output=True, text=True, **options
     )
-    return time.perf_counter() - start
+
+
+def seconds(source, scratch, arguments, patience):
+    start = time.perf_counter()
+    try:
+        status = validate(source, scratch, *arguments, timeout=patience).returncode
+    except subprocess.TimeoutExpired:
+        return f"over {patience}"
+    return f"{time.perf_counter() - start:.1f}" + f" (exit {status})" * bool(status)
+
+
+def runs(name, earlier, scratch):
+    """Labels and arguments."""
+    if name == "example":
+        for state in ("cold", "warm", "warm again"):
+            yield f"The README's example, {state}", ["diabetes", "--formula=y ~ bmi + bp"]
+    elif name == "suite":
+        names = validate(earlier, scratch, "--list").stdout.splitlines()
+        for state in ("cold", "warm"):
+            yield f"Its {len(names)} cases of the suite, {state}", [f"--only={n}" for n in names]
+    else:
+        for rows, inputs in {"wide": [(1000, 200), (1000, 400)], "tall": [(10**5, 5)]}[name]:
+            write_table(table := Path(scratch, "table.csv"), rows, inputs)
+            yield f"{rows:,} rows × {inputs} inputs", [table, "--formula=y ~ ."]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10**5, help="of the largest table")
-    most = parser.parse_args().rows
-    with TemporaryDirectory() as scratch:
-        for state in ("cold", "warm"):
-            print(f"the suite, {state}: {suite_seconds(scratch):.0f} s", flush=True)
-        for rows in (most // 100, most // 10, most):
-            write_table(path := Path(scratch, "table.csv"), rows, 5)
-            print(f"{rows:,} rows × 5 inputs: CPU {measure(TABLE, path)}", flush=True)
+    parser.add_argument("names", nargs="*", default=["example", "suite", "wide", "tall"])
+    parser.add_argument("--beside", default="135e82b")
+    parser.add_argument("--patience", type=int, default=PATIENCE, help="seconds for one run")
+    given = parser.parse_args()
+    with TemporaryDirectory() as checkout:
+        archive = subprocess.check_output(["git", "archive", given.beside], cwd=ROOT)
+        subprocess.run(["tar", "x"], input=archive, cwd=checkout, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", checkout], check=True)
+        print(f"| Seconds | Now | {given.beside} |\n|---|---|---|")
+        for name in given.names:
+            with TemporaryDirectory() as scratch:
+                for label, arguments in runs(name, Path(checkout), scratch):
+                    sides = (ROOT, Path(checkout))
+                    now, then = (seconds(s, scratch, arguments, given.patience) for s in sides)
+                    print(f"| {label} | {now} | {then} |", flush=True)
 
 
 if __name__ == "__main__":

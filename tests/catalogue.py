@@ -40,6 +40,14 @@ SHRINKAGE_MODELS = [
     analytic.StudentT(df=3, scale=0.7, noise_precision=3, **_SHARED),
     analytic.Horseshoe(scale=0.7, noise_precision=3, **_SHARED),
 ]
+_NOISE = {"noise_shape": 2.5, "noise_scale": 1.5, **_SHARED}
+UNKNOWN_SCALES = [
+    analytic.Horseshoe(global_scale=0.7, **_NOISE),
+    analytic.RegularisedHorseshoe(global_scale=0.7, slab_scale=0.5, slab_df=6, **_NOISE),
+    analytic.R2D2(r2_mean=0.3, r2_precision=3, concentration=0.7, **_NOISE),
+    analytic.QNorm(q=(0.7, 2), sd=(0.2, 2), **_NOISE),
+    analytic.SpikeAndSlab(inclusion=0.3, sd=0.6, **_NOISE),
+]
 
 
 def study(kind, seed=0):

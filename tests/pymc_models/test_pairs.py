@@ -3,10 +3,10 @@
 import pytest
 
 import analytic
-from tests.catalogue import MODELS, SHRINKAGE_MODELS, data_for, name, study
+from tests.catalogue import MODELS, SHRINKAGE_MODELS, UNKNOWN_SCALES, data_for, name, study
 from tests.command import exact_trace
 from validation.data import Design
-from validation.harness.pairs import TWINS
+from validation.harness.pairs import TWINS, shipped_twin
 from validation.harness.settings import Settings
 from validation.harness.simulated import STUDIES
 from validation.harness.specs import model_classes, parse_model, spell
@@ -17,7 +17,9 @@ EVERY = MODELS + SHRINKAGE_MODELS
 
 def test_every_exported_model_is_paired_and_tested():
     exported = {kind for kind in model_classes().values() if issubclass(kind, analytic.Model)}
-    assert exported == {type(model) for model in (*EVERY, *(study(kind)[0] for kind in STUDIES))}
+    assert exported == {
+        type(model) for model in (*EVERY, *UNKNOWN_SCALES, *(study(kind)[0] for kind in STUDIES))
+    }
     assert exported <= TWINS.keys()
 
 
@@ -31,6 +33,21 @@ def test_pair(model, monkeypatch):
     verdicts = {check.name: check.verdict for check in result.checks}
     assert verdicts["identity"] == verdicts["evidence"] == "pass"
     assert parse_model(spell(model)) == model
+
+
+@pytest.mark.parametrize("model", UNKNOWN_SCALES[:-1], ids=name)
+def test_a_twin_with_unknown_scales_has_the_exact_density_and_no_other(model):
+    design = Design.from_arrays(*data_for(model))
+    assert Harness(model, design, Settings()).identity.check.verdict == "pass"
+    wider = shipped_twin(model.rescaled(1.02), design)
+    assert Harness(model, design, Settings(), wider).identity.check.verdict == "fail"
+    assert parse_model(spell(model)) == model
+
+
+@pytest.mark.parametrize("model", [UNKNOWN_SCALES[2], UNKNOWN_SCALES[-1]], ids=name)
+def test_it_is_sampled_rightly(model):
+    result = Harness(model, Design.from_arrays(*data_for(model)), Settings()).run()
+    result.assert_passed()
 
 
 @pytest.mark.parametrize("model", [MODELS[0], MODELS[1]], ids=name)

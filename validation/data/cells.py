@@ -40,10 +40,9 @@ def parse_number(text: str, decimal: str | None) -> float | None:
 
 def number_sql(column: str, decimal: str | None) -> str:
     """SQL for the common cases of `parse_number`, and NULL for the rest."""
-    text = f"replace({column}, '_', '?')"  # DuckDB would read the code 1_2 as twelve
-    if decimal == ",":
-        text = f"replace(replace({text}, '.', '?'), ',', '.')"
-    return f"TRY_CAST({text} AS DOUBLE)"
+    text = f"replace(replace({column}, '.', '?'), ',', '.')" if decimal == "," else column
+    # DuckDB would read the code 1_2 as twelve.
+    return f"CASE WHEN NOT contains({column}, '_') THEN TRY_CAST({text} AS DOUBLE) END"
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:

@@ -1,11 +1,13 @@
 """Find the table in a delimited file: its separator, its header, and where its rows end."""
 
 import csv
+import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from validation.data.options import ReadOptions
 
 _SEPARATORS = ",\t;| "
 _ENDS = 10  # rows
-_BATCH = 50_000  # lines
+_BLOCK = 2**20  # characters
 _SPACES = re.compile(r'("[^"]*")|[ \t]+')
 
 
@@ -39,19 +41,21 @@ class Body:
         return self.first_line + row + int(np.searchsorted(self.gaps, row, side="right"))
 
 
-def extract_body(
-    lines: Iterator[str], wanted: Collection[str], options: ReadOptions, path: Path
-) -> Body:
+def extract_body(lines: TextIO, wanted: Collection[str], options: ReadOptions, path: Path) -> Body:
     """Copy the data rows to `path`. The header should hold the `wanted` names."""
     skipped = sum(1 for _ in islice(lines, options.skip_rows or 0))
     head = [line.lstrip("\ufeff") for line in islice(lines, HEADER_WITHIN)]
     separator, header, above, row_names = _find_header(head, wanted, options)
-    rest: Iterable[str] = chain(head[above:], lines)
+    # Blocks of whole lines, which the usual file passes through at the speed of C.
+    blocks = chain(head[above:], iter(lambda: lines.read(_BLOCK) + lines.readline(), ""))
     if separator == " ":
-        rest = (line.strip() + "\n" for line in rest)
-        rest = (_SPACES.sub(lambda match: match[1] or " ", line) for line in rest)
-    rest = chain(first := list(islice(rest := iter(rest), 1)), rest)
+        stripped = (line.strip() + "\n" for block in blocks for line in io.StringIO(block))
+        rest: Iterable[str] = (_SPACES.sub(lambda m: m[1] or " ", line) for line in stripped)
+    else:
+        rest = blocks
     rows, gaps, last = _copy_rows(rest, separator, options.skip_footer or 0, path)
+    with path.open(encoding="utf-8") as copied:
+        first = list(islice(copied, 1))
     ends = {
         row: next((cells[0] for cells, _ in _records([line], separator) if cells), "")
         for row, line in (*enumerate(first), *enumerate(last, rows - len(last)))
@@ -116,26 +120,28 @@ def _records(head: Sequence[str], separator: str) -> Iterator[tuple[tuple[str, .
 
 
 def _copy_rows(
-    lines: Iterator[str], separator: str, footer: int, path: Path
+    blocks: Iterable[str], separator: str, footer: int, path: Path
 ) -> tuple[int, list[int], list[str]]:
     """Write all but the blank lines and the footer; return their count, the gaps and the last."""
-    padding = separator + ' \t\n"'
-    written = 0
+    padding = separator + ' \t"'
+    blank, rows = re.compile(f"\n[{re.escape(padding)}]*\n"), 0
     gaps: list[int] = []
     held: list[str] = []  # lines that may yet prove to be the footer or the last rows
     with path.open("w", encoding="utf-8", newline="") as out:
-        while batch := list(islice(lines, _BATCH)):
-            if all(map(str.strip, batch, repeat(padding))):  # the usual batch, at the speed of C
-                held += batch
-            else:
-                for line in batch:
+        for block in blocks:
+            block = block.removesuffix("\n")
+            if blank.search(f"\n{block}\n"):
+                for line in block.split("\n"):
                     if line.strip(padding) or line.count('"') % 2:  # a lone quote closes a cell
                         held.append(line)
+                        rows += 1
                     else:
-                        gaps.append(written + len(held))
+                        gaps.append(rows)
+            else:
+                held += block.rsplit("\n", footer + _ENDS)
+                rows += block.count("\n") + 1
             ready, held = held[: -footer - _ENDS], held[-footer - _ENDS :]
-            out.write("".join(ready))
-            written += len(ready)
+            out.write("\n".join([*ready, ""]))
         held = held[: max(len(held) - footer, 0)]
-        out.writelines(held)
-    return written + len(held), gaps, held
+        out.write("\n".join([*held, ""]))
+    return max(rows - footer, 0), gaps, held

@@ -1,6 +1,7 @@
 """Open a file, a bundled data set or a DataFrame as a table."""
 
 import gzip
+import io
 import os
 import zlib
 from collections.abc import Collection, Iterator
@@ -9,7 +10,7 @@ from dataclasses import replace
 from glob import escape
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias
+from typing import TextIO, TypeAlias
 
 import duckdb
 import numpy as np
@@ -121,7 +122,7 @@ def _from_file(
         if suffix in (".xlsx", ".xlsm"):
             decimal = options.decimal or "."
             options = replace(options, separator=workbook.SEPARATOR, decimal=decimal)
-            lines = workbook.sheet_lines(path, options.sheet, wanted, decimal)
+            lines = io.StringIO("".join(workbook.sheet_lines(path, options.sheet, wanted, decimal)))
             return _from_lines(database, lines, name, wanted, options, scratch)
         with (gzip.open if suffix == ".gz" else open)(
             path, "rt", encoding=options.encoding
@@ -170,7 +171,7 @@ def _from_parquet(
 
 def _from_lines(
     database: duckdb.DuckDBPyConnection,
-    lines: Iterator[str],
+    lines: TextIO,
     name: str,
     wanted: Collection[str],
     options: ReadOptions,

@@ -16,7 +16,8 @@ _LAST = 10  # rows in which a mean is looked for
 _LONGEST_BLOCK = 1000  # rows under one subtotal
 _CHANCE = 2e-5  # that a row of data fits so well, below which it is not taken for one
 _CHANCE_IF_LABELLED = 0.1
-_MISFIT = 30  # a column that does not fit makes chance this many times likelier
+_COARSE = 0.05
+_MISFIT = 30.0  # a column that does not fit makes chance this many times likelier
 
 
 def refuse_summaries(table: Table, columns: Mapping[str, Column]) -> None:
@@ -46,10 +47,11 @@ def _by_numbers(
     columns = [_Column(values) for values in numbers]
     for row in sorted(edges | largest):
         spans = {"the other rows": (0, count), "the rows above it": (0, row)}
-        limit = _CHANCE_IF_LABELLED if _is_labelled(row, ends) else _CHANCE
+        limit = _CHANCE_IF_LABELLED if (labelled := _is_labelled(row, ends)) else _CHANCE
         for what, (start, stop) in spans.items():
             fits = [column.chance(row, start, stop, means=row in edges) for column in columns]
-            if np.prod(fits) < limit:
+            # Coarse columns go together, as when someone gives every question the middle answer.
+            if np.prod([fit for fit in fits if labelled or not _COARSE < fit < 1]) < limit:
                 yield row, f"is the sum or the mean of {what},"
         if row in largest and (block := _block_above(numbers, row)):
             fits = [column.chance(row, row - block, row, means=False) for column in columns]

@@ -150,7 +150,7 @@ class RunFolder:
             try:
                 entry = _read_json(source) if isinstance(source, Path) else dict(source)
                 seal = entry.pop(_SEAL, None)
-                if seal is None and entry["trace"]:
+                if seal is None and entry.get("trace"):
                     self.trace(entry)
                 if seal in (None, seal and self._seal(entry)):
                     found[entry["name"]] = entry

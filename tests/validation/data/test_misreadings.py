@@ -63,6 +63,12 @@ def test_ordinary_rows_are_not_taken_for_summaries(seed, rows, digits, columns):
     assert len(load_design(frame.add_prefix("x"), "x0 ~ .").y) == rows
 
 
+def test_nor_are_those_of_a_wide_table_or_of_a_questionnaire(rng):
+    answers = np.vstack([rng.integers(1, 6, (80, 20)), np.full(20, 3)])
+    for values in (answers, rng.random((81, 200)).round(6)):
+        assert len(load_design(pd.DataFrame(values).add_prefix("x"), "x0 ~ .").y) == 81
+
+
 @pytest.mark.parametrize("separator", [";", "\t"])
 def test_a_cells_value_does_not_depend_on_the_formula(read, separator):
     text = "y;n;a\n73.713;1;1,5\n12.400;2;2,25\n9.001;5;0,5\n".replace(";", separator)
@@ -119,12 +125,10 @@ def test_the_headers_of_r_and_numpy(read, tmp_path, separator):
         assert_allclose(np.column_stack([design.y, design.X[:, 1:]]), TABLE)
 
 
-@pytest.mark.parametrize("text", ["y,a\n1,5,2\n2,7,3\n3,1,9\n", "y;a\n1;5;\n2;7;\n3;1;\n"])
+@pytest.mark.parametrize("text", ["y,a\n1,5,2\n2,7,3\n3,1,9\n", "y;a\n1,5;5;2\n7;7;3\n3;1;9\n"])
 def test_a_further_cell_is_not_always_a_row_name(read, text):
-    try:
-        assert read(text, "y ~ a").y.tolist() == [1, 2, 3] and ";" in text
-    except InputError as error:
-        assert "line 2" in str(error)
+    with pytest.raises(InputError, match="line 2"):
+        read(text, "y ~ a")
 
 
 @pytest.mark.parametrize("dtype", ["float16", np.longdouble, "Sparse[float]"])

@@ -7,18 +7,21 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.command import run
 from validation.core.user_code import load_object, source_of
 from validation.runs.cases import Runner
-from validation.runs.folder import Finished, Record, RunFolder, file_stem, to_json
+from validation.runs.folder import Finished, Record, RunFolder, file_stem, sole_use, to_json
 from validation.runs.workers import Workers
 
 
@@ -191,6 +194,77 @@ def test_an_overwritten_run_is_kept_until_its_successor_is_complete(tmp_path):
     assert list(RunFolder.open(tmp_path).finished_cases()) == ["old"]
     RunFolder.create(tmp_path, "validate", overwrite=True).finish(Finished([{"name": "new"}]))
     assert [path.name for path in tmp_path.iterdir()] == ["results.json"]
+
+
+def test_a_complete_run_outlasts_any_number_of_killed_successors(tmp_path):
+    log, out = tmp_path / "log", tmp_path / "run"
+    first = finish(RunFolder.create(out, "validate"), cases(log))
+    for _ in range(3):  # never entered, so that nothing is cleared up, as after a kill
+        RunFolder.create(out, "validate", overwrite=True).store(Record({"name": "half"}))
+        assert RunFolder.open(out / ".replaced-run").document["cases"] == first
+    with pytest.raises(ValueError, match="still in"):
+        RunFolder.open(out)
+    with pytest.raises(KeyboardInterrupt):
+        finish(
+            RunFolder.create(out, "validate", overwrite=True), cases(log, {0: KeyboardInterrupt})
+        )
+    assert RunFolder.open(out).document["cases"] == first
+
+
+DAMAGE = {
+    "cut": lambda content: content[: len(content) // 2],
+    "empty": lambda content: b"",
+    "changed": lambda content: content.replace(b"1.5", b"2.5").replace(b"\xf8?", b"\xf9?"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("suffix", [".nc", ".case.json"])
+def test_a_damaged_case_is_not_trusted_and_is_not_in_the_way(tmp_path, suffix, damage):
+    folder = RunFolder.create(tmp_path, "validate")
+    trace = xr.DataTree.from_dict({"posterior": xr.Dataset({"w": ("draw", np.full(99, 1.5))})})
+    for name in "ab":
+        folder.store(Record({"name": name, "value": 1.5}, trace))
+    path = tmp_path / (file_stem("a") + suffix)
+    path.write_bytes(DAMAGE[damage](path.read_bytes()))
+    assert list(RunFolder.open(tmp_path, unfinished=True).finished_cases()) == ["b"]
+    RunFolder.create(tmp_path, "validate", overwrite=True).finish(Finished([]))
+    assert [path.name for path in tmp_path.iterdir()] == ["results.json"]
+
+
+def test_a_folder_has_one_user_at_a_time(tmp_path, capsys):
+    command = "fit", "diabetes", "--formula=y~bmi", "--no-report", "--out", tmp_path / "run"
+    with sole_use(tmp_path / "run"):
+        assert "another process" in run(capsys, *command).err
+    assert run(capsys, *command).status == 0
+    assert [path.name for path in (tmp_path / "run").iterdir()] == ["results.json"]
+
+
+def test_running_out_is_no_internal_error(tmp_path, capsys, monkeypatch):
+    (entry, _) = finish(
+        RunFolder.create(tmp_path / "a", "validate"),
+        cases(tmp_path / "log", {0: MemoryError}, count=2),
+    )
+    assert entry["error"]["bad_input"]
+    assert "out of memory" in entry["reason"]
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    outcome = run(capsys, "fit", "diabetes", "--formula=y~bmi", "--out", tmp_path / "b")
+    assert outcome.status == 2
+    assert f"no room to write {str(tmp_path / 'b' / 'results.json')!r}" in outcome.err
+
+
+def test_a_scheduler_with_no_workers_is_remarked_on(caplog):
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        threading.Timer(1.5, cluster.scale, [1]).start()
+        with Workers(scheduler=cluster.scheduler_address) as workers:
+            assert workers.results(abs, [-2]) == [2]
+    assert caplog.text.count("has no workers") == 1
 
 
 def test_a_users_file_is_known_by_the_neighbours_it_imports_too(tmp_path):
