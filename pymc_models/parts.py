@@ -15,8 +15,6 @@ from scipy import linalg
 Tensor = Any
 Names = Sequence[str] | None
 
-_AWKWARD = 1e8  # a condition number
-
 
 def number(name: str, value: Any, dims: str | tuple[str, ...] | None = None) -> Tensor:
     return pm.Data(name, np.array(value, dtype=float, order="C"), dims=dims)
@@ -50,18 +48,18 @@ def covariance_root(precision: ArrayLike, size: int) -> np.ndarray:
 
 
 def gaussian_weights(
-    mean: ArrayLike, precision: ArrayLike, scale: Tensor = 1.0, noise_precision: float = 1.0
+    mean: ArrayLike, precision: ArrayLike, scale: Tensor = 1.0, pilot_noise: float | None = None
 ) -> Tensor:
     """w ~ N(mean, scale² · precision⁻¹), after `regression_data`.
 
-    On columns such as timestamps, which no mass matrix could adapt to, it is coded about a pilot.
-    `noise_precision` is for that pilot: a rough one, in units of `scale`.
+    Given a rough noise variance, in units of scale², it is coded by `weights_about_pilot`.
     """
-    X, y, row_sd = (pm.modelcontext(None)[k].get_value() for k in ("X", "y_observed", "row_sd"))
-    size, singular = X.shape[1], np.linalg.svd(X, compute_uv=False)
-    if singular[0] > _AWKWARD * singular[-1] and np.abs(X).max() > _AWKWARD**0.5:
+    model = pm.modelcontext(None)
+    size = len(model.coords["coefficient"])
+    if pilot_noise is not None:
+        X, y, row_sd = (model[name].get_value() for name in ("X", "y_observed", "row_sd"))
         root = covariance_root(precision, size)
-        return weights_about_pilot(mean, root, X, y, noise_precision / row_sd**2, scale)
+        return weights_about_pilot(mean, root, X, y, row_sd**-2 / pilot_noise, scale)
     centre = number("prior_mean", np.broadcast_to(np.ravel(mean), size), "coefficient")
     if np.ndim(precision) < 2:
         sd = number("prior_sd", np.ones(size) / np.sqrt(precision), "coefficient")

@@ -24,11 +24,13 @@ def semi_conjugate(
     noise_shape: float,
     noise_scale: float,
     columns: Names = None,
+    about_pilot: bool = False,
 ) -> pm.Model:
     """w ~ N(mean, precision⁻¹), σ² ~ InvGamma(noise_shape, noise_scale), y ~ N(Xw, σ²)."""
     with pm.Model(coords=coordinates(X, columns)) as model:
         design, observed, row_sd = regression_data(X, y, row_precision)
         noise_sd = pt.sqrt(inverse_gamma_variance(noise_shape, noise_scale))
-        w = gaussian_weights(mean, precision, noise_precision=1 / float(np.var(np.asarray(y)) or 1))
+        rough = float(np.var(np.asarray(y))) or 1.0
+        w = gaussian_weights(mean, precision, pilot_noise=rough if about_pilot else None)
         pm.Normal("y", mu=pt.dot(design, w), sigma=noise_sd * row_sd, observed=observed, dims="row")
     return model

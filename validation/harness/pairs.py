@@ -6,6 +6,7 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pymc as pm
 
 import analytic
@@ -13,6 +14,7 @@ import pymc_models
 from pymc_models.own_function import own_function
 from pymc_models.shrinkage import shrinkage
 from validation.backends.pymc.loading import built_model
+from validation.backends.pymc.samplers import WIDE
 from validation.core.errors import InputError
 from validation.data import Design
 from validation.harness.own_function import OwnFunction
@@ -53,7 +55,17 @@ def shipped_twin(model: Any, design: Design) -> Any:
     build, arguments = TWINS[type(model)], arguments | _beside_x(design)
     if model.sum_coded:
         arguments["terms"] = design.covariates.terms
+    if "about_pilot" in inspect.signature(build).parameters:
+        arguments["about_pilot"] = _is_awkward(design.X)
     return build(design.X, design.y, design.row_precision, columns=design.columns, **arguments)
+
+
+def _is_awkward(X: np.ndarray) -> bool:
+    """Too wide for a mass matrix to be learnt cheaply, or too far from unit scale to be at all."""
+    if X.shape[1] > WIDE:
+        return True
+    singular = np.linalg.svd(X, compute_uv=False)
+    return bool(singular[0] > 1e8 * singular[-1] and np.abs(X).max() > 1e4)
 
 
 def own_twin(twin: Any, design: Design, what: str = "a twin") -> pm.Model:

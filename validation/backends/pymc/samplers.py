@@ -24,6 +24,11 @@ from validation.core.errors import InputError
 
 log = logging.getLogger(__name__)
 
+WIDE = 60
+"""Past this many dimensions, learning a low-rank mass matrix can cost far more than sampling."""
+_PROBE = Effort(draws=50, chains=1, tune=300)
+_PROBE_DEPTH = 6
+
 
 def sampler_for(
     model: pm.Model, name: str = "nutpie", kind: Hashable = None, *, refits: bool = False
@@ -48,7 +53,7 @@ class _Nutpie:
 
     def __init__(self, model: pm.Model, kind: Hashable, cores: int | None) -> None:
         self._compiled, self._names = Compiled(model, kind), [rv.name for rv in model.free_RVs]
-        self._options = {"cores": cores, "progress_bar": False, **low_rank_options()}
+        self._options = {"cores": cores, "progress_bar": False}
         self._compiled.get("nutpie", self._compile)
 
     def _compile(self, model: pm.Model) -> Any:
@@ -60,6 +65,13 @@ class _Nutpie:
             return storable(nutpie.compile_pymc_model(model, var_names=self._names))
 
     def __call__(self, effort: Effort, seed: int) -> Trace:
+        if sum(map(len, self._compiled.start)) > WIDE:
+            probe = self._sample(_PROBE, seed, maxdepth=_PROBE_DEPTH).statistics
+            if probe["n_steps"].mean() < 2 ** (_PROBE_DEPTH - 1) and not probe["diverging"].any():
+                return self._sample(effort, seed)  # a diagonal one serves
+        return self._sample(effort, seed, **low_rank_options())
+
+    def _sample(self, effort: Effort, seed: int, **settings: Any) -> Trace:
         import nutpie
 
         compiled = self._compiled.get("nutpie", self._compile)
@@ -68,7 +80,7 @@ class _Nutpie:
                 compiled = compiled.with_data(**{name: value})
         # A blocking call would swallow Ctrl-C, and return the unfinished chains.
         options = vars(effort) | self._options | {"blocking": False, "return_raw_trace": True}
-        running = nutpie.sample(compiled, seed=seed, **options)
+        running = nutpie.sample(compiled, seed=seed, **options, **settings)
         try:
             draws, statistics = running.wait().get_arrow_trace()
         except KeyboardInterrupt:
