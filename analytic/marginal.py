@@ -193,6 +193,8 @@ class Tabulated(Marginal):
 
     def log_density(self, x: ArrayLike) -> FloatArray:
         def one(x: FloatArray, points: FloatArray, scores: FloatArray) -> FloatArray:
+            keep = _increasing(points, scores)  # a sample may have ties
+            points, scores = points[keep], scores[keep]
             middle, score = ((a[1:] + a[:-1]) / 2 for a in (points, scores))
             at_middle = np.log(np.diff(scores) / np.diff(points)) - (score**2 + LOG_2PI) / 2
             return np.interp(x, middle, at_middle, left=-np.inf, right=-np.inf)

@@ -1,5 +1,7 @@
 """The contract of a pair: its twin has the exact density, and exact draws pass through it."""
 
+from dataclasses import replace
+
 import pytest
 
 import analytic
@@ -39,7 +41,8 @@ def test_pair(model, monkeypatch):
 def test_a_twin_with_unknown_scales_has_the_exact_density_and_no_other(model):
     design = Design.from_arrays(*data_for(model))
     assert Harness(model, design, Settings()).identity.check.verdict == "pass"
-    wider = shipped_twin(model.rescaled(1.02), design)
+    other = replace(model, q=(0.7, 2.02)) if name(model) == "QNorm" else model.rescaled(1.02)
+    wider = shipped_twin(other, design)
     assert Harness(model, design, Settings(), wider).identity.check.verdict == "fail"
     assert parse_model(spell(model)) == model
 

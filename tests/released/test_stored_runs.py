@@ -16,6 +16,8 @@ PAGES = {
     "calibrate-odds": (2, 4),
     "compare": (4, 34),
     "compare-subsets": (2, 52),
+    "diagnose": (6, 59),
+    "diff": (0, 5),
     "evidence": (3, 29),
     "fit": (4, 33),
     "fit-estimator": (3, 10),

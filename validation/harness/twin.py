@@ -147,15 +147,6 @@ class Twin:
         parts = [np.linalg.slogdet(self._jacobian(part)).logabsdet for part in self._blocks(points)]
         return np.concatenate(parts)
 
-    def jacobian_rounding(self, points: FloatArray, relative: float) -> FloatArray:
-        """How far `log_jacobian` moves when the values' last bits do, as it will near a bound."""
-        steps = [
-            np.abs(_inverse(self._jacobian(part))) @ np.abs(self.values(part))[..., None]
-            for part in self._blocks(points)
-        ]
-        moved = points - np.sign(points) * relative * np.concatenate(steps)[..., 0]
-        return np.nan_to_num(np.abs(self.log_jacobian(moved) - self.log_jacobian(points)))
-
     def _blocks(self, rows: FloatArray) -> list[FloatArray]:
         size = max(1, _JACOBIAN_ENTRIES // self.size**2)
         return np.split(rows, range(size, len(rows), size))

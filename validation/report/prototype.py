@@ -28,10 +28,11 @@ def context(run: PrototypeRun, folder: RunFolder, workers: Workers) -> Context:
         }
         with plot_style():
             shown["cells"] = cells
-            curves = len(sweep["spreads"]) > 1
+            tabled = all("implied" in prior for prior in sweep["priors"])
+            curves = len(sweep["spreads"]) > 1 or not tabled  # tables show one scale better
             shown["figures"] = {
                 "evidence": curves and _evidence(sweep),
-                "implied": all("implied" in p for p in sweep["priors"]) and _implied(sweep),
+                "implied": tabled and _implied(sweep),
                 "shapes": all(prior["shape"] for prior in sweep["priors"]) and _shapes(sweep),
                 "leave_one_out": curves and _leave_one_out(sweep, cells),
                 "shrinkage": curves and _shrinkage(sweep, cells),

@@ -49,7 +49,9 @@ def check_identity(twin: Twin, truth: Truth, rng: Generator) -> Identity:
     bulk = bulk[found]
     centre = np.median(bulk, axis=0)
     tails = centre + rng.uniform(2, 5, (len(bulk), 1)) * (bulk - centre)
-    gaps = _Gaps.at(np.vstack([bulk, tails]), twin, truth, rng)
+    gaps = _Gaps.at(points := np.vstack([bulk, tails]), twin, truth, rng)
+    if 0 < (over := gaps.broken).sum() <= len(tails):
+        gaps.tolerance[over] += _roughness(points[over], centre, gaps.gap[over], twin, truth, rng)
     rounding = float(np.median(gaps.tolerance[: len(bulk)]))
 
     if gaps.broken.any():
@@ -94,13 +96,30 @@ class _Gaps:
         # Where the exact side or the change of variables is out of range, nothing can be said.
         tolerance[~np.isfinite(exact + log_jacobian + tolerance)] = np.inf
         gap = log_joint - log_jacobian - exact - posterior.log_evidence
-        if (over := np.abs(gap) > tolerance).any():
-            tolerance[over] += twin.jacobian_rounding(points[over], _SAFETY * EPSILON)
         return cls(gap, tolerance)
 
     @property
     def broken(self) -> np.ndarray:
         return np.isfinite(self.tolerance) & ~(np.abs(self.gap) <= self.tolerance)
+
+
+@np.errstate(all="ignore")
+def _roughness(
+    points: FloatArray,
+    centre: FloatArray,
+    gap: FloatArray,
+    twin: Twin,
+    truth: Truth,
+    rng: Generator,
+) -> FloatArray:
+    """Rounding in the twin's own arithmetic, as in 1 − p near a bound, shows as a jagged gap.
+
+    A fault's gap is smooth: its second difference over such steps is thousands of times smaller.
+    """
+    steps = np.multiply.outer([-7e-3, -3e-3, -1e-3, 1e-3, 3e-3, 7e-3], points - centre)
+    moved = _Gaps.at(np.vstack(list(points + steps)), twin, truth, rng).gap.reshape(6, -1)
+    second = np.abs(moved[:3] + moved[:2:-1] - 2 * gap)
+    return 10 * np.nan_to_num(second, posinf=0).max(0)
 
 
 def _exact_density(twin: Twin, truth: Truth, values: FloatArray) -> FloatArray:
