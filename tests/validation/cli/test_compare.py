@@ -116,7 +116,7 @@ def test_subsets_equal_the_listed_formulas_and_a_factor_is_one_term(compare, fol
     assert run["inclusion_probabilities"] == pytest.approx(inclusion)
     assert_allclose(pd.read_csv("run/predictions.csv"), predicted)
     assert main(["report", "run"]) == 0
-    assert (folder / "run/index.html").read_text(encoding="utf-8").count("<img") == 4
+    assert (folder / "run/index.html").read_text(encoding="utf-8").count("<img") == 5
 
 
 @pytest.mark.parametrize(
@@ -207,6 +207,10 @@ def test_psis_warns_of_a_dominant_row(rng):
 class Unreachable(analytic.KnownNoise):
     def fit_factor(self, factor):
         raise NoReferenceError("only sampling reaches this")
+
+    def given(self, *data, **names):
+        same = analytic.QNorm(q=2, sd=2**0.5, noise_precision=4, intercept_precision=0.5)
+        return same.given(*data, **names)
 
 
 def test_a_model_with_no_reference_is_sampled_and_its_doubt_travels(monkeypatch):

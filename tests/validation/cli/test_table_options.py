@@ -16,8 +16,23 @@ def test_every_field_has_a_flag_and_the_same_default():
         seen.append(read_options)
 
     flags = "--drop-missing --weights w --missing ? --missing -9 --separator tab --decimal , "
-    flags += "--skip-rows 2 --skip-footer 0 --sheet s --encoding cp1252"
+    flags += (
+        "--skip-rows 2 --skip-footer 0 --sheet s --encoding cp1252 --trials n --offset o --label NA"
+    )
     for arguments in ([], flags.split()):
         assert CliRunner().invoke(app, ["data.csv", *arguments]).exit_code == 0
     assert seen[0] == ReadOptions()
-    assert dataclasses.astuple(seen[1]) == (True, "w", ("?", "-9"), "\t", ",", 2, 0, "s", "cp1252")
+    assert dataclasses.astuple(seen[1]) == (
+        True,
+        "w",
+        "n",
+        "o",
+        ("?", "-9"),
+        ("NA",),
+        "\t",
+        ",",
+        2,
+        0,
+        "s",
+        "cp1252",
+    )

@@ -1,6 +1,7 @@
 """Compile once: one model of each kind stays alive, and takes on the others' data."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,9 +61,17 @@ class Compiled:
         """Write any new parts to disk, without the user's data."""
         if self._file and not self._shelved.issuperset(self._parts):
             self._shelved.update(self._parts)
-            for variable in _shared(self._template).values():
-                variable.set_value(np.ones((1,) * variable.ndim, variable.dtype))
-            shelf.store(self._file, (self._template, self._parts, self._shelved))
+            with self.without_data():
+                shelf.store(self._file, (self._template, self._parts, self._shelved))
+
+    @contextmanager
+    def without_data(self) -> Iterator[None]:
+        """A template that is bound for the disk holds ones meanwhile."""
+        for variable in self._template.data_vars if self._file else ():
+            variable.set_value(np.ones_like(variable.get_value(borrow=True)))
+        try:
+            yield
+        finally:
             self._lend_data()
 
     def _lend_data(self) -> None:

@@ -61,7 +61,9 @@ class _Nutpie:
 
         log.info("compiling the sampler")
         # The mode is only that of the starting points, which are too few to compile for.
-        with _quiet(), pytensor.config.change_flags(mode="FAST_COMPILE"), without_compiler():
+        lightly = pytensor.config.change_flags(mode="FAST_COMPILE")
+        # nutpie leaves a copy of the data, which it never reads, in the machine code.
+        with _quiet(), lightly, without_compiler(), self._compiled.without_data():
             return storable(nutpie.compile_pymc_model(model, var_names=self._names))
 
     def __call__(self, effort: Effort, seed: int) -> Trace:

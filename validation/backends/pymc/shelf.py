@@ -18,7 +18,7 @@ from validation.core.files import write_whole
 
 log = logging.getLogger(__name__)
 
-_KEPT = 200
+_BYTES = 2**29  # in all
 _LOCK = type(Lock())
 _SOURCES = ("pymc_models", "validation/backends", "validation/harness")
 _PACKAGES = ("pymc", "pytensor", "nutpie", "numba", "llvmlite", "numpy", "scipy")
@@ -63,7 +63,9 @@ def store(file: Path, value: Any) -> None:
         content = buffer.getvalue()
         file.parent.mkdir(parents=True, exist_ok=True)
         write_whole(file, hashlib.sha256(content).digest() + content)
-        for old in sorted(file.parent.iterdir(), key=lambda each: -each.stat().st_mtime)[_KEPT:]:
-            old.unlink()
+        room = _BYTES
+        for each in sorted(file.parent.iterdir(), key=lambda each: -each.stat().st_mtime):
+            if (room := room - each.stat().st_size) < 0:
+                each.unlink()
     except Exception as error:  # a full disk, say, or code that holds an address
         log.debug("the compiled twin was not kept: %r", error)
