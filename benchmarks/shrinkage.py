@@ -74,9 +74,9 @@ def evidence():
     for name, model in PRIORS.items():
         result = Harness(model, diabetes(), Settings(seed=1)).run()
         reference, estimate = result.reference, result.evidence
-        off = f"{estimate.log_evidence - reference.log_evidence:+.4f} ± {estimate.mcse:.4f}"
+        off = f"{estimate.log_evidence - reference.value:+.4f} ± {estimate.mcse:.4f}"
         divergences = int(result.trace["sample_stats"]["diverging"].sum())
-        exact = f"{reference.log_evidence:.4f} ± {reference.error:.4f}"
+        exact = f"{reference.value:.4f} ± {reference.error:.4f}"
         print(f"| {name} | {exact} | {off} | {divergences} | {result.verdict} |", flush=True)
 
 

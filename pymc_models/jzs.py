@@ -1,7 +1,6 @@
 """The twin of `JZS`, in the orthonormal bases of its definition."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -85,8 +84,10 @@ def _bases(terms: Sequence[Any], first: int) -> tuple[np.ndarray, list[int]]:
     basis, owners = np.eye(len(terms)), np.full(len(terms), -1)
     for g, term in enumerate(dict.fromkeys(t for t in terms if not t.numeric), start=first):
         own = np.flatnonzero([other == term for other in terms])
-        contrasts = [linalg.helmert(levels).T[:-1] for levels in reversed(term.levels)]
-        basis[np.ix_(own, own)], owners[own] = reduce(np.kron, contrasts), g
+        block: np.ndarray = np.eye(1)
+        for levels in reversed(term.levels):
+            block = np.kron(block, linalg.helmert(levels).T[:-1])
+        basis[np.ix_(own, own)], owners[own] = block, g
     return basis, owners.tolist()
 
 

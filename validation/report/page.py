@@ -53,6 +53,9 @@ def data_uri(figure: Any) -> str:
     """The figure as an image's `src`. Call it inside `plot_style`; it closes the figure."""
     from matplotlib import pyplot
 
+    if engine := figure.get_layout_engine():  # left to `savefig`, it would draw everything twice
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     image = io.BytesIO()
     figure.savefig(image, format="webp", dpi=110, pil_kwargs={"quality": 85, "method": 2})
     pyplot.close(figure)

@@ -148,7 +148,7 @@ class RunFolder:
         found = {}
         for source in (*self.document["cases"], *self._checkpoints()):
             try:
-                entry = _read_json(source) if isinstance(source, Path) else dict(source)
+                entry: Any = _read_json(source) if isinstance(source, Path) else dict(source)
                 seal = entry.pop(_SEAL, None)
                 if seal is None and entry.get("trace"):
                     self.trace(entry)

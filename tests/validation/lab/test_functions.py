@@ -51,7 +51,7 @@ def test_sound_functions_pass(prior):
         (halved, "normalisation", "penalty"),
         (lambda terms: pm.Flat("w", shape=len(terms)), "normalisation", "improper"),
         (wrong_draws, "generator", "spread of w"),
-        (rooted, "gradients", "variance = -"),
+        (rooted, "gradients", "the slopes is not finite at variance = "),
     ],
 )
 def test_each_fault_is_named(prior, failed, clue):
@@ -74,7 +74,7 @@ def test_a_horseshoe_in_either_coding_has_the_shipped_ones_evidence(prior):
     shared = {k: v for k, v in vars(shipped).items() if k.startswith(("noise", "intercept"))}
     own = OwnFunction(source=prior.__name__, terms=("a", "b"), prior=prior, **shared)
     ours, theirs = (model.fit(*data_for(shipped)).reference for model in (own, shipped))
-    assert abs(ours.log_evidence - theirs.log_evidence) < 4 * np.hypot(ours.error, theirs.error)
+    assert abs(ours.value - theirs.value) < 4 * np.hypot(ours.error, theirs.error)
 
 
 def test_a_function_with_nothing_to_integrate(rng):
@@ -85,7 +85,7 @@ def test_a_function_with_nothing_to_integrate(rng):
     model = OwnFunction(source="ridge", terms=("a", "b"), prior=ridge, noise_shape=3, noise_scale=2)
     exact = analytic.SemiConjugate(precision=4, noise_shape=3, noise_scale=2).fit(X, y)
     reference = model.fit(X, y).reference
-    assert abs(reference.log_evidence - exact.log_evidence) < 4 * reference.error + 1e-9
+    assert abs(reference.value - exact.log_evidence) < 4 * reference.error + 1e-9
 
 
 @pytest.mark.parametrize("model", UNKNOWN_SCALES, ids=name)
@@ -111,7 +111,7 @@ def test_a_sweep_of_a_function_with_arguments_and_a_recovery_study(capsys, tmp_p
     studies = [row for case in cases for row in case.get("recovery", ())]
     assert [row["truth"] for row in studies] == ["sparse", "dense"] * 2
     assert all(row["coverage"]["value"] > 0.5 for row in studies)
-    assert "False discoveries" in (tmp_path / "run" / "index.html").read_text()
+    assert "false discoveries" in (tmp_path / "run" / "index.html").read_text()
 
 
 def test_a_function_that_is_not_gaussian_is_calibrated_instead(capsys, tmp_path):

@@ -32,6 +32,7 @@ class Compiled:
         self.start = [np.ravel(start[model.rvs_to_values[rv].name]) for rv in model.free_RVs]
         self._template = model
         self._parts: dict[str, Any] = {}
+        self._shelved: set[str] = set()
         self._file: Path | None = None
         if kind is not None:
             key = (kind, tuple((name, v.shape) for name, v in start.items()), tuple(self.data))

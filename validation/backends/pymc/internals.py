@@ -50,7 +50,7 @@ class _MachineCode:
     def of(cls, callback: Any) -> Self:
         from numba.core.compiler import CompileResult
 
-        holder = SimpleNamespace(library=callback._library)
+        holder: Any = SimpleNamespace(library=callback._library)
         environments = CompileResult._find_referenced_environments(holder)
         return cls(callback._library, callback.native_name, environments)
 
