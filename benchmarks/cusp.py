@@ -17,6 +17,8 @@ from arviz_stats.base import array_stats
 
 import analytic
 from pymc_models.priors.q_norm import unit_scale
+from validation.backends.base import points_of
+from validation.backends.pymc.density import ModelDensity
 from validation.backends.pymc.samplers import sampler_for
 from validation.backends.sampling import Effort
 from validation.data import Design
@@ -41,12 +43,13 @@ def direct(model: analytic.QNorm, design: Design) -> pm.Model:
 
 def measure(model: pm.Model, repeats: int, name: str = "slopes") -> np.ndarray:
     """The medians of ESS a second for the worst slope, steps a draw, R-hat and divergences."""
-    sampler, runs = sampler_for(model), []
+    sampler, density, runs = sampler_for(model), ModelDensity(model), []
     for seed in range(repeats):
         start = time.process_time()
         trace = sampler(Effort(draws=2000, chains=4), seed)
         seconds, statistics = time.process_time() - start, trace.statistics
-        slopes = np.moveaxis(trace.values[name], -1, 0)
+        points = points_of(density, trace).reshape(-1, density.dimension)
+        slopes = density.evaluate(name, points).T.reshape(-1, *trace.shape)
         ess, rhat = array_stats.ess(slopes, method="bulk").min(), array_stats.rhat(slopes).max()
         steps, divergent = statistics["n_steps"].mean(), statistics["diverging"].sum()
         runs.append([ess / seconds, float(steps), rhat, float(divergent)])

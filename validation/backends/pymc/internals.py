@@ -28,14 +28,17 @@ def low_rank_options() -> dict[str, Any]:
 
 
 def storable(compiled: Any) -> Any:
-    """nutpie's compiled model, with no data, and able to be pickled. `with_data` readies it."""
-    return replace(
-        compiled,
-        compiled_logp_func=_MachineCode.of(compiled.compiled_logp_func),
-        compiled_expand_func=_MachineCode.of(compiled.compiled_expand_func),
-        logp_func=None,
-        expand_func=None,
-    ).with_data(**{v.name: np.ones((1,) * v.ndim) for v in compiled.shared_var_keys if v.name})
+    """nutpie's compiled model, able to be pickled. After loading, `with_data` readies it."""
+    try:
+        return replace(
+            compiled,
+            compiled_logp_func=_MachineCode.of(compiled.compiled_logp_func),
+            compiled_expand_func=_MachineCode.of(compiled.compiled_expand_func),
+            logp_func=None,
+            expand_func=None,
+        )
+    except (AttributeError, TypeError):  # under a later release it still samples, and is not kept
+        return compiled
 
 
 @dataclass(frozen=True)
