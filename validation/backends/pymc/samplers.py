@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 WIDE = 60
 """Past this many dimensions, learning a low-rank mass matrix can cost far more than sampling."""
 _PROBE = Effort(draws=50, chains=1, tune=300)
-_PROBE_DEPTH = 6
 
 
 def sampler_for(
@@ -67,10 +66,12 @@ class _Nutpie:
             return storable(nutpie.compile_pymc_model(model, var_names=self._names))
 
     def __call__(self, effort: Effort, seed: int) -> Trace:
-        if sum(map(len, self._compiled.start)) > WIDE:
-            probe = self._sample(_PROBE, seed, maxdepth=_PROBE_DEPTH).statistics
-            if probe["n_steps"].mean() < 2 ** (_PROBE_DEPTH - 1) and not probe["diverging"].any():
-                return self._sample(effort, seed)  # a diagonal one serves
+        if (size := sum(map(len, self._compiled.start))) > WIDE:
+            # A diagonal matrix serves if it takes fewer steps a draw than there are dimensions.
+            depth = min(size.bit_length(), 10)
+            steps = self._sample(_PROBE, seed, maxdepth=depth).statistics["n_steps"].mean()
+            if steps < min(size, 0.9 * 2**depth):
+                return self._sample(effort, seed)
         return self._sample(effort, seed, **low_rank_options())
 
     def _sample(self, effort: Effort, seed: int, **settings: Any) -> Trace:

@@ -17,7 +17,7 @@ from validation.evidence.integrand import Integrand
 
 LARGEST = 1500
 _SPANNED, _READ = 1e-4, 1e-3  # misfits that pass: of a table from the span, and of one read whole
-_SPAN_NUMBERS = 2**25
+_SPAN_NUMBERS = 2**23  # learning a larger span takes minutes
 
 
 class _Solved(NamedTuple):
