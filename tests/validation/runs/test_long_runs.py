@@ -258,9 +258,8 @@ def test_running_out_is_no_internal_error(tmp_path, capsys, monkeypatch):
 
 
 def test_a_scheduler_with_no_workers_is_remarked_on(caplog):
-    from distributed import LocalCluster
-
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
         threading.Timer(1.5, cluster.scale, [1]).start()
         with Workers(scheduler=cluster.scheduler_address) as workers:
             assert workers.results(abs, [-2]) == [2]
