@@ -88,6 +88,7 @@ def _correlation_root(name: str, width: int, shape: float, correlated: bool) -> 
     """The rows of an LKJ matrix's Cholesky factor, from independent beta partial correlations.
 
     PyMC's own LKJ distributions differ between releases, in their values and their constants.
+    Uncorrelated effects have only the diagonal.
     """
     rows = []
     for i in range(width):
@@ -98,8 +99,6 @@ def _correlation_root(name: str, width: int, shape: float, correlated: bool) -> 
                 half = pm.Beta(f"{name}_partial{i}{j}", beta, beta)
                 row.append((2 * half - 1) * left)
                 left = left * 2 * pt.sqrt(half * (1 - half))
-            else:
-                row.append(0.0)
         rows.append([*row, left])
     return rows
 
@@ -122,10 +121,11 @@ def _effects(name: str, lower: list[list[Tensor]], information: np.ndarray) -> l
     effects: list[Tensor] = []
     whitened: list[Tensor] = []
     for c, (*others, sd) in enumerate(lower):
-        expected = sum(entry * v for entry, v in zip(others, whitened, strict=True))
+        expected = sum(entry * v for entry, v in zip(others, whitened, strict=False))
         known = number(f"{name}_information{c}", information[c])
         spread = pt.sqrt(1 + sd**2 * known)
-        centre = expected * sd * known / spread
+        # A product with a literal zero sends PyTensor 2's rewriting into an endless loop.
+        centre = expected * sd * known / spread if others else 0.0
         raw = pm.Normal(f"{name}_raw{c}", centre, spread, shape=information.shape[1])
         whitened.append((raw - centre) / spread)
         effects.append(expected + sd * whitened[-1])
