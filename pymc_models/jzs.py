@@ -70,10 +70,10 @@ def jzs(
         )
         for (name, group), (basis, owner) in zip(named(groups), random, strict=True):
             shape = len(group.levels), len(basis)
-            whitened = pm.Normal(
-                f"{name}_whitened", 0, sds[_indices(f"{name}_owners", owner)], shape=shape
-            )
-            effects = pt.dot(whitened, number(f"{name}_basis", basis.T))
+            # PyTensor 2 cannot compile a shape that is only partly known.
+            sd = pt.specify_shape(sds[_indices(f"{name}_owners", owner)], shape[1:])
+            rotation = pt.specify_shape(number(f"{name}_basis", basis.T), basis.shape)
+            effects = pt.dot(pm.Normal(f"{name}_whitened", 0, sd, shape=shape), rotation)
             mu += contribution(name, group, [effects[:, c] for c in range(len(basis))])
         pm.Normal("y", mu=mu, sigma=noise_sd, observed=number("y_observed", y, "row"), dims="row")
     return model

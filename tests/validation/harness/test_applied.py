@@ -83,3 +83,10 @@ def test_the_reference_is_calibrated():
     result = calibrate(model, design.covariates, sampler="exact", simulations=100, jobs=1)
     assert result.verdict != "fail"
     assert result.to_dict()["failed"] == 0
+
+
+def test_a_t_test_is_sampled(rng):
+    """Its one g is indexed by data, which are blanked while its sampler is compiled."""
+    table = pd.DataFrame({"y": rng.normal(size=36), "arm": ["a", "b"] * 18})
+    design = load_design(table, "y ~ arm").sum_coded()
+    Harness(analytic.JZS(), design, Settings()).run().assert_passed()

@@ -67,9 +67,10 @@ class Compiled:
 
     @contextmanager
     def without_data(self) -> Iterator[None]:
-        """A template that is bound for the disk holds ones meanwhile."""
+        """A template that is bound for the disk holds ones meanwhile, and zeros for indices."""
         for variable in self._template.data_vars if self._file else ():
-            variable.set_value(np.ones_like(variable.get_value(borrow=True)))
+            value = variable.get_value(borrow=True)
+            variable.set_value(np.full_like(value, value.dtype.kind == "f"))
         try:
             yield
         finally:

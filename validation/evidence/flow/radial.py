@@ -69,4 +69,6 @@ def fit_radius(training: Training) -> Radial | None:
     below, above = gammainc(d / 2, half_square), gammaincc(d / 2, half_square)
     scores = np.where(below < above, ndtri(below), -ndtri(above))
     known = (scores > table[0][0]) & (scores < table[0][-1])
+    if known.sum() < 2:  # draws so coarsely rounded that their radii hardly differ
+        return None
     return Radial(Splines(extended(GRID, GRID[known], np.interp(scores[known], *table))[None]))
