@@ -109,7 +109,7 @@ def sweep():
 def wide():
     with TemporaryDirectory() as scratch:
         sparse_table(60, 200).to_csv(Path(scratch, "wide.csv"), index=False)
-        _prototype("wide.csv", FIVE[1:3], scratch)
+        _prototype("wide.csv", FIVE[1:2], scratch)
 
 
 if __name__ == "__main__":
