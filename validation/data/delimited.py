@@ -14,11 +14,10 @@ import numpy as np
 from validation.core.errors import InputError
 from validation.core.text import tidy
 from validation.data.cells import parse_number
-from validation.data.limits import HEADER_WITHIN
+from validation.data.limits import HEADER_WITHIN, SUMMARY_WITHIN
 from validation.data.options import ReadOptions
 
 _SEPARATORS = ",\t;| "
-_ENDS = 10  # rows
 _BLOCK = 2**20  # characters
 _SPACES = re.compile(r'("[^"]*")|[ \t]+')
 
@@ -34,7 +33,7 @@ class Body:
     first_line: int
     gaps: np.ndarray  # for each blank line left out, the number of rows above it
     row_names: bool  # whether the header lacked a name for them
-    ends: dict[int, str]  # the first cell of the first rows and of the last, by row
+    ends: dict[int, str]  # the first cell of the first row and of the last ones, by row
 
     def line(self, row: int) -> int:
         """The line of the user's file, from 1, that holds this row, from 0."""
@@ -138,9 +137,9 @@ def _copy_rows(
                     else:
                         gaps.append(rows)
             else:
-                held += block.rsplit("\n", footer + _ENDS)
+                held += block.rsplit("\n", footer + SUMMARY_WITHIN)
                 rows += block.count("\n") + 1
-            ready, held = held[: -footer - _ENDS], held[-footer - _ENDS :]
+            ready, held = held[: -footer - SUMMARY_WITHIN], held[-footer - SUMMARY_WITHIN :]
             out.write("\n".join([*ready, ""]))
         held = held[: max(len(held) - footer, 0)]
         out.write("\n".join([*held, ""]))

@@ -8,6 +8,7 @@ MAX_LEVELS = 2_000  # of one categorical column
 MAX_PRODUCTS = 100_000  # formed while expanding `*`, `:` and `**`, before duplicates are merged
 MAX_INTERACTION = 8  # factors in one term
 HEADER_WITHIN = 100  # lines from the top, unless the user says where it is
+SUMMARY_WITHIN = 10  # rows from the end, in which a mean or a note is looked for
 MAX_FOOTER = 1_000  # lines
 
 

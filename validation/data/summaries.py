@@ -8,11 +8,11 @@ import numpy as np
 from validation.core.errors import InputError
 from validation.core.text import quote
 from validation.data.cells import parse_number
+from validation.data.limits import SUMMARY_WITHIN
 from validation.data.table import Column, Table
 
 _WORDS = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\b", re.IGNORECASE)
 _HINTS = re.compile(r"(all|overall|avg|alle|insgesamt)\W*", re.IGNORECASE)
-_LAST = 10  # rows in which a mean is looked for
 _LONGEST_BLOCK = 1000  # rows under one subtotal
 _CHANCE = 2e-5  # that a row of data fits so well, below which it is not taken for one
 _CHANCE_IF_LABELLED = 0.1
@@ -32,7 +32,7 @@ def refuse_summaries(table: Table, columns: Mapping[str, Column]) -> None:
     if found:
         row = min(found)
         fix = "remove it, or pass --skip-footer 0 to keep it"
-        if table.body and count - row <= _LAST:
+        if table.body and count - row <= SUMMARY_WITHIN:
             lines = count - row + (footer or 0)
             fix = f"pass --skip-footer {lines} to leave it out, or --skip-footer 0 to keep it"
         raise InputError(f"{table.where([row])} {found[row]} and looks like a summary; {fix}")
@@ -42,7 +42,7 @@ def _by_numbers(
     numbers: list[np.ndarray], count: int, ends: Mapping[int, str]
 ) -> Iterator[tuple[int, str]]:
     """A mean is sought at the table's ends. A total may also be wherever a column is largest."""
-    edges = {0, *range(max(count - _LAST, 0), count)}
+    edges = {0, *range(max(count - SUMMARY_WITHIN, 0), count)}
     largest = {int(np.argmax(values == np.fmax.reduce(values))) for values in numbers}
     columns = [_Column(values) for values in numbers]
     for row in sorted(edges | largest):

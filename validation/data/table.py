@@ -16,7 +16,7 @@ from validation.core.errors import InputError
 from validation.core.text import closest, likeness, listing, quote, tidy
 from validation.data import cells
 from validation.data.delimited import Body
-from validation.data.limits import check_levels, check_size
+from validation.data.limits import SUMMARY_WITHIN, check_levels, check_size
 from validation.data.options import ReadOptions
 
 Column: TypeAlias = np.ndarray | pd.Categorical  # NaN where a value is missing
@@ -257,7 +257,7 @@ class Table:
             fix = "write plain numbers, with no unit, sign or date"
         else:
             fix = f"correct it, or pass --missing {quote(cell)} if it means a missing value"
-        if self.body and rows[0] >= self.rows - 10:
+        if self.body and rows[0] >= self.rows - SUMMARY_WITHIN:
             fix += "; --skip-footer leaves out lines below the data"
         if kind is Kind.EITHER:
             fix += f"; {_AS_CATEGORIES}"

@@ -95,8 +95,7 @@ class _Gaps:
             tolerance += 1e-6 * (twin.size + np.sqrt(truth.design.y.size))
         # Where the exact side or the change of variables is out of range, nothing can be said.
         tolerance[~np.isfinite(exact + log_jacobian + tolerance)] = np.inf
-        gap = log_joint - log_jacobian - exact - posterior.log_evidence
-        return cls(gap, tolerance)
+        return cls(log_joint - log_jacobian - exact - posterior.log_evidence, tolerance)
 
     @property
     def broken(self) -> np.ndarray:
