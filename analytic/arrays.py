@@ -1,7 +1,8 @@
 """Checked conversion of what callers pass into float arrays."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -89,11 +90,37 @@ def rounded(values: ArrayLike, digits: int = 2) -> list[float]:
     return [float(f"{value:.{digits}g}") for value in np.ravel(values)]
 
 
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Each column's mean and variance. ``a + b`` gives those of both sets of rows."""
+
+    rows: int
+    mean: FloatArray
+    variance: FloatArray
+
+    @classmethod
+    def of(cls, values: FloatArray) -> Self:
+        # By column, so that no temporary array is as large as the matrix.
+        columns = map(np.ascontiguousarray, values.reshape(len(values), -1).T)
+        return cls(len(values), *np.reshape([(c.mean(), c.var()) for c in columns], (-1, 2)).T)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        share, gap = other.rows / (rows := self.rows + other.rows), other.mean - self.mean
+        variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance
+        return Moments(rows, self.mean + share * gap, variance)
+
+    @property
+    def sd(self) -> FloatArray:
+        return np.sqrt(self.variance)
+
+    def typical_size(self, centred: bool) -> FloatArray:
+        """The sd, or the root mean square of a column that is constant or is not centred."""
+        size = np.hypot(self.mean, self.sd)
+        return np.where(centred & (self.sd > 1e-13 * size), self.sd, np.where(size > 0, size, 1.0))
+
+
 def typical_size(columns: FloatArray, centred: bool) -> FloatArray:
-    """The sd, or the root mean square of a column that is constant or is not centred."""
-    size = np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
-    sd = np.array([column.std() for column in columns.T]) if centred else size
-    return np.where(sd > 1e-13 * size, sd, np.where(size > 0, size, 1.0))
+    return Moments.of(columns).typical_size(centred)
 
 
 def stratified_normal(shape: tuple[int, ...], rng: Generator) -> FloatArray:

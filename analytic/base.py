@@ -141,6 +141,8 @@ class Model(ABC, Generic[P]):
     discrete: ClassVar[bool] = False
     """Whether y is counted, so that the evidence is a probability and not a density."""
     _several_responses: ClassVar[bool] = False
+    needs_rows: ClassVar[bool] = False
+    """Whether `fit` uses more of the data than `fit_factor` is given."""
     sum_coded: ClassVar[bool] = False
     """Whether its prior is stated for factors that are coded to sum to zero."""
     evidence_of: ClassVar[str] = "y given X, under a proper prior"

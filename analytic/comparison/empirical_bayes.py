@@ -78,13 +78,7 @@ class EmpiricalBayes(Estimator[EmpiricalBayesEstimate]):
         if self.noise_precision is not None:
             positive("noise_precision", self.noise_precision)
 
-    def _fit(
-        self, factor: Factor, X: FloatArray, y: FloatArray, precision: FloatArray | None
-    ) -> EmpiricalBayesEstimate:
-        return self.fit_factor(factor)
-
     def fit_factor(self, factor: Factor) -> EmpiricalBayesEstimate:
-        """As `fit`, for data that have been factored."""
         factor.require_one_response("EmpiricalBayes")
         profile = _Profile(factor, self.noise_precision)
         best, *others = profile.maxima()

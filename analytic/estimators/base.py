@@ -1,9 +1,9 @@
 """What every estimator and every point estimate offers."""
 
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,6 +34,8 @@ E = TypeVar("E", bound=PointEstimate, covariant=True)
 class Estimator(ABC, Generic[E]):
     """A rule that turns data into one set of weights. Subclasses are frozen dataclasses."""
 
+    needs_rows: ClassVar[bool] = False
+    """Whether it uses more than the data's `Factor`, and so defines `_fit` and not `fit_factor`."""
     _several_responses = True
 
     def fit(
@@ -53,10 +55,12 @@ class Estimator(ABC, Generic[E]):
         precision = None if row_precision is None else numeric("row_precision", row_precision)
         return self._fit(factor, numeric("X", X), numeric("y", y), precision)
 
-    @abstractmethod
-    def _fit(
-        self, factor: Factor, X: FloatArray, y: FloatArray, precision: FloatArray | None
-    ) -> E: ...
+    def fit_factor(self, factor: Factor) -> E:
+        """As `fit`, for data that have been factored, perhaps a chunk at a time."""
+        raise ValueError(f"{type(self).__name__} needs the rows themselves, not their factor")
+
+    def _fit(self, factor: Factor, X: FloatArray, y: FloatArray, precision: FloatArray | None) -> E:
+        return self.fit_factor(factor)
 
     def _check_penalty_or_bound(self, bound: str) -> None:
         given = [name for name in ("penalty", bound) if getattr(self, name) is not None]

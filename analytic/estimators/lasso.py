@@ -53,9 +53,7 @@ class Lasso(Estimator[LassoEstimate]):
     def __post_init__(self) -> None:
         self._check_penalty_or_bound("max_norm")
 
-    def _fit(
-        self, factor: Factor, X: FloatArray, y: FloatArray, precision: FloatArray | None
-    ) -> LassoEstimate:
+    def fit_factor(self, factor: Factor) -> LassoEstimate:
         factor.require_one_response("Lasso")
         if self.penalty == 0:
             factor.require_full_rank("Lasso with no penalty")

@@ -45,6 +45,8 @@ class LeastSquares(Estimator[LeastSquaresEstimate]):
     that of exact arithmetic on the numbers given, whatever the order of the rows.
     """
 
+    needs_rows = True
+
     def _fit(
         self, factor: Factor, X: FloatArray, y: FloatArray, precision: FloatArray | None
     ) -> LeastSquaresEstimate:
@@ -109,6 +111,8 @@ class JointGaussianMLE(Estimator[JointGaussianEstimate]):
     This is the line of `LeastSquares` by another route. A covariance squares the design's
     condition number, so nearly dependent columns are refused.
     """
+
+    needs_rows = True
 
     def _fit(
         self, factor: Factor, X: FloatArray, y: FloatArray, precision: FloatArray | None

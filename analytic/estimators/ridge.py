@@ -44,9 +44,7 @@ class Ridge(Estimator[RidgeEstimate]):
     def __post_init__(self) -> None:
         self._check_penalty_or_bound("max_norm_squared")
 
-    def _fit(
-        self, factor: Factor, X: FloatArray, y: FloatArray, precision: FloatArray | None
-    ) -> RidgeEstimate:
+    def fit_factor(self, factor: Factor) -> RidgeEstimate:
         if self.penalty == 0:
             factor.require_full_rank("Ridge with no penalty")
         centred = Centred.of(factor)

@@ -41,6 +41,7 @@ V = TypeVar("V", bound=ValidatedEstimate, covariant=True)
 class ValidatedEstimator(Estimator[V]):
     """Without validation rows of your own, `validation_fraction` of the rows are held out."""
 
+    needs_rows = True
     _several_responses = False
 
     validation_fraction: float = 0.25

@@ -122,6 +122,8 @@ class IntegratedPosterior(EnsemblePosterior):
 class IntegratedModel(Model[Posterior]):
     """A model that needs the rows themselves. A subclass says only what it is, in `_given`."""
 
+    needs_rows = True
+
     @abstractmethod
     def _given(self, data: Data) -> Integrable:
         """Raises if the model cannot take these data."""

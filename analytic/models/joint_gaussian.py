@@ -45,6 +45,7 @@ class JointGaussian(Model["JointGaussianPosterior"]):
     scale: MatrixLike
 
     models_inputs: ClassVar[bool] = True
+    needs_rows: ClassVar[bool] = True  # for their means, when X has no column of ones
     evidence_of: ClassVar[str] = "X and y together"
 
     def __post_init__(self) -> None:

@@ -51,22 +51,27 @@ def fit(
     """Fit a model without sampling: its posterior, its evidence and its predictions."""
     from validation.commands.fit import run_fit
     from validation.data import load_design
+    from validation.data.condensed import Condensed, load_condensed
     from validation.harness.specs import parse_model
 
     if not 0 < interval < 1:
         raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {interval:g}")
     chosen = None if model is None else parse_model(model)
-    design = load_design(data, formula, read_options)
-    design = design.sum_coded() if getattr(chosen, "sum_coded", False) else design
+    if chosen and chosen.needs_rows:
+        design = load_design(data, formula, read_options)
+        design = design.sum_coded() if getattr(chosen, "sum_coded", False) else design
+        condensed = Condensed.whole(design)
+    else:
+        condensed = load_condensed(data, formula, read_options)
     new, held = (
-        None if rows is None else design.new_rows(rows, read_options)
+        None if rows is None else condensed.design.new_rows(rows, read_options)
         for rows in (predict, validation)
     )
     # Before the folder is opened, so that bad input never sets an earlier run aside.
     finished = run_fit(
         Path(data).stem,
         chosen,
-        design,
+        condensed,
         new=new,
         validation=held,
         probability=interval,

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from analytic import Estimator, PointEstimate, Posterior
+from analytic import Estimator, Factor, PointEstimate, Posterior
 from analytic.base import NoReferenceError
 from analytic.estimators.validated import ValidatedEstimator
 from analytic.models.jzs import JZSPosterior
@@ -20,6 +20,7 @@ from validation.comparison.predictions import Predictions
 from validation.core.errors import InputError
 from validation.core.text import listing, quote
 from validation.data import Design, NewRows
+from validation.data.condensed import Condensed
 from validation.harness.exact import fit_exactly, matched
 from validation.harness.result import coefficients_of, log_evidence_entry
 from validation.harness.specs import default_model, implied_model, spell
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 def run_fit(
     name: str,
     model: Any,
-    design: Design,
+    data: Condensed,
     *,
     new: NewRows | None = None,
     validation: NewRows | None = None,
@@ -43,8 +44,9 @@ def run_fit(
 
     `validation`, or else `seed`, gives the rows on which an estimator chooses when to stop.
     """
-    given, (model, design) = model, matched(model or default_model(design), design)
-    fitted = _fit(model, design, validation, seed)
+    given, totals = model, data.totals
+    model, design = matched(model or default_model(data.design, totals), data.design)
+    fitted = _fit(model, design, totals.factor, validation, seed)
     predictions = Predictions.of(fitted, new, design.responses, probability) if new else None
     if isinstance(fitted, Posterior):
         description = _describe_posterior(fitted, design, probability)
@@ -61,7 +63,10 @@ def run_fit(
             }
     else:
         description = _describe_estimate(fitted, design)
-    notes = [*_notes_on_rows(design, validation, new), *getattr(fitted, "notes", ())]
+    notes = [
+        *_notes_on_rows(replace(data, design=design), validation, new),
+        *getattr(fitted, "notes", ()),
+    ]
     if isinstance(fitted, Posterior) and np.isfinite(size := fitted.reference.effective_size):
         notes.append(
             f"This posterior is not exact: it is worth at least {size:,.0f} independent draws."
@@ -79,15 +84,15 @@ def run_fit(
         log.warning("%s", note)
     case: FitEntry = {
         "name": f"{name}/{type(model).__name__}",
-        "inputs": {"formula": design.formula, "model": spell(model), "data": design.fingerprint},
-        "rows": len(design.y),
+        "inputs": {"formula": design.formula, "model": spell(model), "data": data.fingerprint},
+        "rows": totals.factor.rows,
         "responses": design.responses,
         "interval_probability": probability,
         **description,
         "held_out": predictions.held_out() if predictions else None,
         "predictions": None,
         "notes": notes,
-        "plots": plot_data(fitted, design, predictions, probability),
+        "plots": plot_data(fitted, design, totals.X.sd, predictions, probability),
     }
     if predictions:
         case["predictions"] = {"rows": len(predictions.rows), "first": predictions.head()}
@@ -95,7 +100,7 @@ def run_fit(
 
 
 def _fit(
-    model: Any, design: Design, validation: NewRows | None, seed: int
+    model: Any, design: Design, factor: Factor, validation: NewRows | None, seed: int
 ) -> Posterior | PointEstimate:
     options: dict[str, Any] = {}
     if isinstance(model, ValidatedEstimator):
@@ -105,6 +110,8 @@ def _fit(
             f"{type(model).__name__} uses no validation rows; to score it on them, use --predict"
         )
     try:
+        if not model.needs_rows:
+            return model.fit_factor(factor)
         if not isinstance(model, Estimator):
             return fit_exactly(model, design)
         return model.fit(design.X, design.y, design.row_precision, names=design.columns, **options)
@@ -122,7 +129,8 @@ def _complete(validation: NewRows, design: Design) -> tuple[Any, ...]:
     return validation.X, validation.y, validation.row_precision
 
 
-def _notes_on_rows(design: Design, validation: NewRows | None, new: NewRows | None) -> list[str]:
+def _notes_on_rows(data: Condensed, validation: NewRows | None, new: NewRows | None) -> list[str]:
+    design = data.design
     notes = [note for table in (design, validation, new) if table for note in table.notes]
     if new is None:
         return notes
@@ -133,9 +141,11 @@ def _notes_on_rows(design: Design, validation: NewRows | None, new: NewRows | No
             notes.append(
                 f"New levels of {quote(given.name)}, predicted as new groups: {listing(unseen)}."
             )
-    for name, used in (("training", design), ("validation", validation)):
-        if used and new.y is not None and np.array_equal(new.y, np.asarray(used.y)):
-            notes.append(f"The new rows are the {name} rows, so the held-out scores flatter.")
+    flatter = "The new rows are the {} rows, so the held-out scores flatter."
+    if new.y is not None and data.has_response(new.y):
+        notes.append(flatter.format("training"))
+    if new.y is not None and validation and np.array_equal(new.y, np.asarray(validation.y)):
+        notes.append(flatter.format("validation"))
     return notes
 
 

@@ -8,6 +8,7 @@ from analytic.estimators.validated import ValidatedEstimate
 from validation.comparison.predictions import Predictions
 from validation.core.errors import InputError
 from validation.data import Design
+from validation.data.condensed import some_rows
 from validation.runs.schema import Series
 
 _POINTS = 500
@@ -19,15 +20,16 @@ _EFFECTS = 30
 def plot_data(
     fitted: Posterior | PointEstimate,
     design: Design,
+    sd: np.ndarray,
     predictions: Predictions | None,
     probability: float,
 ) -> dict[str, Series | None]:
-    """Arrays of values have one list for each of the first few responses."""
-    shown = _some(len(design.y))
+    """Arrays of values have one list for each of the first few responses; `sd` is X's."""
+    shown = some_rows(len(design.y))
     rows = design.covariates[shown]
     mean = fitted.fitted(rows).mean if isinstance(fitted, Posterior) else fitted.predict(rows.X)
     return {
-        "effects": _effects(fitted, design, probability),
+        "effects": _effects(fitted, design, sd, probability),
         "training": _lists({"observed": design.y[shown], "mean": mean}),
         "curve": _curve(fitted, design, shown, probability),
         "held_out": _held_out(predictions) if predictions else None,
@@ -35,17 +37,12 @@ def plot_data(
     }
 
 
-def _some(count: int) -> np.ndarray:
-    """Positions at random, as every k-th row could fall in step with a pattern in the table."""
-    return np.sort(np.random.default_rng(0).choice(count, min(count, _POINTS), replace=False))
-
-
 def _lists(arrays: dict[str, np.ndarray]) -> dict[str, list[list[float]]]:
     return {name: a.reshape(len(a), -1).T[:_RESPONSES].tolist() for name, a in arrays.items()}
 
 
 def _effects(
-    fitted: Posterior | PointEstimate, design: Design, probability: float
+    fitted: Posterior | PointEstimate, design: Design, sd: np.ndarray, probability: float
 ) -> Series | None:
     """The largest weights, each times its column's sd, which puts them all in the units of y."""
     if isinstance(fitted, PointEstimate):
@@ -53,7 +50,6 @@ def _effects(
     else:
         lower, upper = fitted.marginals()["w"].interval(probability)
         weights = {"mean": fitted.mean, "lower": lower, "upper": upper}
-    sd = np.array([column.std() for column in design.X.T])
     effects = {name: w.reshape(len(sd), -1) * sd[:, None] for name, w in weights.items()}
     varying = np.flatnonzero(sd)
     if varying.size == 0:
@@ -98,7 +94,7 @@ def _held_out(predictions: Predictions) -> Series | None:
     if "observed" not in values:
         return None
     known = np.flatnonzero(~np.isnan(values["observed"][:, 0]))
-    shown = known[_some(len(known))]
+    shown = known[some_rows(len(known))]
     names = [name for name in ("observed", "mean", "lower", "upper") if name in values]
     return _lists({name: values[name][shown] for name in names})
 

@@ -7,6 +7,7 @@ MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN"
 # What spreadsheets, SAS, Stata and people put where there is no value.
 PLACEHOLDER = re.compile(r"[-–—.?…]+|#[A-Z][A-Z/0]+[!?]")
 TRUTH = {"true": 1.0, "false": 0.0}
+_ONES = str.maketrans("23456789", "1" * 8)
 
 # Percentages, money, measurements with a unit, dates and times: numbers that we cannot read.
 QUANTITY = re.compile(
@@ -43,6 +44,14 @@ def number_sql(column: str, decimal: str | None) -> str:
     text = f"replace(replace({column}, '.', '?'), ',', '.')" if decimal == "," else column
     # DuckDB would read the code 1_2 as twelve.
     return f"CASE WHEN NOT contains({column}, '_') THEN TRY_CAST({text} AS DOUBLE) END"
+
+
+def one_of_each_form(cells: Iterable[str | None]) -> list[str]:
+    """The first of the cells that differ only in digits other than 0, and so are read alike."""
+    forms: dict[str, str] = {}
+    for cell in filter(None, cells):
+        forms.setdefault(cell.translate(_ONES), cell)
+    return list(forms.values())
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:

@@ -18,7 +18,7 @@ from validation.data.limits import HEADER_WITHIN, SUMMARY_WITHIN
 from validation.data.options import ReadOptions
 
 _SEPARATORS = ",\t;| "
-_BLOCK = 2**20  # characters
+_BLOCK = 2**16  # characters, which stay in the processor's cache
 _SPACES = re.compile(r'("[^"]*")|[ \t]+')
 
 

@@ -229,10 +229,26 @@ def _check_row_order(*arrays: Any) -> None:
             raise InputError("X, y and row_precision have the same index in different orders")
 
 
+class Fingerprint:
+    """A hash of arrays, each given as its shape and then its numbers."""
+
+    def __init__(self) -> None:
+        self._hash = hashlib.sha256()
+
+    def open(self, shape: tuple[int, ...]) -> None:
+        self._hash.update(str(shape).encode())
+
+    def update(self, values: np.ndarray) -> None:
+        self._hash.update(np.ascontiguousarray(values, dtype="<f8").data)
+
+    def __str__(self) -> str:
+        return self._hash.hexdigest()[:16]
+
+
 def _digest(*arrays: np.ndarray | None) -> str:
-    digest = hashlib.sha256()
+    fingerprint = Fingerprint()
     for array in arrays:
         if array is not None:
-            digest.update(str(array.shape).encode())
-            digest.update(np.ascontiguousarray(array, dtype="<f8").data)
-    return digest.hexdigest()[:16]
+            fingerprint.open(array.shape)
+            fingerprint.update(array)
+    return str(fingerprint)

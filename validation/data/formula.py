@@ -28,6 +28,7 @@ _TOKEN = re.compile(
 _ALIAS = re.compile(r"\b_(\d+)_\b")
 _OF_EVERY = re.compile(r"\b(scale|center)\(\s*\.\s*\)")
 _NAMESPACES = ("np", "contr")
+_ROW_WISE = {"np", "C", "I", "abs", "sqrt", "exp", "log", "log2", "log10", "log1p", "sin", "cos"}
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,22 @@ class Side:
         pattern = re.compile(r"(?:\bC\(|(?=_\d+_ [=!]= ['\"]))_(\d+)_\b(?=[,)]| [=!]=)")
         return list(self._find(pattern).values())
 
+    @property
+    def is_row_wise(self) -> bool:
+        """Whether it is certain that no row's terms depend on the other rows' numbers."""
+        words = re.findall(r"\b[^\W\d]\w*|[@[]", _ALIAS.sub("", self._code))
+        return _ROW_WISE.issuperset(words)
+
     def restore(self, text: str) -> str:
         """Put the user's names back."""
         return _restore(text, self.header)
 
     def _find(self, pattern: re.Pattern[str]) -> dict[str, str]:
-        code = " ".join(factor.expr for term in self.terms for factor in term.factors)
-        return {f"_{j}_": self.header[int(j)] for j in pattern.findall(code)}
+        return {f"_{j}_": self.header[int(j)] for j in pattern.findall(self._code)}
+
+    @property
+    def _code(self) -> str:
+        return " ".join(factor.expr for term in self.terms for factor in term.factors)
 
 
 @dataclass(frozen=True)

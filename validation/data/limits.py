@@ -10,6 +10,12 @@ MAX_INTERACTION = 8  # factors in one term
 HEADER_WITHIN = 100  # lines from the top, unless the user says where it is
 SUMMARY_WITHIN = 10  # rows from the end, in which a mean or a note is looked for
 MAX_FOOTER = 1_000  # lines
+PART_CELLS = 2**20  # read at a time
+
+
+def part_rows(columns: int) -> int:
+    """How many rows of a table are read at a time."""
+    return max(PART_CELLS // max(columns, 1), 1)
 
 
 def check_size(what: str, rows: int, columns: int) -> None:

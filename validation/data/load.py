@@ -14,7 +14,7 @@ from validation.data.recipe import Encoder, GroupEncoder, Recipe, Rows
 from validation.data.rows import as_outcome, complete_rows, row_precision_of, select_rows
 from validation.data.sources import Source, open_table
 from validation.data.summaries import refuse_summaries
-from validation.data.table import Kind
+from validation.data.table import Kind, Table
 
 
 def load_design(source: Source, formula: str, options: ReadOptions | None = None) -> Design:
@@ -41,9 +41,13 @@ def load_designs(
         raise InputError("formulas must be a list of one or more formulas")
     wanted = set().union(*map(mentioned_names, formulas))
     with open_table(source, wanted, options) as table:
-        parsed = [parse(formula, table) for formula in formulas]
-        kinds = _kinds(parsed, options.roles)
-        columns = table.read(kinds)
+        return read_designs(table, [parse(formula, table) for formula in formulas])
+
+
+def read_designs(table: Table, parsed: Sequence[Formula]) -> list[Design]:
+    roles = table.options.roles
+    kinds = column_kinds(parsed, roles)
+    columns = table.read(kinds)
     refuse_summaries(table, columns)
     outcomes = {}
     for name, values in columns.items():
@@ -52,10 +56,10 @@ def load_designs(
             columns[name] = as_outcome(values, outcomes[name])
     rows = select_rows(table, columns, complete_rows(table, columns))
     del columns  # if rows were dropped, these are a second copy
-    return [_build(formula, rows, options.roles, outcomes, table.notes) for formula in parsed]
+    return [build_design(formula, rows, roles, outcomes, table.notes) for formula in parsed]
 
 
-def _kinds(formulas: Sequence[Formula], roles: Mapping[str, str]) -> dict[str, Kind]:
+def column_kinds(formulas: Sequence[Formula], roles: Mapping[str, str]) -> dict[str, Kind]:
     """A later use of a column overrules an earlier one."""
     inputs = [side for formula in formulas for side in formula.inputs]
     responses = [formula.responses for formula in formulas]
@@ -69,7 +73,7 @@ def _kinds(formulas: Sequence[Formula], roles: Mapping[str, str]) -> dict[str, K
     return {name: kind for kind, names in uses.items() for name in names}
 
 
-def _build(
+def build_design(
     formula: Formula,
     rows: Rows,
     roles: Mapping[str, str],

@@ -81,7 +81,7 @@ def load_new_rows(recipe: Recipe, source: Source, options: ReadOptions) -> NewRo
     refuse_summaries(table, columns)
     kept = complete_rows(table, {name: columns[name] for name in needed + by})
     rows = select_rows(table, columns, kept)
-    known = {name: _known_levels(name, labelled[name], rows) for name in labelled.keys() & kinds}
+    known = {name: known_levels(name, labelled[name], rows) for name in labelled.keys() & kinds}
     known |= {
         name: as_outcome(known[name], labelled[name]) for name in recipe.outcomes.keys() & kinds
     }
@@ -98,9 +98,10 @@ def load_new_rows(recipe: Recipe, source: Source, options: ReadOptions) -> NewRo
     )
 
 
-def _known_levels(name: str, levels: tuple[str, ...], rows: Rows) -> Column:
+def known_levels(name: str, levels: tuple[str, ...], rows: Rows) -> Column:
     values = pd.Categorical(rows.columns[name])
-    if (unseen := np.flatnonzero(~values.isin(levels) & pd.notna(values))).size:
+    if not {*values.categories} <= {*levels}:
+        unseen = np.flatnonzero(~values.isin(levels) & pd.notna(values))
         raise InputError(
             f"column {quote(name)} holds {quote(values[unseen[0]])} ({rows.where(unseen)}), "
             f"but the fitted rows hold only {listing(levels)}"

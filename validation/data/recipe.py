@@ -89,7 +89,8 @@ class Encoder:
 
     def apply(self, rows: Rows) -> np.ndarray:
         """The matrix of new rows."""
-        self._check_row_by_row()
+        if not self.side.is_row_wise:
+            self._check_row_by_row()
         matrix = self._encode(_frame(self.side, rows))
         self._check_finite(matrix, rows)
         return matrix

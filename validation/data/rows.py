@@ -14,28 +14,40 @@ from validation.data.table import Column, Table
 def complete_rows(table: Table, columns: Mapping[str, Column]) -> np.ndarray:
     """The rows that have a value in every column."""
     count = len(next(iter(columns.values()))) if columns else table.rows
-    incomplete = np.zeros(count, dtype=bool)
-    gappy = []
-    for name, values in columns.items():
-        missing = pd.isna(values)
-        if missing.all():
+    gaps = find_gaps(columns)
+    report_gaps(table, gaps, count)
+    return rows_without(gaps, count)
+
+
+def find_gaps(columns: Mapping[str, Column]) -> dict[str, np.ndarray]:
+    """For each column, the rows in which it has no value."""
+    return {name: np.flatnonzero(pd.isna(values)) for name, values in columns.items()}
+
+
+def rows_without(gaps: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+    return np.delete(np.arange(count), np.concatenate([np.empty(0, int), *gaps.values()]))
+
+
+def report_gaps(table: Table, gaps: Mapping[str, np.ndarray], count: int) -> None:
+    """Refuse them, or else note the rows that are dropped."""
+    gaps = {name: rows for name, rows in gaps.items() if rows.size}
+    for name, rows in gaps.items():
+        if len(rows) == count:
             raise InputError(f"column {quote(name)} of {table.name} has no values")
-        if missing.any():
-            if not table.options.drop_missing:
-                raise InputError(
-                    f"column {quote(name)} has no value in {table.where(np.flatnonzero(missing))}; "
-                    "pass --drop-missing to leave such rows out"
-                )
-            incomplete |= missing
-            gappy.append(name)
-    if incomplete.all():
-        raise InputError(f"every row of {table.name} lacks a value in one of {listing(gappy)}")
-    if gappy:
-        table.notes.append(
-            f"Dropped {incomplete.sum():,} of {count:,} rows for a missing value in "
-            f"{listing(gappy)}: {table.where(np.flatnonzero(incomplete))}."
-        )
-    return np.flatnonzero(~incomplete)
+        if not table.options.drop_missing:
+            raise InputError(
+                f"column {quote(name)} has no value in {table.where(rows)}; "
+                "pass --drop-missing to leave such rows out"
+            )
+    if not gaps:
+        return
+    dropped, names = np.unique(np.concatenate([*gaps.values()])), listing(list(gaps))
+    if len(dropped) == count:
+        raise InputError(f"every row of {table.name} lacks a value in one of {names}")
+    table.notes.append(
+        f"Dropped {len(dropped):,} of {count:,} rows for a missing value in {names}: "
+        f"{table.where(dropped)}."
+    )
 
 
 def select_rows(table: Table, columns: Mapping[str, Column], kept: np.ndarray) -> Rows:

@@ -1,7 +1,7 @@
 """An open table: reads the columns asked for as numbers or labels, and refuses a mixture."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -16,13 +16,13 @@ from validation.core.errors import InputError
 from validation.core.text import closest, likeness, listing, quote, tidy
 from validation.data import cells
 from validation.data.delimited import Body
-from validation.data.limits import SUMMARY_WITHIN, check_levels, check_size
+from validation.data.limits import SUMMARY_WITHIN, check_levels, check_size, part_rows
 from validation.data.options import ReadOptions
 
 Column: TypeAlias = np.ndarray | pd.Categorical  # NaN where a value is missing
+_Cells: TypeAlias = tuple[np.ndarray, pd.Categorical | None]  # the numbers, and any other text
 
 _SAMPLE_CELLS = 30_000
-_CHUNK_VECTORS = 64  # of 2,048 rows each
 
 
 class Kind(Enum):
@@ -79,36 +79,68 @@ class Table:
 
     def read(self, kinds: Mapping[str, Kind]) -> dict[str, Column]:
         """Read the named columns."""
-        index = {name: self.position(name) for name in kinds}
-        if self.rows == 0:
-            raise InputError(f"{self.name} has no rows below its header")
-        check_size(self.name, self.rows, len(kinds))
-        kinds = {
-            name: Kind.LABELS if index[name] in self.levels and kind in _OPEN else kind
+        marks, kinds = self._marks(kinds), self._with_declared_levels(kinds)
+        batches = list(self._batches(kinds, marks))
+        return {
+            name: self._interpret(name, kind, *_joined([b.pop(name) for b in batches]), marks[name])
             for name, kind in kinds.items()
         }
+
+    def read_parts(self, kinds: Mapping[str, Kind]) -> Iterator[dict[str, Column]]:
+        """Each part is read as a table of its own, so an error's line and counts are the part's."""
+        marks, kinds = self._marks(kinds), self._with_declared_levels(kinds)
+        seen = set()
+        for batch in self._batches(kinds, marks):
+            seen.add(tuple(np.isnan(numbers).all() for numbers, _ in batch.values()))
+            if len(seen) > 1:
+                raise InputError("a column holds numbers in one part and none in another")
+            yield {n: self._interpret(n, kind, *batch[n], marks[n]) for n, kind in kinds.items()}
+
+    def _marks(self, names: Collection[str]) -> dict[str, str | None]:
+        """Each column's decimal mark, once it is known that there is something to read."""
+        index = {name: self.position(name) for name in names}
+        if self.rows == 0:
+            raise InputError(f"{self.name} has no rows below its header")
+        check_size(self.name, self.rows, len(names))
         with self._plain_errors():
             marks = {n: self.options.decimal or self._decimal_mark(j) for n, j in index.items()}
-            # DuckDB reads the plain numbers. Only what is left over is seen as text in Python.
-            sql = {name: self._number_sql(j, marks[name]) for name, j in index.items()}
-            numbers = self._fetch_numbers(sql)
-            text = self._fetch_text(
-                {
-                    name: f"c{index[name]}::VARCHAR"
-                    if kind in (*_TEXT, Kind.DECLARED)
-                    else f"CASE WHEN {sql[name]} IS NULL THEN c{index[name]}::VARCHAR END"
-                    for name, kind in kinds.items()
-                    if kind in _TEXT or np.isnan(numbers[name]).any()
-                }
-            )
-        columns: dict[str, Column] = dict(numbers)
-        for name in text:
-            columns[name] = self._interpret(
-                name, kinds[name], numbers[name], text[name], marks[name]
-            )
         if "," in marks.values() and not self.options.decimal:
             self.notes.append(f"Read {self.name} with a comma as its decimal mark.")
-        return columns
+        return marks
+
+    def _with_declared_levels(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
+        return {
+            name: Kind.LABELS if self.position(name) in self.levels and kind in _OPEN else kind
+            for name, kind in kinds.items()
+        }
+
+    def _batches(
+        self, kinds: Mapping[str, Kind], marks: Mapping[str, str | None]
+    ) -> Iterator[dict[str, _Cells]]:
+        """DuckDB reads the plain numbers. Only what is left over is seen as text in Python."""
+        inner, outer = [], []
+        for name, kind in kinds.items():
+            j = self.position(name)
+            inner.append(f"{self._number_sql(j, marks[name])} AS n{j}, c{j}")
+            wanted = "true" if kind in (*_TEXT, Kind.DECLARED) else f"n{j} IS NULL"
+            outer.append(f"n{j}, CASE WHEN {wanted} THEN c{j}::VARCHAR END AS t{j}")
+        query = f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM cells)"
+        with self._plain_errors():
+            for batch in self.database.sql(query).to_arrow_reader(part_rows(len(kinds))):
+                numbers, text = batch.columns[::2], batch.columns[1::2]
+                yield dict(zip(kinds, map(self._cells, numbers, text), strict=True))
+
+    def _cells(self, numbers: Any, text: Any) -> _Cells:
+        """From Arrow's arrays. Only a batch's distinct cells are ever Python strings."""
+        values = self._without_codes(numbers.to_numpy(zero_copy_only=False))
+        if text.null_count == len(text):
+            return values, None
+        coded, missing = text.dictionary_encode(), {*self.options.missing, ""}
+        known: dict[str, int] = {}
+        labels = map(tidy, coded.dictionary.to_pylist())
+        recode = [-1 if s in missing else known.setdefault(s, len(known)) for s in labels]
+        codes = np.array([*recode, -1], dtype=np.int32)[coded.indices.fill_null(-1).to_numpy()]
+        return values, pd.Categorical.from_codes(codes, pd.Index(list(known), dtype=object))
 
     def _suggestion(self, name: str) -> str:
         if near := closest(name, list(self.positions)):
@@ -121,10 +153,6 @@ class Table:
     def _is_text(self) -> list[bool]:
         numeric = re.compile(r"BOOLEAN|FLOAT|DOUBLE|DECIMAL\(.*\)|U?[A-Z]*INT(EGER)?")
         return [not numeric.fullmatch(str(kind)) for kind in self.database.view("cells").types]
-
-    def select_rows(self, expressions: Iterable[str], limit: int | None = None) -> Any:
-        columns = ", ".join(f"{sql} AS v{i}" for i, sql in enumerate(expressions))
-        return self.database.execute(f"SELECT {columns} FROM cells LIMIT {limit or 'ALL'}")
 
     def _number_sql(self, j: int, decimal: str | None) -> str:
         if self._is_text[j]:
@@ -156,22 +184,16 @@ class Table:
 
     @cached_property
     def _sample(self) -> dict[int, list[str]]:
-        """Of each column of text, the first cells that hold a point or a comma."""
+        """Of each column of text, one of each form of its first cells with a point or a comma."""
         text = [j for j, is_text in enumerate(self._is_text) if is_text]
         if not text:
             return {}
         count = max(_SAMPLE_CELLS // len(text), 10)
-        rows = self.select_rows((f"c{j}::VARCHAR" for j in text), limit=count).fetchall()
+        columns = ", ".join(f"c{j}::VARCHAR" for j in text)
+        rows = self.database.execute(f"SELECT {columns} FROM cells LIMIT {count}").fetchall()
         return {
-            j: [tidy(cell) for cell in dict.fromkeys(column) if cell and re.search("[.,]", cell)]
+            j: [tidy(cell) for cell in cells.one_of_each_form(column) if re.search("[.,]", cell)]
             for j, *column in zip(text, *rows, strict=True)
-        }
-
-    def _fetch_numbers(self, sql: Mapping[str, str]) -> dict[str, np.ndarray]:
-        fetched = self.select_rows(sql.values()).fetchnumpy()
-        return {
-            name: self._without_codes(np.ma.filled(fetched.pop(f"v{i}"), np.nan))
-            for i, name in enumerate(sql)
         }
 
     def _without_codes(self, values: np.ndarray) -> np.ndarray:
@@ -180,30 +202,18 @@ class Table:
         codes = [code for code in parsed if code is not None]
         return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
-    def _fetch_text(self, sql: Mapping[str, str]) -> dict[str, pd.Categorical]:
-        """Fetch in chunks, so that no more than one chunk's cells are ever Python strings."""
-        if not sql:
-            return {}
-        result = self.select_rows(sql.values())
-        seen: dict[str, dict[str, int]] = {name: {} for name in sql}
-        codes: dict[str, list[np.ndarray]] = {name: [] for name in sql}
-        missing = {*self.options.missing, ""}
-        while len(chunk := result.fetch_df_chunk(_CHUNK_VECTORS)):
-            for name, (_, column) in zip(sql, chunk.items(), strict=True):
-                local, distinct = pd.factorize(column)
-                known = seen[name]
-                labels = map(tidy, distinct.tolist())
-                recode = [-1 if s in missing else known.setdefault(s, len(known)) for s in labels]
-                codes[name].append(np.array([*recode, -1], dtype=np.int32)[local])
-        return {
-            name: pd.Categorical.from_codes(np.concatenate(codes[name]), list(seen[name]))
-            for name in sql
-        }
-
     def _interpret(
-        self, name: str, kind: Kind, numbers: np.ndarray, text: pd.Categorical, decimal: str | None
+        self,
+        name: str,
+        kind: Kind,
+        numbers: np.ndarray,
+        text: pd.Categorical | None,
+        decimal: str | None,
     ) -> Column:
         """Decide what a column is, from the numbers that DuckDB read and the text that remains."""
+        if text is None and kind not in _TEXT:
+            return numbers
+        text = _no_text(len(numbers)) if text is None else text
         declared = self.levels.get(self.position(name), ())
         real = {*declared, *self.options.label}
         spelt, text = (
@@ -288,7 +298,7 @@ class Table:
     def _plain_errors(self) -> Iterator[None]:
         try:
             yield
-        except duckdb.Error as error:
+        except (duckdb.Error, OSError) as error:  # Arrow passes on a later batch's as an OSError
             message = str(error)
             line = re.search(r"CSV Error on Line: (\d+)", message)
             if line is None:
@@ -300,6 +310,18 @@ class Table:
                 "--separator, --skip-rows and --skip-footer"
             )
             raise InputError(f"{self.where([int(line[1]) - 1])} {problem}") from None
+
+
+def _joined(batches: Sequence[_Cells]) -> _Cells:
+    numbers = np.concatenate([values for values, _ in batches])
+    if all(text is None for _, text in batches):
+        return numbers, None
+    texts = [_no_text(len(values)) if text is None else text for values, text in batches]
+    return numbers, pd.api.types.union_categoricals(texts)
+
+
+def _no_text(rows: int) -> pd.Categorical:
+    return pd.Categorical.from_codes(np.full(rows, -1), pd.Index([], dtype=object))
 
 
 _WHICH_MARK = "say which decimal mark the file uses, with --decimal . or --decimal ,"

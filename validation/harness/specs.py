@@ -9,10 +9,11 @@ import numpy as np
 
 import analytic
 from analytic import Estimator
-from analytic.arrays import rounded, typical_size
+from analytic.arrays import rounded
 from validation.core.errors import InputError
 from validation.core.text import closest, quote
 from validation.data import Design
+from validation.data.condensed import Totals
 
 _EXAMPLE = "NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)"
 _DEFAULT_WIDTH = 10  # the default prior's sd, in units of sd(y) per sd(x)
@@ -101,7 +102,7 @@ def implied_model(design: Design) -> analytic.Model | None:
     return analytic.Mixed() if design.groups or design.offset is not None else None
 
 
-def default_model(design: Design) -> analytic.Model:
+def default_model(design: Design, totals: Totals | None = None) -> analytic.Model:
     """`implied_model`, or else a weakly informative conjugate prior in the data's own units.
 
     A slope's prior sd is 10·sd(y)/sd(x). The intercept's is centred on mean(y) and is wide enough
@@ -110,14 +111,14 @@ def default_model(design: Design) -> analytic.Model:
     """
     if implied := implied_model(design):
         return implied
-    X, Y = design.X, design.y.reshape(len(design.y), -1)
-    intercept = bool((X[:, 0] == 1).all())
-    x_scale, y_scale = typical_size(X, intercept), typical_size(Y, intercept)
-    noise = _residual_variance(design, y_scale)
-    mean = np.zeros((X.shape[1], Y.shape[1]))
+    totals = totals or Totals.of(design)
+    X, Y, intercept = totals.X, totals.y, totals.factor.has_intercept
+    x_scale, y_scale = X.typical_size(intercept), Y.typical_size(intercept)
+    noise = _residual_variance(totals, y_scale)
+    mean = np.zeros((len(x_scale), len(y_scale)))
     if intercept:
-        x_scale[0] = 1 / np.sqrt(1 + ((X.mean(0) / x_scale)[1:] ** 2).sum())
-        mean[0] = [round(m, 2 - int(np.log10(s))) for m, s in zip(Y.mean(0), y_scale, strict=True)]
+        x_scale[0] = 1 / np.sqrt(1 + ((X.mean / x_scale)[1:] ** 2).sum())
+        mean[0] = [round(m, 2 - int(np.log10(s))) for m, s in zip(Y.mean, y_scale, strict=True)]
     # The conjugate prior is relative to the noise; with several responses, the widest serves all.
     precision = rounded((x_scale / _DEFAULT_WIDTH) ** 2 * (noise / y_scale**2).min())
     if design.y.ndim == 2:
@@ -129,11 +130,10 @@ def default_model(design: Design) -> analytic.Model:
     )
 
 
-def _residual_variance(design: Design, y_scale: np.ndarray) -> np.ndarray:
+def _residual_variance(totals: Totals, y_scale: np.ndarray) -> np.ndarray:
     """Of a row of unit precision. It is floored, so that a perfect fit still has a proper prior."""
-    total = y_scale**2 * (1 if design.row_precision is None else design.row_precision.mean())
-    spare = design.X.shape[0] - design.X.shape[1]
+    factor = totals.factor
+    total, spare = y_scale**2 * totals.row_precision / factor.rows, factor.rows - factor.columns
     if spare < 1:
         return total
-    leftover = analytic.Factor.of(design.X, design.y, design.row_precision).leftover
-    return np.maximum((leftover**2).sum(0) / spare, 1e-12 * total)
+    return np.maximum((factor.leftover**2).sum(0) / spare, 1e-12 * total)

@@ -10,7 +10,8 @@ from scipy import stats
 
 import analytic
 from validation.cli import main
-from validation.data import load_design
+from validation.data import limits, load_design
+from validation.harness.specs import model_classes
 
 UNIT = "KnownNoise(precision=1, noise_precision=1)"
 
@@ -131,3 +132,27 @@ assert not {"pymc", "pytensor", "nutpie"} & set(sys.modules)
     assert page.count("<img") == 3
     assert "&lt;i&gt;" in page
     assert "<i>" not in page
+
+
+@pytest.mark.parametrize("model", [UNIT, "GPrior(g=9)", "Lasso(penalty=5)", "LeastSquares()"])
+def test_a_table_read_in_parts_gives_the_same_fit(fit, folder, monkeypatch, model):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=2000), "w": rng.uniform(1, 2, 2000)})
+    table.assign(y=table.x + rng.normal(size=2000)).to_csv(folder / "long.csv", index=False)
+    arguments = "long.csv", "y ~ x", model, "--weights", "w", "--predict", "long.csv"
+    whole = fit(*arguments)
+    monkeypatch.setattr(limits, "PART_CELLS", 900)
+    parts = fit(*arguments)
+    for key in ("inputs", "rows", "notes"):
+        assert parts[key] == whole[key]
+    tables = (pd.DataFrame(case["parameters"]) for case in (parts, whole))
+    pd.testing.assert_frame_equal(*tables, rtol=1e-9, atol=0)
+    assert_allclose(*(case["plots"]["effects"]["mean"] for case in (parts, whole)))
+    assert_allclose(*(case["plots"]["training"]["mean"] for case in (parts, whole)))
+
+
+def test_a_model_that_is_fitted_to_a_factor_would_use_no_more_of_the_rows():
+    for kind in model_classes().values():
+        base = analytic.Model if issubclass(kind, analytic.Model) else analytic.Estimator
+        names = {"fit", "_fit", "for_data", "sum_coded"} & vars(base).keys()
+        assert kind.needs_rows == any(getattr(kind, n) != getattr(base, n) for n in names), kind
