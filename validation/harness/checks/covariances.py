@@ -19,25 +19,35 @@ from validation.harness.truth import Draws, Truth
 
 _MAX_PAIRS = 2000
 _BLOCK = 100
+_FITTED_ONE_IN = 5
 
 
 class _Whitening:
-    """Fitted to the reference sample, which also gives each product's mean and variance."""
+    """Fitted to part of the reference sample. The rest gives each product's mean and variance.
+
+    Draws are whiter under a fit of their own: with d quantities and N draws their spread is
+    d²/N too small, which a check of 200 weights would blame on the sampler.
+    """
 
     def __init__(self, truth: Truth, names: Sequence[str]) -> None:
         self._quantities = {name: truth.quantities[name] for name in names}
         self._weights = len(truth.quantities[names[0]].labels)
         self._names = [label for q in self._quantities.values() for label in q.labels]
-        self._size = truth.sample_size
         columns = self._columns({name: q.sample for name, q in self._quantities.items()})
-        self._centre = columns.mean(0)
-        self._root = np.linalg.qr(columns - self._centre, mode="r")
+        fitted, columns = np.split(columns, [len(columns) // _FITTED_ONE_IN])
+        self._centre = fitted.mean(0)
+        self._root = np.linalg.qr(fitted - self._centre, mode="r")
         self._root *= np.sign(np.diag(self._root))[:, None]
-        self._table = Tabulated.of_sample(self._whiten(columns))
+        self._table = Tabulated.of_sample(self._whiten(fitted))
         i, j = np.tril_indices(len(self._names), -1)
         every, some = np.arange(len(self._names)), spaced(len(i), _MAX_PAIRS) if len(i) else i
         self._pairs = np.append(every, i[some]), np.append(every, j[some])
         self._moments = [three_moments(block) for block in self._products(self._scores(columns))]
+        pool, d = truth.posterior.reference.effective_size, len(self._names)
+        error = np.full(len(self._moments), 1 / len(columns) + 1 / pool)
+        # If both parts were resampled from one pool, the spread keeps a bias of d²/pool.
+        error[-1] += (d**2 / pool) ** 2 / (2 * d)
+        self._sizes = 1 / error
 
     def _columns(self, values: Parameters) -> FloatArray:
         """The weights as they are, since they are related linearly; the rest as normal scores."""
@@ -75,9 +85,9 @@ class _Whitening:
         labels = iter(self._labels())
         z_scores: dict[str, float] = {}
         blocks = self._products(self._scores(self._columns(draws.quantities)))
-        for block, moments in zip(blocks, self._moments, strict=True):
+        for block, moments, size in zip(blocks, self._moments, self._sizes, strict=True):
             names = [next(labels) for _ in block.T]
-            z_scores |= Statistics.of(names, draws.by_chain(block), *moments, self._size).z_scores
+            z_scores |= Statistics.of(names, draws.by_chain(block), *moments, size).z_scores
         return z_scores
 
 
