@@ -7,6 +7,7 @@ import argparse
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,7 +16,8 @@ import duckdb
 OURS = """
 import sys
 from validation.cli import main
-sys.exit(main(["fit", sys.argv[1], "--formula", "y ~ .", "--no-report"]))
+sys.argv[1:] = ["fit", sys.argv[1], "--formula", "y ~ .", "--no-report"]
+sys.exit(main())
 """
 PEER = """
 import sys, pandas, sklearn.linear_model
@@ -35,22 +37,25 @@ def write_table(path: Path, rows: int, inputs: int) -> None:
 
 
 def measure(script: str, path: Path) -> str:
-    """CPU seconds and peak resident memory."""
+    """Elapsed seconds, CPU seconds and peak resident memory."""
     quiet = subprocess.DEVNULL
     command = [sys.executable, "-c", script, path.name]
+    start = time.perf_counter()
     process = subprocess.Popen(command, cwd=path.parent, stdout=quiet, stderr=quiet)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"the run on {path.name} failed")
     unit = 1 if sys.platform == "darwin" else 1024
-    return f"{usage.ru_utime + usage.ru_stime:.1f} s, {usage.ru_maxrss * unit / 1e6:,.0f} MB"
+    times = f"{time.perf_counter() - start:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} CPU)"
+    return f"{times}, {usage.ru_maxrss * unit / 1e6:,.0f} MB"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10**7, help="of the largest file")
+    parser.add_argument("--rows", type=int, default=10**7, help="of the third file")
     most = parser.parse_args().rows
     shapes = [(most // 100, 5, "csv"), (most // 10, 5, "csv"), (most, 5, "csv")]
+    shapes += [(3 * most, 5, "csv")]
     shapes += [(most, 5, "parquet"), (100, 2_000, "csv")]
     print("| Rows × inputs | File | `crosscheck fit` | pandas and `BayesianRidge` |")
     print("|---|---|---|---|")

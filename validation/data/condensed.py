@@ -1,5 +1,6 @@
 """Read a long table a part at a time, and keep only what a Gaussian fit needs."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -143,6 +144,7 @@ def _parts(table: Table, formula: Formula) -> Iterator[tuple[Design, Rows]]:
             else:
                 design = _like(design, rows := _with_levels(design, rows))
             yield design, rows
+            gc.collect(1)  # formulaic leaves each part's arrays in a reference cycle
     except InputError:
         raise _NeedsWholeError from None
     search.refuse()

@@ -1,5 +1,8 @@
 """A table that is read in parts gives what it gives when it is read whole."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,3 +129,20 @@ def test_moments_add(values, data):
     values, cut = np.array(values), data.draw(st.integers(1, len(values) - 1))
     joined = Moments.of(values[:cut]) + Moments.of(values[cut:])
     np.testing.assert_allclose([*joined.mean, *joined.sd], [values.mean(), values.std()], atol=1e-9)
+
+
+def test_memory_does_not_grow_with_the_rows_when_python_seldom_collects(tmp_path, monkeypatch):
+    def peak(rows):
+        values = np.random.default_rng(0).normal(size=(rows, 2))
+        pd.DataFrame(values, columns=["y", "x"]).to_parquet(path := tmp_path / "long.parquet")
+        gc.disable()
+        tracemalloc.start()
+        try:
+            load_condensed(path, "y ~ x + I(x**2)", ReadOptions())
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+            gc.enable()
+
+    monkeypatch.setattr(limits, "PART_CELLS", 100_000)
+    assert peak(1_000_000) < 1.5 * peak(200_000)
