@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ def model_classes() -> dict[str, Any]:
         name: kind
         for name, kind in sorted(vars(analytic).items())
         if name in analytic.__all__ and isinstance(kind, type) and not inspect.isabstract(kind)
-        if issubclass(kind, analytic.Model | Estimator)
+        if issubclass(kind, analytic.Model | Estimator) and is_dataclass(kind)
     }
 
 

@@ -156,3 +156,9 @@ def test_a_model_that_is_fitted_to_a_factor_would_use_no_more_of_the_rows():
         base = analytic.Model if issubclass(kind, analytic.Model) else analytic.Estimator
         names = {"fit", "_fit", "for_data", "sum_coded"} & vars(base).keys()
         assert kind.needs_rows == any(getattr(kind, n) != getattr(base, n) for n in names), kind
+
+
+@pytest.mark.parametrize("base", ["Model", "Estimator"])
+def test_a_base_class_is_no_model(capsys, base):
+    assert main(["fit", "t.csv", "--formula", "y ~ x", "--model", base]) == 2
+    assert "there is no model named" in capsys.readouterr().err
