@@ -219,10 +219,14 @@ def _increasing(points: FloatArray, scores: FloatArray) -> Any:
 
 
 def _interpolated_score(x: FloatArray, points: FloatArray, scores: FloatArray) -> FloatArray:
-    score = np.interp(x, points, scores)
-    # Past the table nothing is known, so assume a heavy tail: it falls as distance⁻³.
-    median = np.interp(0, scores, points)
+    """Past the table the tail is a power: the one it ends with, from distance⁻³ to distance^-¼."""
+    score, median = np.interp(x, points, scores), np.interp(0, scores, points)
     for end, outside in ((0, x < points[0]), (-1, x > points[-1])):
-        distance = np.abs(x[outside] - median) / max(abs(points[end] - median), 1e-300)
-        score[outside] = np.sign(scores[end]) * np.sqrt(scores[end] ** 2 + 6 * np.log(distance))
+        last, inner = scores[end], 2 / 3 * scores[end]
+        near, far = np.abs(np.interp([inner, last], scores, points) - median)
+        # Under distance^-a, the squared score grows by about 2a for each unit of log distance.
+        seen = (last**2 - inner**2) / np.log(far / near) if 0 < near < far else np.inf  # ties
+        growth = np.clip(seen, 0.5, 6)
+        beyond = np.log(np.abs(x[outside] - median) / max(far, 1e-150))
+        score[outside] = np.sign(last) * np.sqrt(last**2 + growth * beyond)
     return score
