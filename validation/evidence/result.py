@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from validation.core.errors import InputError
 from validation.core.text import listing
+from validation.evidence.premises import Claim, Premise
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,8 @@ class Evidence:
         The posterior mass of each separate mode that the chains found; empty if there is one.
     observed
         What the model observed, if that is known, so that only like is compared with like.
+    premises
+        What the value rests on, and how each was tested. It is reliable if none is doubted.
     """
 
     log_evidence: float
@@ -109,6 +112,18 @@ class Evidence:
     integrated_out: IntegratedOut | None = None
     modes: tuple[float, ...] = ()
     observed: Observed | None = field(default=None, repr=False)
+    premises: tuple[Premise, ...] = field(default=(), repr=False)
+
+    def resting_on(self, *premises: Premise) -> Self:
+        """With these premises, whose doubts become its own. One that it had is added to."""
+        held = {premise.claim: premise for premise in self.premises}
+        for premise in premises:
+            if (old := held.get(premise.claim)) and old.standing != "caller's":
+                how = "; ".join(dict.fromkeys(filter(None, (old.how, premise.how))))
+                premise = Premise.tested(premise.claim, how, (*premise.doubts, *old.doubts))
+            held[premise.claim] = premise
+        doubted = self.qualified([doubt for premise in premises for doubt in premise.doubts])
+        return replace(doubted, premises=tuple(held[claim] for claim in Claim if claim in held))
 
     def qualified(self, doubts: Sequence[str], notes: Sequence[str] = ()) -> Self:
         """With more to be said. The first warning of an unreliable estimate is a doubt."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from validation.backends.evidence import space_of
+from validation.backends.integral import space_of
 from validation.core.arrays import Array
 from validation.core.chains import autocorrelation_time
 from validation.core.errors import InputError
