@@ -92,11 +92,14 @@ class Evidence:
     integrated_out
         What was integrated out before the rest was bridged, if anything.
     modes
-        The posterior mass of each separate mode that the chains found; empty if there is one.
+        The posterior mass of each separate mode, visited or not; empty if there is one.
     observed
         What the model observed, if that is known, so that only like is compared with like.
     premises
         What the value rests on, and how each was tested. It is reliable if none is doubted.
+    unvisited
+        The share of the posterior's mass that was found where no chain went, in other modes or
+        far down a tail. The value includes it. It is 0 if chance could explain the miss.
     """
 
     log_evidence: float
@@ -113,6 +116,7 @@ class Evidence:
     modes: tuple[float, ...] = ()
     observed: Observed | None = field(default=None, repr=False)
     premises: tuple[Premise, ...] = field(default=(), repr=False)
+    unvisited: float = 0.0
 
     def resting_on(self, *premises: Premise) -> Self:
         """With these premises, whose doubts become its own. One that it had is added to."""
