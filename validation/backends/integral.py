@@ -1,20 +1,25 @@
 """The integral of a model's density as it is written, before anything is normalised."""
 
+import warnings
 from dataclasses import replace
 from math import prod
 
 import numpy as np
 from scipy import sparse
 
-from validation.backends.base import Backend, Findings
-from validation.core.arrays import Array
-from validation.evidence.estimator import DEFAULT_BUDGET, Budget, checked_options, integrate
+from validation.backends.base import Backend, Findings, labels_of
+from validation.core.arrays import Array, strided
+from validation.core.text import quote
+from validation.evidence.budget import DEFAULT_BUDGET, Budget
+from validation.evidence.estimator import checked_options, integrate
 from validation.evidence.integrand import Integrand
+from validation.evidence.mass.sampler import CHAINS, sample
 from validation.evidence.result import Evidence
 from validation.evidence.space import Space
 
 _WORK = 10**10  # in the units of Backend.cost: about ten seconds
 _FEWEST_EVALUATIONS = 2000
+_SEARCH_WORK, _WIDEST_SEARCH = 5 * 10**7, 24_000
 
 
 def integral(
@@ -25,15 +30,17 @@ def integral(
     method: str,
     max_evaluations: int | None,
 ) -> Evidence:
-    budget = checked_options(seed, method, max_evaluations)
-    if max_evaluations is None:
-        budget = _default_budget(density.cost())
+    checked_options(seed, method, max_evaluations)
+    budget = _default_budget(density.cost())
+    if max_evaluations is not None:
+        budget = budget.capped(max_evaluations)
     smooth = method == "flow" and density.has_gradient
     posterior = Integrand(density.log_density, density.gradient if smooth else None)
     part = density.part([parameter.name for parameter in density.parameters])
     prior = Integrand(part.log_density, part.gradient if smooth else None)
     space = space_of(density, found, points.shape[2])
-    estimate = integrate(posterior, points, space, seed, method, budget, prior)
+    prior_draws = _prior_draws(density, prior, points, np.random.default_rng([seed, 4]))
+    estimate = integrate(posterior, points, space, seed, method, budget, prior, prior_draws)
     if gone := estimate.integrated_out:
         owners = [
             p.name for p in density.parameters if np.isin(np.r_[p.columns], gone.columns).any()
@@ -46,17 +53,48 @@ def _default_budget(cost: int) -> Budget:
     """What the model can afford. A gradient costs about three times what the density does."""
     usual = min(max(_WORK // cost, _FEWEST_EVALUATIONS), DEFAULT_BUDGET.usual)
     more = min(max(_WORK // 2 // cost, usual), DEFAULT_BUDGET.most)
-    return Budget(
-        usual, more, min(max(2 * more, min(4 * usual, DEFAULT_BUDGET.usual)), DEFAULT_BUDGET.most)
-    )
+    most = min(max(2 * more, min(4 * usual, DEFAULT_BUDGET.usual)), DEFAULT_BUDGET.most)
+    return Budget(usual, more, most, max(usual // 8, min(_SEARCH_WORK // cost, _WIDEST_SEARCH)))
+
+
+def _prior_draws(
+    density: Backend, prior: Integrand, points: Array, rng: np.random.Generator
+) -> Array:
+    """Rough draws, to start a search from. Where the model cannot draw them, a random walk does."""
+    count = int(np.clip(_SEARCH_WORK // 10 // density.cost(), 8, CHAINS))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            drawn = [density.simulate(rng) for _ in range(count)]
+            values = {p.name: np.array([one[p.name] for one in drawn]) for p in density.parameters}
+            x = density.unconstrain(values)
+    except Exception:  # each framework has its own way to say that a variable cannot be drawn
+        x = np.full((count, points.shape[2]), np.nan)
+    # A draw may fall outside a cut, or be rounded onto a bound: its other entries still serve.
+    flat = points.reshape(-1, points.shape[2])
+    starts = flat[strided(len(flat), count)]
+    if np.isfinite(x).mean(axis=0).min() < 0.2:
+        walk = Integrand(prior.log_density, None).forgiving()
+        starts = sample(walk, starts, 1, rng)[:, 0]
+    return np.where(np.isfinite(x), x, np.resize(starts, x.shape))
+
+
+def column_labels(density: Backend) -> list[str]:
+    """What messages call each unconstrained coordinate: its entry, if it has one to itself."""
+    labels = []
+    for parameter in density.parameters:
+        size, own = len(np.r_[parameter.columns]), labels_of(parameter.name, parameter.axes)
+        labels += own if len(own) == size else [parameter.name] * size
+    return list(map(quote, labels))
 
 
 def space_of(density: Backend, found: Findings, dimension: int) -> Space:
     """With the entry put back that a zero-sum or a simplex transform has dropped."""
     sizes = {p.name: p.columns.stop - p.columns.start for p in density.parameters}
     short = [p for p in density.parameters if 1 < sizes[p.name] < prod(p.shape)]
+    plain = Space.plain(dimension, tuple(found.angles), column_labels(density))
+    plain = replace(plain, sizes=list(sizes.values()))
     if not short:
-        return Space.plain(dimension, tuple(found.angles))
+        return plain
     x = np.random.default_rng(0).normal(size=(2 * max(sizes[p.name] for p in short), dimension))
     constrained, blocks = density.constrain(x), {}
     for parameter in short:
@@ -74,4 +112,4 @@ def space_of(density: Backend, found: Findings, dimension: int) -> Space:
     embedding, projection = (
         sparse.block_diag(list(map(sparse.coo_array, each)), "csr") for each in (forth, back)
     )
-    return Space(embedding, projection, tuple(found.angles))
+    return replace(plain, embedding=embedding, projection=projection)

@@ -9,6 +9,7 @@ from validation.core.chains import autocorrelation_time
 from validation.evidence import diagnostics, solver
 from validation.evidence.fitting import Fitted
 from validation.evidence.integrand import Integrand
+from validation.evidence.premises import Claim, Premise
 from validation.evidence.result import Evidence
 from validation.evidence.scheme import classical_scheme, flow_scheme
 from validation.evidence.weights import weigh
@@ -17,6 +18,7 @@ from validation.evidence.weights import weigh
 def bridge(
     integrand: Integrand,
     draws: Array,
+    labels: np.ndarray,
     proposal: Fitted | str,
     budget: int,
     rng: np.random.Generator,
@@ -33,22 +35,24 @@ def bridge(
     depth = 1e-2 if isinstance(proposal, Fitted) and proposal.tails_fitted else 1e-5
     solution = solver.solve(weights, scheme.log_bridge, scheme.ratio, scheme.held_time, depth)
 
-    doubts = diagnostics.overlap(solution, scheme.held_time)
-    allowance, missed = 0.0, list[str]()
-    if not doubts:
-        doubts = diagnostics.agreement(scheme, weights, solution, draws)
-        allowance, missed = diagnostics.unvisited(weights, solution, count / times)
+    apart, foreign = diagnostics.overlap(solution, scheme.held_time), list[str]()
+    allowance, unvisited, missed = 0.0, 0.0, list[str]()
+    if not apart:
+        foreign = diagnostics.agreement(scheme, weights, solution, draws)
+        allowance, unvisited, missed = diagnostics.unvisited(
+            weights, solution, count / times, labels
+        )
         allowance = math.hypot(
             allowance,
             diagnostics.unseen(weights, solution, scheme.held[..., 0].size / scheme.held_time),
         )
     elif np.isfinite(weights.each).all():
-        doubts = diagnostics.drift(scheme.training) + doubts
+        foreign = diagnostics.drift(scheme.training)
     return Evidence(
         log_evidence=solution.log_evidence,
         mcse=math.hypot(solution.mcse, weights.least_error, allowance),
-        reliable=not doubts,
-        warnings=(*doubts, *missed, *weights.notes),
+        warnings=(*missed, *weights.notes),
         error_df=solution.error_df,
         overlap=solution.overlap,
-    )
+        unvisited=unvisited,
+    ).resting_on(Premise.tested(Claim.DRAWS, "", foreign), Premise.tested(Claim.ERROR, "", apart))

@@ -16,14 +16,24 @@ _FOREIGN = "they come from another model or other data, or the sampler is biased
 UNREACHED = "lies beyond every draw"
 
 
-def mixing(draws: Array) -> list[str]:
+def agree(draws: Array) -> bool:
     """Looser than a pass of the draws needs: here they only shape and correct the proposal."""
-    r_hat = float(np.max(split_r_hat(draws)))
-    if not r_hat <= 1.15:
-        return [f"the chains have not mixed (R-hat {r_hat:.2f}): run them longer or reparameterise"]
-    effective = draws.shape[0] * draws.shape[1] / autocorrelation_time(draws).max()
-    if effective < 30:
-        return [f"the chains mix slowly ({effective:.0f} effective draws): run them longer"]
+    return bool(np.max(split_r_hat(draws)) <= 1.15)
+
+
+def mixing(draws: Array, labels: np.ndarray) -> list[str]:
+    if not agree(draws):
+        r_hat = split_r_hat(draws)
+        return [
+            f"the chains have not mixed (R-hat {r_hat.max():.2f} for {labels[r_hat.argmax()]}): "
+            "run them longer or reparameterise"
+        ]
+    effective = draws.shape[0] * draws.shape[1] / autocorrelation_time(draws)
+    if effective.min() < 30:
+        return [
+            f"the chains mix slowly ({effective.min():.0f} effective draws of "
+            f"{labels[effective.argmin()]}): run them longer"
+        ]
     return []
 
 
@@ -40,11 +50,14 @@ def overlap(solution: Solution, slowest: float) -> list[str]:
     return []
 
 
-def unvisited(weights: Weights, solution: Solution, effective: Array) -> tuple[float, list[str]]:
+def unvisited(
+    weights: Weights, solution: Solution, effective: Array, labels: np.ndarray
+) -> tuple[float, float, list[str]]:
     """An allowance for mass that the proposal found past the draws, as in a funnel's neck.
 
     The draws cannot correct the proposal where they never went. If they should have gone there,
-    whatever the fit got wrong of that tail is a measure of what more it may hide.
+    whatever the fit got wrong of that tail is a measure of what more it may hide. If the
+    allowance is large, the mass itself and a warning come with it.
     """
     index, end = weights.beyond
     log_shares = (weights.each + solution.proposal_log_k).ravel()[index] - solution.log_evidence
@@ -59,10 +72,12 @@ def unvisited(weights: Weights, solution: Solution, effective: Array) -> tuple[f
     gap *= surprise > np.where(large, 1.5, np.log(ends) + 4)
     worst = int(gap.argmax())
     warning = (
-        f"at least {mass[worst]:.1%} of the posterior {UNREACHED}, in unconstrained "
-        f"coordinate {worst % len(effective)}, and the error is widened for it: reparameterise"
+        f"at least {mass[worst]:.1%} of the posterior {UNREACHED} of "
+        f"{labels[worst % len(labels)]}, and the error is widened for it: reparameterise"
     )
-    return float(gap[worst]), [warning] if gap[worst] and large[worst] else []
+    if gap[worst] and large[worst]:
+        return float(gap[worst]), float(mass[worst]), [warning]
+    return float(gap[worst]), 0.0, []
 
 
 def unseen(weights: Weights, solution: Solution, effective_held: float) -> float:

@@ -1,42 +1,47 @@
 """Bridge sampling on plain arrays."""
 
+import math
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from validation.core.arrays import Array
+from validation.core.arrays import Array, strided
 from validation.core.errors import InputError
-from validation.evidence import diagnostics, modes
+from validation.evidence import diagnostics, rounding
 from validation.evidence.bridging import bridge
+from validation.evidence.budget import DEFAULT_BUDGET, MIN_EVALUATIONS, Budget
 from validation.evidence.effects.collapse import collapsed
 from validation.evidence.fitting import Fitted, training_set
 from validation.evidence.integrand import Function, Integrand, Problem, checked_draws
+from validation.evidence.modes.account import accounted
+from validation.evidence.modes.atlas import Cell, charted
+from validation.evidence.modes.draw import drawn
+from validation.evidence.premises import Claim, Premise
 from validation.evidence.result import Evidence
 from validation.evidence.space import Space
 from validation.evidence.symmetry.mirrors import without_mirrors
 
 METHODS = ("flow", "normal", "warp3")
-MIN_EVALUATIONS = 500
-_EVALUATIONS_PER_MODE = 1000
 _CLOSE_FIT, _EXACT_FIT = 0.003, 1e-4  # losses
 _QUICKLY_FITTED = 100  # dimensions
 
-
-class Budget(NamedTuple):
-    """Evaluations for a flow that fits closely, for a loose one, and for integrating effects."""
-
-    usual: int
-    for_a_loose_fit: int
-    most: int
-
-    def shared(self, spent: int, parts: int) -> "Budget":
-        return Budget(*((each - spent) // parts for each in self))
-
-
-DEFAULT_BUDGET = Budget(50_000, 50_000, 400_000)
+_DRAWS_TESTED = (
+    "the draws were compared in location and spread with points weighted by the density, and the "
+    "chains with each other"
+)
+_ERROR_TESTED = (
+    "it comes from independent replicates, the chains' own variance and the density's measured "
+    "rounding, and both sides of the bridge were required to have enough effective points"
+)
+_CALLERS = (
+    Premise.callers(Claim.DENSITY, "the density was given as a function"),
+    Premise.callers(Claim.ROLES, "the density was given as a whole, not term by term"),
+    Premise.callers(Claim.PRIOR, "no prior was given apart from the density"),
+    Premise.callers(Claim.LIKELIHOOD, "no data were given"),
+)
 
 
 def bridge_sample(
@@ -66,12 +71,19 @@ def bridge_sample(
         ``"flow"`` fits a transport map and integrates by quasi-Monte Carlo. ``"normal"`` and
         ``"warp3"`` are the classical estimators, for matching a paper.
     max_evaluations
-        Most points at which to evaluate the density or its gradient. By default 50,000, and up to
-        400,000 where effects are integrated out.
+        Most points at which to evaluate the density or its gradient. By default about 56,000, and
+        up to 400,000 where effects are integrated out or other modes are found.
     """
     budget = checked_options(seed, method, max_evaluations)
     integrand, draws = Integrand(log_density, gradient), checked_draws(points)
-    return integrate(integrand, draws, Space.plain(draws.shape[2]), seed, method, budget)
+    estimate = integrate(integrand, draws, Space.plain(draws.shape[2]), seed, method, budget)
+    unproven = [
+        Premise.callers(each.claim, f"{each.how}; with no prior to start from, it reaches less far")
+        for each in estimate.premises
+        if each.claim is Claim.MODES and each.standing == "holds"
+    ]
+    others = tuple(each for each in estimate.premises if not unproven or each.claim != Claim.MODES)
+    return replace(estimate, premises=others).resting_on(*_CALLERS, *unproven)
 
 
 def integrate(
@@ -82,37 +94,93 @@ def integrate(
     method: str = "flow",
     budget: Budget = DEFAULT_BUDGET,
     prior: Integrand | None = None,
+    prior_draws: Array | None = None,
 ) -> Evidence:
-    """`bridge_sample`, for a caller who knows more of the model than its density."""
+    """`bridge_sample`, for a caller who knows more of the model than its density.
+
+    ``prior_draws`` are (n, d). They only say where to look for modes, so rough ones will do.
+    """
     rng, start = np.random.default_rng(seed), integrand.evaluations
+
+    def left(parts: int) -> Budget:
+        return budget.shared(integrand.evaluations - start, parts)
+
+    noise = _noise(integrand, draws)
     problem = without_mirrors(Problem(integrand, draws), space, prior, budget.usual // 4, rng)
-    problem = problem.restated(*space.one_turn(problem.integrand, problem.draws))
-    cells = modes.cells(problem.integrand, problem.draws, budget.usual // _EVALUATIONS_PER_MODE)
-    share = budget.shared(integrand.evaluations - start, len(cells))
-    estimate = modes.summed([_one_mode(*cell, method, share, rng) for cell in cells])
+    problem = space.one_turn(problem)
+    atlas = charted(
+        problem,
+        space,
+        prior,
+        draws[0, :0] if prior_draws is None else prior_draws,
+        budget._replace(most=left(1).most),
+        np.random.default_rng([seed, 3]),
+    )
+    share = left(len(atlas.cells))
+    estimates = [_one_cell(cell, space, method, share, rng) for cell in atlas.cells]
+    estimate = accounted(atlas, estimates, problem.draws).resting_on(
+        Premise.tested(Claim.MODES, "", problem.doubts),
+        Premise.tested(Claim.DRAWS, _DRAWS_TESTED),
+        Premise.tested(Claim.ERROR, _ERROR_TESTED),
+    )
     return replace(
-        estimate.qualified(problem.doubts, problem.notes),
+        estimate,
+        # Terms that are the same at every point are rounded as coarsely, and never average out.
+        mcse=math.hypot(estimate.mcse, 2 * noise),
+        warnings=tuple(dict.fromkeys([*estimate.warnings, *problem.notes])),
         method=method,
         draws=draws.shape[0] * draws.shape[1],
         evaluations=integrand.evaluations - start,
     )
 
 
+def _noise(integrand: Integrand, draws: Array) -> float:
+    chain = draws[0, strided(draws.shape[1], 6)]
+    return rounding.noise(integrand, chain[1:], -np.diff(chain, axis=0))
+
+
+def _one_cell(
+    cell: Cell, space: Space, method: str, budget: Budget, rng: np.random.Generator
+) -> Evidence | None:
+    """None if it is a mode that no chain visited, and we could not draw from it either."""
+    if cell.draws is not None:
+        return _one_mode(cell.integrand, cell.draws, space, method, budget, rng)
+    assert cell.mode is not None
+    integrand, start = cell.integrand.forgiving(), cell.integrand.evaluations
+    draws = drawn(integrand, cell.mode, budget.most - min(budget.usual, budget.most // 2), rng)
+    with suppress(InputError):
+        if draws is not None:
+            budget = budget.shared(integrand.evaluations - start, 1)
+            return _one_mode(integrand, checked_draws(draws), space, method, budget, rng)
+    return None
+
+
 def _one_mode(
-    integrand: Integrand, draws: Array, method: str, budget: Budget, rng: np.random.Generator
+    integrand: Integrand,
+    draws: Array,
+    space: Space,
+    method: str,
+    budget: Budget,
+    rng: np.random.Generator,
 ) -> Evidence:
     if method == "flow":
-        estimate = _by_flow(integrand, draws, budget, rng)
+        estimate = _by_flow(integrand, draws, space.labels, budget, rng)
     else:
-        estimate = bridge(integrand, draws, method, budget.usual, rng)
-    unmixed = diagnostics.mixing(draws)
-    if estimate.reliable:
-        return estimate.qualified(unmixed)
-    return estimate.qualified([], unmixed)
+        estimate = bridge(integrand, draws, space.labels, method, budget.usual, rng)
+    # What the bridge itself found wrong says more, and stays first.
+    first = () if estimate.reliable else estimate.warnings[:1]
+    estimate = estimate.resting_on(
+        Premise.tested(Claim.DRAWS, "", diagnostics.mixing(draws, space.labels))
+    )
+    return replace(estimate, warnings=tuple(dict.fromkeys([*first, *estimate.warnings])))
 
 
 def _by_flow(
-    integrand: Integrand, draws: Array, budget: Budget, rng: np.random.Generator
+    integrand: Integrand,
+    draws: Array,
+    labels: np.ndarray,
+    budget: Budget,
+    rng: np.random.Generator,
 ) -> Evidence:
     """Integrate out what can be, unless a flow fits the whole density closely as it is."""
     start = integrand.evaluations
@@ -122,7 +190,7 @@ def _by_flow(
         # An eighth is kept back, in case the premise fails at the last point.
         limit = start + budget.most - max(budget.most // 8, MIN_EVALUATIONS)
         if estimate := collapsed(
-            integrand, draws, training, fitted.loss if fitted else np.inf, limit, rng
+            integrand, draws, labels, training, fitted.loss if fitted else np.inf, limit, rng
         ):
             return estimate
     fitted, spent = fitted or Fitted.to(training), integrand.evaluations - start
@@ -134,7 +202,7 @@ def _by_flow(
         fitted = fitted.explored(integrand, wanted // 10, rng)
         spent = integrand.evaluations - start
     left = min(max(wanted - spent, wanted * 3 // 4), budget.most - spent)
-    return bridge(integrand, draws, fitted, left, rng)
+    return bridge(integrand, draws, labels, fitted, left, rng)
 
 
 def checked_options(seed: int, method: str, max_evaluations: int | None) -> Budget:
@@ -150,4 +218,4 @@ def checked_options(seed: int, method: str, max_evaluations: int | None) -> Budg
             f"max_evaluations must be an integer from {MIN_EVALUATIONS} to 10,000,000, "
             f"not {max_evaluations!r}"
         )
-    return Budget(max_evaluations, max_evaluations, max_evaluations)
+    return DEFAULT_BUDGET.capped(max_evaluations)

@@ -1,6 +1,6 @@
 """The caller's density and draws, checked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -72,6 +72,25 @@ class Integrand:
         gradient = within(self.gradient) if self.has_gradient else None
         return Integrand(within(self.log_density), gradient, self)
 
+    def forgiving(self) -> "Integrand":
+        """The same, but NaN where it raises, as it may far from the points it was meant for."""
+
+        def guarded(function: _Exact, axes: int) -> _Exact:
+            def call(points: Array) -> Array:
+                try:
+                    return function(points)
+                except InputError:
+                    raise
+                except (ArithmeticError, ValueError):
+                    if len(points) == 1:
+                        return np.full(points.shape[:axes], np.nan)
+                    return np.concatenate([call(half) for half in np.array_split(points, 2)])
+
+            return call
+
+        gradient = guarded(self.gradient, 2) if self.has_gradient else None
+        return Integrand(guarded(self.log_density, 1), gradient, self)
+
     def log_density(self, points: Array) -> Array:
         """Values as they come, NaN and infinities included."""
         return self._call(self._log_density, "log_density", points, ())
@@ -123,15 +142,20 @@ class Integrand:
 
 @dataclass(frozen=True)
 class Problem:
-    """A density to integrate and its draws, with what restating it has left to be said."""
+    """A density to integrate and its draws, with what restating it has left to be said.
+
+    ``placed`` takes any point to its image in the part of space where the mass is now counted.
+    """
 
     integrand: Integrand
     draws: Array
     doubts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    placed: _Exact = np.asarray
 
-    def restated(self, integrand: Integrand, draws: Array) -> Self:
-        return replace(self, integrand=integrand, draws=draws)
+    def restated(self, integrand: Integrand, draws: Array, placed: _Exact) -> Self:
+        before = self.placed
+        return replace(self, integrand=integrand, draws=draws, placed=lambda x: placed(before(x)))
 
     def doubted(self, reason: str) -> Self:
         return replace(self, doubts=(*self.doubts, reason))
@@ -140,7 +164,12 @@ class Problem:
         return replace(self, notes=(*self.notes, note))
 
 
-def checked_draws(points: ArrayLike) -> Array:
+def numbered(dimension: int) -> list[str]:
+    """Labels for coordinates that have no names."""
+    return [f"coordinate {j}" for j in range(dimension)]
+
+
+def checked_draws(points: ArrayLike, labels: Sequence[str] = ()) -> Array:
     """``points`` as a (chain, draw, d) array that a proposal can be fitted to."""
     try:
         draws = np.asarray(points, dtype=float)
@@ -160,5 +189,6 @@ def checked_draws(points: ArrayLike) -> Array:
         raise InputError("the draws contain NaN or infinite values")
     stuck = np.flatnonzero(np.ptp(draws[:, : length // 2], axis=(0, 1)) == 0)
     if stuck.size:
-        raise InputError(f"coordinate {stuck[0]} of the draws does not move: the sampler is stuck")
+        label = (labels or numbered(d))[stuck[0]]
+        raise InputError(f"{label} does not move in the draws: the sampler is stuck")
     return draws

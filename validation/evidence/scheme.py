@@ -94,6 +94,8 @@ def _nets(points: int, dimension: int) -> list[tuple[float, int]]:
     About a fifth of the points are wide, by three sds of a normal's radius. A few are three times
     as much wider again, for a faint tail that no draw was in.
     """
+    if points < 6:
+        return [(1.0, 1 << max(points.bit_length() - 1, 0))]
     wide = 1 << (points * 4 // 21).bit_length() - 1
     room = (points - wide // 4) // wide - 1  # from 4 to 9 times as many are left
     multiples = [8] if room >= 8 else [4, 2] if room >= 6 else [4]

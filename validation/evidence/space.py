@@ -1,13 +1,15 @@
 """What is known of the unconstrained space besides its dimension."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from validation.core.arrays import Array
-from validation.evidence.integrand import Integrand
+from validation.evidence.integrand import Problem, numbered
 
 
 @dataclass(frozen=True)
@@ -16,16 +18,31 @@ class Space:
 
     They differ from x where a constraint has dropped an entry: K shares have K − 1 unconstrained
     coordinates, but K centred logs. The density repeats for ever along the columns in ``angles``.
+    ``names`` says what messages call each column, and ``sizes`` how many each variable has.
     """
 
     embedding: sparse.csr_array
     projection: sparse.csr_array
     angles: tuple[int, ...] = ()
+    names: Sequence[str] = ()
+    sizes: Sequence[int] = ()
 
     @classmethod
-    def plain(cls, dimension: int, angles: tuple[int, ...] = ()) -> "Space":
+    def plain(
+        cls, dimension: int, angles: tuple[int, ...] = (), names: Sequence[str] = ()
+    ) -> "Space":
         identity = sparse.eye_array(dimension, format="csr")
-        return cls(identity, identity, angles)
+        return cls(identity, identity, angles, names)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.array(self.names or numbered(self.embedding.shape[0]))
+
+    @property
+    def variables(self) -> list[np.ndarray]:
+        """The columns of each. If they are not known, each column is one."""
+        d = self.embedding.shape[0]
+        return np.split(np.arange(d), np.cumsum(self.sizes or [1] * d)[:-1])
 
     def embed(self, x: Array) -> Array:
         return self.wrapped(x) @ self.embedding
@@ -40,14 +57,16 @@ class Space:
             x[..., self.angles] = centre + np.angle(np.exp(1j * (x[..., self.angles] - centre)))
         return x
 
-    def one_turn(self, integrand: Integrand, draws: Array) -> tuple[Integrand, Array]:
+    def one_turn(self, problem: Problem) -> Problem:
         """Confine each angle to the turn that is centred on its draws."""
         if not self.angles:
-            return integrand, draws
+            return problem
+        integrand, draws = problem.integrand, problem.draws
         centre = np.angle(np.exp(1j * draws[..., self.angles]).mean(axis=(0, 1)))
 
         def log_inside(x: Array) -> Array:
             inside = np.abs(x[:, self.angles] - centre) <= math.pi + 1e-12
             return np.where(inside.all(axis=1), 0.0, -np.inf)
 
-        return integrand.plus(log_inside, np.zeros_like), self.wrapped(draws, centre)
+        placed = partial(self.wrapped, centre=centre)
+        return problem.restated(integrand.plus(log_inside, np.zeros_like), placed(draws), placed)

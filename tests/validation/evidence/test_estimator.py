@@ -12,6 +12,7 @@ from benchmarks.evidence.shapes import Bananas, Funnels, LocalScales
 from tests.validation.evidence.accuracy import assert_right
 from validation.core.chains import autocorrelation_time
 from validation.core.errors import InputError
+from validation.evidence.budget import DEFAULT_BUDGET
 from validation.evidence.estimator import bridge_sample
 
 LOG_2PI = np.log(2 * np.pi)
@@ -39,8 +40,8 @@ def test_known_integrals(target, differentiable, rng):
 def test_classical_methods(method, rng):
     evidence = bridge_sample(SKEWED.log_density, chains(SKEWED, rng), method=method)
     assert_right(evidence, SKEWED.log_evidence, 0.03)
-    looking_for_mirrors = evidence.evaluations - {"normal": 2000, "warp3": 4000}[method]
-    assert looking_for_mirrors == 18
+    looking_for_modes = evidence.evaluations - {"normal": 2000, "warp3": 4000}[method]
+    assert 0 < looking_for_modes < DEFAULT_BUDGET.search
 
 
 def test_a_funnel(rng):

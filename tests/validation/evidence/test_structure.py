@@ -153,7 +153,8 @@ def test_separate_modes_are_weighed_by_the_density(dimension, rng):
     evidence = estimate(target, rng)
     assert_right(evidence, target.log_evidence, 1e-4)
     np.testing.assert_allclose(evidence.modes, [0.7, 0.25, 0.05], atol=1e-4)
-    assert "no chain found are not counted" in evidence.warnings[-1]
+    assert "3 separate modes" in evidence.warnings[-1]
+    assert evidence.unvisited == 0
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from validation.evidence.effects.marginal import Marginal, PremiseError
 from validation.evidence.fitting import Fitted, training_set
 from validation.evidence.flow.base import Training
 from validation.evidence.integrand import Integrand, OverBudgetError
+from validation.evidence.premises import Claim, Premise
 from validation.evidence.result import Evidence, IntegratedOut, pooled_error
 
 _WORK = 3e9  # nanoseconds of a marginal's own arithmetic
@@ -26,6 +27,7 @@ _FAIR_FIT, _POOR_FIT = 0.02, 1.0  # losses of a flow on the whole density
 def collapsed(
     whole: Integrand,
     draws: Array,
+    labels: np.ndarray,
     training: Training,
     flow_loss: float,
     limit: int,
@@ -42,9 +44,10 @@ def collapsed(
                 # The bridge raises an InputError if a marginal is NaN where it matters.
                 with suppress(PremiseError, OverBudgetError, InputError, np.linalg.LinAlgError):
                     marginal = kind(whole, inner, training.source, rng)
-                    estimate = _bridged(marginal, whole, draws, limit, rng)
+                    estimate = _bridged(marginal, whole, draws, labels, limit, rng)
                     # The inner draws had no part in that, so ask whether they belong here at all.
-                    return estimate.qualified(diagnostics.drift(training))
+                    foreign = diagnostics.drift(training)
+                    return estimate.resting_on(Premise.tested(Claim.DRAWS, "", foreign))
     return None
 
 
@@ -69,7 +72,12 @@ def _candidates(
 
 
 def _bridged(
-    marginal: Marginal, whole: Integrand, draws: Array, limit: int, rng: np.random.Generator
+    marginal: Marginal,
+    whole: Integrand,
+    draws: Array,
+    labels: np.ndarray,
+    limit: int,
+    rng: np.random.Generator,
 ) -> Evidence:
     theta = draws[..., ~marginal.inner]
 
@@ -87,7 +95,7 @@ def _bridged(
     )
     fitted = Fitted.to(training_set(outer, theta, points()))
     fitted = fitted.explored(outer, points() // 4, rng)
-    estimate = bridge(outer, theta, fitted, points(), rng)
+    estimate = bridge(outer, theta, labels[~marginal.inner], fitted, points(), rng)
     mcse, error_df = pooled_error([(estimate.mcse**2, estimate.error_df), (marginal.error**2, 30)])
     columns = tuple(np.flatnonzero(marginal.inner).tolist())
     return replace(

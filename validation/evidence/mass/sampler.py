@@ -8,13 +8,17 @@ from validation.evidence.integrand import Integrand
 
 CHAINS = 64
 _WINDOWS = (12, 12, 12, 16, 20, 28, 40)
-_LEAPS = 6
+_LEAPS, _LAST_TUNING = 6, 15
+WARM_UP, STEP_COST = sum(_WINDOWS) + _LAST_TUNING + 2, _LEAPS + 1  # steps; evaluations for each
 
 
-def sample(integrand: Integrand, starts: Array, draws: int, rng: np.random.Generator) -> Array:
-    """(chain, draw, d), from `CHAINS` distinct points at which the density is finite.
+def sample(
+    integrand: Integrand, starts: Array, draws: int, rng: np.random.Generator, *, roam: bool = True
+) -> Array:
+    """(chain, draw, d), from distinct points at which the density is finite, usually `CHAINS`.
 
-    Half of the chains are flung far out during warm-up, to give other modes a chance.
+    If they may ``roam``, half of the chains are flung far out during warm-up, to give other modes
+    a chance.
     """
     with np.errstate(all="ignore"):
         chains = _Chains(integrand, starts, rng)
@@ -22,11 +26,11 @@ def sample(integrand: Integrand, starts: Array, draws: int, rng: np.random.Gener
             chains.adapt(
                 np.concatenate([chains.step(tune=True) for _ in range(length)][length // 2 :])
             )
-            if window == 3:
+            if window == 3 and roam:
                 chains.scatter()
             elif window > 3:
                 chains.recall_strays()
-        for _ in range(15):
+        for _ in range(_LAST_TUNING):
             chains.step(tune=True)
         return np.stack([chains.step(tune=False) for _ in range(draws)], axis=1)
 

@@ -32,6 +32,9 @@ class _Level:
         d = y.shape[1]
         return y[:, self.entries % d] * np.where(self.entries < d, self.sharpness, -self.sharpness)
 
+    def moved(self, y: Array, picks: np.ndarray) -> Array:
+        return np.take_along_axis(signed(y), self.moves[:, : y.shape[1]][picks], axis=1)
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -49,7 +52,7 @@ class Fold:
         while level := _clearest_level(pool, y):
             scores = level.scores(y)
             picks = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-            y = np.take_along_axis(signed(y), level.moves[:, : y.shape[1]][picks], axis=1)
+            y = level.moved(y, picks)
             undo = dict(zip(level.entries.tolist(), np.argsort(level.moves, axis=1), strict=True))
             pool = [undo[move[level.entries[0]]][move] for move in pool]
             levels.append(level)
@@ -68,6 +71,13 @@ class Fold:
     def applied(self, integrand: Integrand) -> Integrand:
         """A density with the same integral, nearly all of it in one labelling."""
         return integrand.plus(self._log_weight, self._gradient)
+
+    def placed(self, x: Array) -> Array:
+        """Each point's image in the labelling that is kept."""
+        y = self.space.embed(x)
+        for level in self.levels:
+            y = level.moved(y, level.scores(y).argmax(axis=1))
+        return self.space.project(y)
 
     def _log_weight(self, x: Array) -> Array:
         y = self.space.embed(x)

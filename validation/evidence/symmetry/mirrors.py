@@ -63,7 +63,8 @@ def without_mirrors(
             integrand = integrand.plus(
                 average.log_ratio, average.gradient if prior.has_gradient else None
             )
-            return problem.restated(fold.applied(integrand), average.resampled(fold, rng)).noted(
+            draws = average.resampled(fold, rng)
+            return problem.restated(fold.applied(integrand), draws, fold.placed).noted(
                 f"the likelihood is the same under {fold.order:,} relabellings or sign flips, and "
                 "the prior is not: each is counted with its own prior mass"
             )
@@ -75,7 +76,7 @@ def without_mirrors(
     if not exact:
         return problem
     fold = Fold.of(exact, draws, space, rng)
-    return problem.restated(fold.applied(integrand), fold.draws).noted(
+    return problem.restated(fold.applied(integrand), fold.draws, fold.placed).noted(
         f"the posterior is the same under {fold.order:,} relabellings or sign flips: each counts"
     )
 

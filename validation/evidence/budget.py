@@ -1,0 +1,32 @@
+"""How many evaluations an estimate may spend, and on what."""
+
+from typing import NamedTuple
+
+MIN_EVALUATIONS = 500
+_FOR_A_MODE = 6000
+
+
+class Budget(NamedTuple):
+    """Evaluations for a flow that fits closely, for a loose one, and in all.
+
+    The total leaves room to integrate effects out and to draw from other modes. ``search`` is for
+    one round of looking for those, and most densities need only one.
+    """
+
+    usual: int
+    for_a_loose_fit: int
+    most: int
+    search: int
+
+    def capped(self, most: int) -> "Budget":
+        """With what the caller allows in place of each allowance."""
+        return Budget(most, most, most, min(self.search, most // 4))
+
+    def shared(self, spent: int, parts: int) -> "Budget":
+        """For each of so many modes."""
+        most = (self.most - spent) // parts
+        usual, loose = (max(each // parts, min(each, _FOR_A_MODE)) for each in self[:2])
+        return Budget(min(usual, most), min(loose, most), most, 0)
+
+
+DEFAULT_BUDGET = Budget(50_000, 50_000, 400_000, 6000)

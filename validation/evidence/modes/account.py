@@ -1,0 +1,95 @@
+"""Add up the modes' integrals, and say whether any that matters was left out."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from validation.core.arrays import Array
+from validation.core.chains import autocorrelation_time
+from validation.evidence.modes.atlas import Atlas
+from validation.evidence.modes.cells import summed
+from validation.evidence.modes.search import FAINT, Survey
+from validation.evidence.premises import Claim, Premise
+from validation.evidence.result import Evidence
+
+_SLIGHT = 0.005  # a share of the mass that the error can stand for, if it cannot be measured
+_LISTED = 8
+
+
+def accounted(atlas: Atlas, estimates: list[Evidence | None], draws: Array) -> Evidence:
+    """From each cell's estimate, or None where there is none."""
+    counted, found, unsure, reasons = [], [], atlas.omitted, list[str]()
+    log_total = logsumexp([each.log_evidence for each in estimates if each])
+    for cell, estimate in zip(atlas.cells, estimates, strict=True):
+        if estimate and cell.draws is not None:
+            counted.append(estimate)
+        elif estimate:
+            # The draws were ours, so nothing that is said of them concerns the caller.
+            sure = replace(estimate, reliable=True, warnings=(), premises=(), unvisited=0.0)
+            found.append(sure if estimate.reliable else replace(sure, mcse=0.0))
+            if not estimate.reliable:
+                unsure += max(cell.share / 3, math.exp(estimate.log_evidence - log_total))
+                reasons.append(estimate.warnings[0])
+        else:
+            unsure += cell.share
+    total = summed([*counted, *found] or [Evidence(math.nan)])
+    added = sum(math.exp(each.log_evidence - total.log_evidence) for each in found)
+
+    doubts, notes, unsure = [], [], min(unsure, 1.0)
+    if unsure > _SLIGHT or not atlas.survey.finished:
+        doubts.append(_left_out(atlas, unsure, reasons))
+    else:
+        # A rough mass can be out by a factor of a few.
+        total = replace(total, mcse=math.hypot(total.mcse, 2 * unsure))
+    if total.modes:
+        masses = ", ".join(f"{mass:.3g}" for mass in total.modes[:_LISTED])
+        notes.append(
+            f"there are {len(total.modes)} separate modes, of mass {masses}"
+            f"{' and less' if total.modes[_LISTED:] else ''} by the density, whatever their share "
+            "of the draws"
+        )
+    # n draws miss a mass m with probability exp(−n m).
+    missed = max(added, unsure)
+    if missed and missed * draws[..., 0].size / np.median(autocorrelation_time(draws)) > 5:
+        total = replace(total, unvisited=min(total.unvisited + missed, 1.0))
+        if not doubts:
+            notes.append(
+                f"{_percent(missed)} of the posterior lies where no chain went, {atlas.where}. The "
+                "evidence counts it, but the draws do not describe the whole posterior"
+            )
+    how = _how(atlas.survey, draws.shape[2])
+    return total.qualified([], notes).resting_on(Premise.tested(Claim.MODES, how, doubts))
+
+
+def _left_out(atlas: Atlas, share: float, reasons: list[str]) -> str:
+    advice = "start chains there too, or raise max_evaluations"
+    if not atlas.survey.modes:
+        return (
+            "the search for other modes ran out of evaluations at a summit: raise max_evaluations"
+        )
+    if not atlas.survey.finished:
+        return (
+            f"the chains missed {len(atlas.survey.modes)} or more modes, the largest "
+            f"{atlas.where}, and the search for the rest ran out of evaluations: {advice}"
+        )
+    why = f" (in the attempt, {reasons[0]})" if reasons else ""
+    return (
+        f"roughly {_percent(share)} of the posterior lies where no chain went, {atlas.where}, and "
+        f"could not be measured{why}: {advice}"
+    )
+
+
+def _how(survey: Survey, dimension: int) -> str:
+    lines = "every coordinate"
+    if len(survey.coordinates) < dimension:
+        lines = f"{len(survey.coordinates):,} of {dimension:,} coordinates"
+    outcome = "no mode that the draws leave out"
+    if weighty := int((survey.shares() > FAINT).sum()):
+        outcome = f"{weighty} more, each then drawn from and bridged if it could be"
+    return f"a search along {lines} and uphill from {survey.starts:,} starts found {outcome}"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

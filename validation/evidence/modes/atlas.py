@@ -1,0 +1,137 @@
+"""All the modes of a density as cells to be bridged, and what is to be said of the search."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from validation.core.arrays import Array, strided
+from validation.evidence import diagnostics
+from validation.evidence.budget import Budget
+from validation.evidence.integrand import Integrand, Problem
+from validation.evidence.modes.cells import Partition
+from validation.evidence.modes.clusters import FEWEST_DRAWS, clusters, selected
+from validation.evidence.modes.landscape import Landscape
+from validation.evidence.modes.search import FAINT, Search, Survey
+from validation.evidence.modes.summits import Mode
+from validation.evidence.space import Space
+
+_EVALUATIONS_PER_CLUSTER, _EVALUATIONS_PER_MODE = 1000, 1200
+_LEAST = 280  # evaluations that are kept for any bridge
+_MOST_MODES = 64
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The density confined to one mode, and the caller's draws there if there are enough.
+
+    A mode that the search found has its approximation and its rough ``share`` of the mass.
+    """
+
+    integrand: Integrand
+    draws: Array | None
+    mode: Mode | None = None
+    share: float = 1.0
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """``omitted`` is the rough share of the mass in modes that were found and have no cell."""
+
+    cells: list[Cell]
+    survey: Survey
+    omitted: float = 0.0
+    differing: tuple[str, ...] = ()
+
+    @property
+    def where(self) -> str:
+        return f"at other values of {', '.join(self.differing)}"
+
+
+def charted(
+    problem: Problem,
+    space: Space,
+    prior: Integrand | None,
+    prior_draws: Array,
+    budget: Budget,
+    rng: np.random.Generator,
+) -> Atlas:
+    whole, start = problem.integrand, problem.integrand.evaluations
+    visited = clusters(whole, problem.draws, budget.usual // _EVALUATIONS_PER_CLUSTER)
+    # Chains that disagree may be in modes that touch. Half of one then stands for its own mode,
+    # and the others show where to look.
+    homes, hints = [], [np.empty((0, problem.draws.shape[2]))]
+    for draws in (cluster.draws for cluster in visited):
+        mixed = draws.shape[1] < FEWEST_DRAWS or diagnostics.agree(draws)
+        homes.append(draws if mixed else draws[:1, draws.shape[1] // 2 :])
+        hints += (
+            [] if mixed else [draws[strided(len(draws), 8)][:, [0, -1]].reshape(-1, draws.shape[2])]
+        )
+    limited = whole.limited(start + min(budget.most * 3 // 5, budget.most - _LEAST * len(visited)))
+    search = Search(limited, homes, space.variables, problem.placed, prior, prior_draws, rng)
+    most = min(budget.most // 2 // _EVALUATIONS_PER_MODE, _MOST_MODES)
+    survey = search.run(np.vstack(hints), budget.search, most)
+
+    shares = survey.shares()
+    room = (budget.most - whole.evaluations + start) // _EVALUATIONS_PER_MODE - len(visited)
+    order = np.argsort(-shares)
+    kept = order[shares[order] > FAINT][: max(min(room, most), 0) if survey.finished else 0]
+    omitted = float(np.delete(shares, kept).sum())
+    shapes = [_core(whole, draws) for draws in homes] if len(order) else []
+    differing = _differing(survey.modes[order[0]], shapes, space) if len(order) else ()
+    if not len(kept):
+        cells = [Cell(_confined(whole, each.contains), each.draws) for each in visited]
+        return Atlas(
+            cells if visited[1:] else [Cell(whole, problem.draws)], survey, omitted, differing
+        )
+
+    new = [survey.modes[k] for k in kept]
+    partition = Partition([*shapes, *new], Landscape(whole.forgiving(), new[0].root), len(shapes))
+
+    def owners(x: Array) -> np.ndarray:
+        """The visited modes keep their own planes, which no draw crosses."""
+        found = partition.owners(x)
+        among = np.argmax([each.contains(x) for each in visited], axis=0)
+        return np.where(found < len(visited), among, found)
+
+    def cell(k: int, mode: Mode, share: float, fewest: float) -> Cell:
+        own = selected(problem.draws, labels == k)
+        confined = _confined(whole, lambda x: owners(x) == k)
+        return Cell(confined, own if own[..., 0].size >= fewest else None, mode, share)
+
+    labels = owners(problem.draws.reshape(-1, problem.draws.shape[2]))
+    fewest = max(FEWEST_DRAWS, len(labels) / 20)
+    cells = [cell(k, shape, 1.0, 64) for k, shape in enumerate(shapes)]
+    cells += [cell(len(shapes) + i, new[i], float(shares[k]), fewest) for i, k in enumerate(kept)]
+    return Atlas(cells, survey, omitted, differing)
+
+
+def _confined(whole: Integrand, inside: Callable[[Array], np.ndarray]) -> Integrand:
+    return Integrand(
+        lambda x: np.where(inside(x), whole.log_density(x), -np.inf),
+        whole.gradient if whole.has_gradient else None,
+        whole,
+    )
+
+
+def _core(whole: Integrand, draws: Array) -> Mode:
+    """The normal approximation of draws, less those far out in a heavy tail."""
+    x = draws.reshape(-1, draws.shape[2])
+    low, middle, high = np.quantile(x, [0.05, 0.5, 0.95], axis=0)
+    out = (np.abs(x - middle) / (high - low + 1e-300)).max(axis=1)
+    x = x[out <= max(1.5, np.median(out))]
+    return Mode.of(x, float(whole.at_draws(x[strided(len(x), 16)]).mean()))
+
+
+def _differing(mode: Mode, homes: list[Mode], space: Space) -> tuple[str, ...]:
+    """The coordinates in which a mode differs most from the nearest visited one."""
+    gaps = [
+        np.abs(mode.centre - home.centre) / np.hypot(mode.sds, home.sds)
+        + np.abs(np.log(mode.sds / home.sds))
+        for home in homes
+    ]
+    gap = min(gaps, key=np.linalg.norm)
+    order = np.argsort(-gap)
+    return tuple(
+        dict.fromkeys(str(space.labels[j]) for j in order[gap[order] >= gap.max() / 2][:3])
+    )
