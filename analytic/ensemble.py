@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from analytic.arrays import FloatArray, Parameters, Seed, read_only, row_precisions
+from analytic.arrays import FloatArray, Parameters, Seed, design_matrix, read_only, row_precisions
 from analytic.base import Axes, Posterior, Reference, Support
+from analytic.covariates import Covariates
 from analytic.likelihood import Likelihood
 from analytic.marginal import Marginal, Mixture, Tabulated, whole_quantile
 from analytic.predictive import Predictive
-from analytic.structure import Structure
+from analytic.structure import Forecast, Forecaster, Sample, Structure
 
 ENSEMBLE_SIZE = 4096
 
@@ -65,17 +66,33 @@ class EnsemblePosterior(Posterior):
         """A level that was not fitted is a new group. With a bare X, all group effects are zero."""
         return self._predict(X, row_precisions(row_precision, np.shape(X)[0]))
 
+    @property
+    def _sample(self) -> Sample:
+        return Sample(self._ensemble, self._ensemble_size)
+
+    @cached_property
+    def _forecaster(self) -> Forecaster | None:
+        return self._structure.forecaster(self._sample)
+
     def _predict(self, X: Any, row_precision: FloatArray) -> Predictive:
-        likelihood = self.likelihood(self._ensemble, X, row_precision)
-        means, variances = likelihood.mean[..., 0], likelihood.variance[..., 0]
-        noise, weight, size = variances.mean(0), means.var(0), self._ensemble_size
-        moments = means.mean(0), noise + weight
-        if likelihood.discrete:
-            marginal: Marginal = _Counted(*moments, likelihood, effective_size=size)
+        if self._forecaster:
+            design_matrix((rows := Covariates.of(X)).X, self.factor.columns)
+            noise, weight, marginal = self._forecaster(rows, row_precision)
         else:
-            parts = means.T, np.sqrt(variances).T, np.full(len(means), 1 / len(means))
-            marginal = Mixture(*moments, stats.norm(), *parts, effective_size=size)
+            likelihood = self.likelihood(self._ensemble, X, row_precision)
+            noise, weight, marginal = averaged(likelihood, self._ensemble_size)
         return Predictive(noise, weight, marginal, marginal.log_density, self, X, row_precision)
+
+
+def averaged(likelihood: Likelihood, size: float) -> Forecast:
+    """Over its draws, which are worth `size` independent ones."""
+    means, variances = likelihood.mean[..., 0], likelihood.variance[..., 0]
+    noise, weight = variances.mean(0), means.var(0)
+    moments = means.mean(0), noise + weight
+    if likelihood.discrete:
+        return Forecast(noise, weight, _Counted(*moments, likelihood, effective_size=size))
+    parts = means.T, np.sqrt(variances).T, np.full(len(means), 1 / len(means))
+    return Forecast(noise, weight, Mixture(*moments, stats.norm(), *parts, effective_size=size))
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,7 +92,7 @@ class Mixture(Marginal):
 
     def score(self, x: ArrayLike) -> FloatArray:
         standardised = self._standardised(x)
-        below = np.asarray(self.standard.cdf(standardised) @ self.weights)
+        below = np.asarray(self._cdf(standardised) @ self.weights)
         score, high = np.asarray(special.ndtri(below)), below > 0.999
         score[high] = -special.ndtri(self.standard.sf(standardised[high]) @ self.weights)
         return score
@@ -108,18 +108,52 @@ class Mixture(Marginal):
         if len(self.weights) == 1:
             return guess
         location, scale = (a.reshape(guess.size, -1) for a in (location, scale))
-        start, unit = guess.ravel(), scale[:, heaviest]
+        start, unit = guess.flatten(), scale[:, heaviest]
 
         def excess(step: FloatArray, i: Any) -> FloatArray:
             x = (start[i] + step * unit[i])[..., None]
-            return self.standard.cdf((x - location[i]) / scale[i]) @ self.weights - probability
+            return self._cdf((x - location[i]) / scale[i]) @ self.weights - probability
 
-        steps, free = np.zeros(guess.size), (np.flatnonzero(unit > 0),)
-        bracket = elementwise.bracket_root(excess, -0.25, 0.25, args=free).bracket
-        steps[free] = elementwise.find_root(
-            excess, bracket, args=free, tolerances={"xatol": 1e-13}
-        ).x
+        steps, free = np.zeros(guess.size), np.flatnonzero(unit > 0)
+        if self._is_normal:
+            found, settled = _newton(location[free], scale[free], self.weights, probability)
+            start[free[settled]], free = found[settled], free[~settled]
+        if free.size:
+            bracket = elementwise.bracket_root(excess, -0.25, 0.25, args=(free,)).bracket
+            steps[free] = elementwise.find_root(
+                excess, bracket, args=(free,), tolerances={"xatol": 1e-13}
+            ).x
         return (start + steps * unit).reshape(guess.shape)
+
+    @property
+    def _is_normal(self) -> bool:
+        return bool(self.standard.dist.name == "norm")
+
+    @property
+    def _cdf(self) -> Callable[[FloatArray], FloatArray]:
+        """SciPy's checks of its arguments take twice as long as a normal's CDF itself."""
+        return special.ndtr if self._is_normal else self.standard.cdf
+
+
+@np.errstate(all="ignore")
+def _newton(
+    location: FloatArray, scale: FloatArray, weights: FloatArray, probability: float
+) -> tuple[FloatArray, np.ndarray]:
+    """Quantiles of mixtures of normals, and which of them have settled.
+
+    The normal score of such a mixture is often nearly linear, and then two steps are enough.
+    """
+    mean, goal = location @ weights, special.ndtri(probability)
+    sd = np.sqrt((scale**2 + (location - mean[:, None]) ** 2) @ weights)
+    x = mean + goal * sd
+    for _ in range(4):
+        z = (x[:, None] - location) / scale
+        score = special.ndtri(special.ndtr(z) @ weights)
+        x += (goal - score) * np.exp(-(score**2) / 2) / ((np.exp(-(z**2) / 2) / scale) @ weights)
+        # The error after a step is about the square of that before it.
+        if (settled := np.abs(goal - score) < 1e-7).all():
+            break
+    return x, settled
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """A model on its data, before anything is integrated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from analytic.base import Axes, Support
 from analytic.covariates import Covariates
 from analytic.factor import Factor
 from analytic.likelihood import Likelihood
+from analytic.marginal import Marginal
 
 
 class Data(NamedTuple):
@@ -46,6 +47,31 @@ class Data(NamedTuple):
         return bool((self.rows.X[:, 0] == 1).all())
 
 
+class Sample(NamedTuple):
+    """Equally weighted draws of a posterior, which are worth `size` independent ones.
+
+    If `sharp`, predictions from them must be fine enough to judge a sampler by. `nodes` are
+    weighted values of all parameters but the groups' effects, which reach further into the tails.
+    """
+
+    draws: Parameters
+    size: float
+    sharp: bool = False
+    nodes: Callable[[], tuple[Parameters, FloatArray]] | None = None
+
+
+class Forecast(NamedTuple):
+    """As in `Predictive`."""
+
+    noise_variance: FloatArray
+    weight_variance: FloatArray
+    marginal: Marginal
+
+
+Forecaster = Callable[[Covariates, FloatArray], Forecast]
+"""From new rows and their precisions."""
+
+
 class Structure(ABC):
     """The parameters and their joint density."""
 
@@ -78,6 +104,10 @@ class Structure(ABC):
         rows = Covariates.of(X)
         design_matrix(rows.X, len(self.data.names))
         return self._likelihood(parameters, rows, row_precisions(row_precision, len(rows)))
+
+    def forecaster(self, sample: Sample) -> Forecaster | None:
+        """Any better way to predict than to average the `likelihood` over the draws."""
+        return None
 
     @abstractmethod
     def _likelihood(

@@ -5,10 +5,11 @@ from abc import abstractmethod
 
 import numpy as np
 from numpy.random import Generator
+from scipy import sparse
 
 from analytic.arrays import LOG_2PI, FloatArray, Parameters, stratified_normal
 from analytic.base import Axes, Support
-from analytic.covariates import Covariates, Grouping
+from analytic.covariates import Covariates
 from analytic.integration.integrable import Integrable
 from analytic.structure import Data
 
@@ -75,32 +76,64 @@ class Grouped(Integrable):
             total -= ((whitened**2).sum((1, 2)) + group.size * LOG_2PI) / 2
         return total
 
-    def _predictor(self, parameters: Parameters, rows: Covariates) -> FloatArray:
-        """Shape (draws, rows, 1). Rows that have no group terms get no effects."""
-        total = parameters["w"] @ rows.X.T + (0 if rows.offset is None else rows.offset)
+    def _places(self, rows: Covariates) -> list[np.ndarray]:
+        """In each group term, each row's place among the fitted levels. New ones come after."""
         if rows.groups and [g.width for g in rows.groups] != [
             g.width for g in self.groups.values()
         ]:
             raise ValueError("new rows must have the group terms of the fit, or none")
-        for k, (name, given) in enumerate(zip(self.groups, rows.groups, strict=False)):
-            effects, codes = self._matched(parameters, k, name, given)
+        found = []
+        for fitted, given in zip(self.groups.values(), rows.groups, strict=False):
+            if given.levels == fitted.levels:
+                found.append(given.codes)
+                continue
+            used, codes = np.unique(given.codes, return_inverse=True)
+            places = {level: j for j, level in enumerate(fitted.levels)}
+            order = [places.setdefault(given.levels[j], len(places)) for j in used]
+            found.append(np.array(order, dtype=int)[codes])
+        return found
+
+    def _predictor(self, parameters: Parameters, rows: Covariates) -> FloatArray:
+        """Shape (draws, rows, 1). Rows that have no group terms get no effects."""
+        total = parameters["w"] @ rows.X.T + (0 if rows.offset is None else rows.offset)
+        each = zip(self.groups, rows.groups, self._places(rows), strict=False)
+        for k, (name, given, places) in enumerate(each):
+            effects = self._effects(parameters, name)
+            if (new := places.max(initial=0) + 1 - effects.shape[1]) > 0:
+                # Seeded by the draws, so that a likelihood is a function of its arguments.
+                rng = np.random.default_rng([k, zlib.crc32(parameters["w"].tobytes())])
+                normal = stratified_normal((len(effects), new, given.width), rng)
+                effects = np.hstack([effects, normal @ self._group_roots(parameters)[k].mT])
             for column in range(given.width):
-                total += effects[:, codes, column] * given.Z[:, column]
+                total += effects[:, places, column] * given.Z[:, column]
         return total[..., None]
 
-    def _matched(
-        self, parameters: Parameters, k: int, name: str, given: Grouping
-    ) -> tuple[FloatArray, np.ndarray]:
-        """Effects, and each row's place among them. A new level's are drawn from their prior."""
-        effects, fitted = self._effects(parameters, name), self.groups[name]
-        if given.levels == fitted.levels:
-            return effects, given.codes
-        used, codes = np.unique(given.codes, return_inverse=True)
-        places = {level: j for j, level in enumerate(fitted.levels)}
-        order = [places.setdefault(given.levels[j], len(places)) for j in used]
-        if new := len(places) - len(fitted.levels):
-            # Seeded by the draws, so that a likelihood is a function of its arguments.
-            rng = np.random.default_rng([k, zlib.crc32(parameters["w"].tobytes())])
-            normal = stratified_normal((len(effects), new, given.width), rng)
-            effects = np.hstack([effects, normal @ self._group_roots(parameters)[k].mT])
-        return effects, np.array(order, dtype=int)[codes]
+    def _all_effects(self, parameters: Parameters) -> FloatArray:
+        draws = len(parameters["w"])
+        return np.hstack(
+            [np.empty((draws, 0)), *(parameters[k].reshape(draws, -1) for k in self.groups)]
+        )
+
+    def _all_covariances(self, parameters: Parameters) -> FloatArray:
+        """Each term's Σ, flattened, side by side."""
+        draws, roots = len(parameters["w"]), self._group_roots(parameters)
+        return np.hstack([np.empty((draws, 0)), *((r @ r.mT).reshape(draws, -1) for r in roots)])
+
+    def _known_and_new(self, rows: Covariates) -> tuple[sparse.csr_array, FloatArray]:
+        """What `_all_effects` and `_all_covariances` are multiplied by in each row.
+
+        The first gives the effects of its fitted levels, and the second the variance of those of
+        its new ones. One row's prediction needs no more of a new level than that.
+        """
+        count, groups = len(rows), self.groups.values()
+        known, new = [sparse.csr_array((count, 0))], [np.empty((count, 0))]
+        for fitted, given, places in zip(groups, rows.groups, self._places(rows), strict=False):
+            (i,), width = np.nonzero(seen := places < len(fitted.levels)), fitted.width
+            at = np.repeat(i, width), (width * places[i, None] + np.arange(width)).ravel()
+            known.append(sparse.csr_array((given.Z[i].ravel(), at), shape=(count, fitted.size)))
+            Z = given.Z * ~seen[:, None]
+            new.append((Z[:, :, None] * Z[:, None]).reshape(count, width**2))
+        if not rows.groups:
+            known = [sparse.csr_array((count, sum(group.size for group in groups)))]
+            new = [np.zeros((count, sum(group.width**2 for group in groups)))]
+        return sparse.hstack(known, format="csr"), np.hstack(new)

@@ -7,17 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy import special
+from scipy import special, stats
 
 from analytic.arrays import LOG_2PI, FloatArray, Parameters
 from analytic.covariates import Covariates
 from analytic.groups.effects import Grouped
 from analytic.groups.elimination import Elimination, Reduced
+from analytic.groups.strata import Strata, stratify
 from analytic.integration.integrable import Outer
 from analytic.integration.peak import climb
 from analytic.integration.rule import Integrand, in_blocks, require_affordable
 from analytic.likelihood import Gaussian, Likelihood
-from analytic.structure import Data
+from analytic.marginal import Mixture
+from analytic.structure import Data, Forecast, Forecaster, Sample
+
+_STRATA = 48
 
 
 class Scales(NamedTuple):
@@ -61,6 +65,44 @@ class GaussianGivenScales(Grouped):
     ) -> Likelihood:
         noise = self._noise_variance(parameters)[:, None, None]
         return Gaussian(self._predictor(parameters, rows), noise, row_precision)
+
+    def forecaster(self, sample: Sample) -> Forecaster:
+        draws, covariances = sample.draws, self._all_covariances(sample.draws)
+        noise = self._noise_variance(draws)
+        members = (
+            [*np.arange(len(noise))[:, None]]
+            if sample.sharp
+            else stratify(self._log_scales(draws), _STRATA)
+        )
+        strata = Strata(draws["w"], self._all_effects(draws), members)
+        noise, covariances, weights = *map(strata.average, (noise, covariances)), strata.weights
+
+        def forecast(rows: Covariates, row_precision: FloatArray) -> Forecast:
+            known, new = self._known_and_new(rows)
+            means, variances = strata.moments(rows.X, known)
+            means += 0 if rows.offset is None else rows.offset[:, None]
+            variances += new @ covariances.T
+            mean, noises = means @ weights, noise / row_precision[:, None]
+            parts = noises @ weights, (variances + (means - mean[:, None]) ** 2) @ weights
+            normals = stats.norm(), means, np.sqrt(variances + noises), weights
+            return Forecast(
+                *parts, Mixture(mean, np.add(*parts), *normals, effective_size=sample.size)
+            )
+
+        return forecast
+
+    def _log_scales(self, draws: Parameters) -> FloatArray:
+        """Of a typical row's variance, in a fitted group and in a new one; and, as they matter
+        less, a fraction of those of the scales themselves.
+        """
+        noise = self._noise_variance(draws) / self.data.row_precision.mean()
+        added = [
+            np.einsum("dij,ik,dkj->d", root, group.Z.T @ group.Z / len(group.Z), root)
+            for group, root in zip(self.groups.values(), self._group_roots(draws), strict=True)
+        ]
+        scales = [draws[name] for name, kind in self.supports.items() if kind == "positive"]
+        variances = np.column_stack([noise, *(noise + each for each in added)])
+        return np.hstack([np.log(variances), np.log(np.column_stack(scales)) / 20])
 
     @cached_property
     def _elimination(self) -> Elimination:

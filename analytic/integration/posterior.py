@@ -18,7 +18,7 @@ from analytic.factor import Factor
 from analytic.integration.integrable import Integrable
 from analytic.integration.rule import Rule, blocks, integrate
 from analytic.marginal import Marginal, Tabulated
-from analytic.structure import Data
+from analytic.structure import Data, Sample
 
 _ENSEMBLE_NANOSECONDS = 5e8
 _SUMMARISED_NODES = 2**15
@@ -48,7 +48,7 @@ class IntegratedPosterior(EnsemblePosterior):
 
     def sharpened(self) -> Self:
         sharp = copy.copy(self)
-        for cached in ("_ensemble", "_summary", "centre"):
+        for cached in ("_ensemble", "_forecaster", "_summary", "centre"):
             vars(sharp).pop(cached, None)
         sharp._rule, sharp._effort = self._rule.sharpened(), _SHARPER
         sharp._reference = sharp._rule.reference
@@ -75,6 +75,14 @@ class IntegratedPosterior(EnsemblePosterior):
         affordable = _ENSEMBLE_NANOSECONDS / self._rule.integrand.nanoseconds
         count = self._effort * int(np.clip(affordable, ENSEMBLE_SIZE // 4, ENSEMBLE_SIZE))
         return self._completed(self._rule.spread_evenly(count), _Stratified(np.random.PCG64(0)))
+
+    @property
+    def _sample(self) -> Sample:
+        return Sample(self._ensemble, self._ensemble_size, self._effort > 1, self._nodes)
+
+    def _nodes(self) -> tuple[Parameters, FloatArray]:
+        rule, rng = self._summarised, np.random.default_rng(0)
+        return self._structure.outer(rule.points, rng).parameters, rule.weights
 
     @cached_property
     def _summary(self) -> tuple[dict[str, Marginal], FloatArray]:

@@ -1,18 +1,19 @@
 """Logistic, probit and Poisson regression, with or without group terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
-from scipy import linalg
+from scipy import linalg, special
 
-from analytic.arrays import FloatArray, Parameters
+from analytic.arrays import FloatArray, Parameters, stratified_normal
 from analytic.base import Axes, NoReferenceError, Support
 from analytic.counts import Binomial, Counts, Family, Logit, Poisson, Probit
 from analytic.covariates import Covariates
+from analytic.ensemble import averaged
 from analytic.factor import upper_root
 from analytic.groups.effects import Grouped
 from analytic.groups.intercepts import Intercepts
@@ -21,7 +22,7 @@ from analytic.integration.integrable import Outer
 from analytic.integration.peak import Peak, climb
 from analytic.integration.rule import Integrand, in_blocks, require_affordable
 from analytic.likelihood import Likelihood
-from analytic.structure import Data
+from analytic.structure import Data, Forecast, Forecaster, Sample
 
 _NODES = (5, 7, 9, 13, 19, 27, 39, 55, 79, 121, 181)  # for each group's integral
 _RULE_ERROR = 1e-4  # in the log evidence
@@ -139,6 +140,44 @@ class GeneralisedStructure(Grouped):
         self, parameters: Parameters, rows: Covariates, row_precision: FloatArray
     ) -> Likelihood:
         return Counts(self._predictor(parameters, rows), self._family, _trials(rows))
+
+    def forecaster(self, sample: Sample) -> Forecaster:
+        """New groups share one standard normal in each draw, so like rows are predicted alike."""
+        draws = sample.draws
+        effects, covariances = self._all_effects(draws), self._all_covariances(draws)
+        normal = stratified_normal((len(effects), 1), np.random.default_rng(0))
+
+        def forecast(rows: Covariates, row_precision: FloatArray) -> Forecast:
+            known, new = self._known_and_new(rows)
+            eta = self._predictor(draws, replace(rows, groups=()))[..., 0] + (known @ effects.T).T
+            spread = np.sqrt((covariances @ new.T).clip(0))
+            counts = Counts((eta + spread * normal)[..., None], self._family, _trials(rows))
+            noise, weight, marginal = averaged(counts, sample.size)
+            if isinstance(self._family, Poisson) and (fresh := new.any(1)).any():
+                # A log-normal's moments lie in a tail that draws of the effects do not reach.
+                mean, square = (
+                    self._family.moments(k * (eta + k * spread**2 / 2), _trials(rows))[0].mean(0)
+                    for k in (1, 2)
+                )
+                weight = np.where(fresh, np.maximum(square - mean**2, weight), weight)
+                noise = np.where(fresh, mean, noise)
+                if sample.nodes:
+                    noise[fresh] = self._mean_of_new_groups(rows[fresh], *sample.nodes())
+                marginal = replace(marginal, mean=noise, variance=noise + weight)
+            return Forecast(noise, weight, marginal)
+
+        return forecast
+
+    def _mean_of_new_groups(
+        self, rows: Covariates, nodes: Parameters, weights: FloatArray
+    ) -> FloatArray:
+        """Of Poisson counts with one random intercept. The tail of its sd matters too."""
+        log_weights = np.log(weights.clip(1e-300)) + nodes["group_sd"][:, 0] ** 2 / 2
+        log_weights[weights == 0] = -np.inf
+        X, places = np.unique(rows.X, return_inverse=True, axis=0)
+        log_means = np.array([special.logsumexp(nodes["w"] @ x + log_weights) for x in X])
+        eta = log_means[places.ravel()] + (0 if rows.offset is None else rows.offset)
+        return self._family.moments(eta, _trials(rows))[0]
 
     def log_prior(self, parameters: Parameters) -> FloatArray:
         scales = self._group.log_density(parameters) + self._log_effects_prior(parameters)

@@ -223,6 +223,22 @@ def test_a_prediction_is_a_ratio_of_evidences(kind, new_group):
         assert analytic.ModelAverage([predictive] * 2, [1, 2]).quantile(0.7) == quantile
 
 
+def test_strata_predict_as_the_draws_that_they_stand_for(rng):
+    """To well within the error of 4,096 draws, which is 0.04 sd for these quantiles."""
+    x, labels = rng.normal(size=40), np.arange(40) % 8
+    X = np.vander(x, 2, True)
+    y = x + rng.normal(size=8)[labels] + rng.normal(size=40)
+    posterior = analytic.Mixed().fit(Covariates(X, groups=[Grouping.of(labels, X)]), y)
+    rows = Covariates(X[:8], groups=[Grouping.of(labels[:8], X[:8])], offset=np.arange(8.0))
+    predictive = posterior.predict(rows, precision := rng.uniform(0.5, 2, 8))
+    each = posterior.likelihood(posterior._ensemble, rows, precision)
+    assert predictive.mean == pytest.approx(each.mean.mean(0)[:, 0])
+    assert predictive.variance == pytest.approx((each.mean.var(0) + each.variance.mean(0))[:, 0])
+    for probability in (0.025, 0.5, 0.975):
+        reached = each.cdf(predictive.quantile(probability)).mean(0)
+        assert special.ndtri(reached) == pytest.approx(special.ndtri(probability), abs=0.02)
+
+
 ONES, PAIRS = np.ones((4, 1)), Grouping.of([0, 0, 1, 1])
 
 
