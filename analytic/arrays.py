@@ -47,6 +47,8 @@ def positive(name: str, value: Any) -> float:
 
 def literal(array: FloatArray) -> Any:
     """Nested tuples of floats: immutable, comparable, and printed as they are typed."""
+    if array.ndim == 1:
+        return tuple(array.tolist())
     return tuple(map(literal, array)) if array.ndim else float(array)
 
 
@@ -86,8 +88,13 @@ def prior_mean(mean: ArrayLike, columns: int, responses: int) -> FloatArray:
 
 
 def rounded(values: ArrayLike, digits: int = 2) -> list[float]:
-    """So that a default prior is exactly what is printed."""
-    return [float(f"{value:.{digits}g}") for value in np.ravel(values)]
+    """So that a default prior is exactly what is printed. Rounding error must not break a tie."""
+    return [float(f"{float(f'{value:.{digits + 8}g}'):.{digits}g}") for value in np.ravel(values)]
+
+
+def rounded_level(level: float, sd: float, digits: int = 2) -> float:
+    """The same for a prior's mean, to as many digits as its sd makes worth having."""
+    return round(float(f"{level:.13g}"), digits - int(np.log10(rounded(sd, 9)[0])))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from analytic.arrays import FloatArray, finite
+from analytic.coding import Coding
 
 INTERCEPT = "Intercept"
 
@@ -107,7 +108,8 @@ class Grouping:
 class Covariates:
     """A design matrix with group terms, binomial trials or an offset. It goes wherever X does.
 
-    `terms` has one entry for each column, and is needed only for factors under `JZS`.
+    `terms` has one entry for each column, and is needed only for factors under `JZS`. With a
+    `coding` of the factors, default priors treat all their levels alike.
     """
 
     X: FloatArray
@@ -115,6 +117,7 @@ class Covariates:
     trials: FloatArray | None = field(default=None, kw_only=True)
     offset: FloatArray | None = field(default=None, kw_only=True)
     terms: Sequence[Term] = field(default=(), kw_only=True)
+    coding: Coding | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, X: ArrayLike) -> "Covariates":

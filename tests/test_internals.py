@@ -26,7 +26,7 @@ def test_private_names_are_imported_only_by_modules_called_internals():
 
 
 def test_formulaic_still_builds_a_term_where_we_count_its_columns():
-    assert hasattr(PandasMaterializer, "_get_columns_for_term"), "see validation/data/recipe.py"
+    assert hasattr(PandasMaterializer, "_get_columns_for_term"), "see validation/data/encoder.py"
 
 
 def test_pymc_still_reads_the_acceptance_rate_where_we_set_it():

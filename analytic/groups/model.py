@@ -8,7 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from analytic.arrays import LOG_2PI, FloatArray, prior_mean, rounded, typical_size
+from analytic.arrays import LOG_2PI, FloatArray, prior_mean, rounded, rounded_level, typical_size
+from analytic.coding import Coding
 from analytic.groups.scales import GroupScales
 from analytic.integration.posterior import IntegratedModel
 from analytic.positive_matrix import MatrixLike, PositiveMatrix, widened
@@ -61,12 +62,17 @@ class Multilevel(IntegratedModel):
         found: dict[str, Any] = {}
         X, intercept = data.rows.X, data.has_intercept
         if self.precision is None:
-            sd, mean = widths[1] / typical_size(X, intercept), np.zeros(X.shape[1])
+            coding, mean = data.rows.coding or Coding.numeric(X.shape[1]), np.zeros(X.shape[1])
+            sd = widths[1] / coding.pooled(coding.moments(X)).typical_size(intercept)
             if intercept:
-                sd[0], mean[0] = widths[0], round(level, 2 - int(np.log10(widths[0])))
+                sd[0], mean[0] = (
+                    widths[0],
+                    rounded_level(level, widths[0]),
+                )
             else:  # the slopes have to make up the level
                 sd *= np.hypot(level, max(widths[:2])) / widths[1]
-            found = {"precision": rounded(sd**-2), "centred": intercept and len(sd) > 1}
+            centred = intercept and len(sd) > 1
+            found = {"precision": coding.precision(sd**-2, centred=centred), "centred": centred}
         if self.mean is None:
             found["mean"] = mean if self.precision is None and mean.any() else 0.0
         if self.group_sd is None and data.rows.groups:
@@ -104,7 +110,10 @@ class Multilevel(IntegratedModel):
             if (value := np.asarray(getattr(self, name))).ndim == 1:
                 kept[name] = value[list(columns)]
             elif value.ndim == 2:
-                kept[name] = np.linalg.inv(np.linalg.inv(value)[np.ix_(columns, columns)])
+                rest = np.delete(np.arange(len(value)), columns).tolist()
+                across = value[np.ix_(rest, columns)]
+                through = across.T @ np.linalg.solve(value[np.ix_(rest, rest)], across)
+                kept[name] = value[np.ix_(columns, columns)] - through
         return replace(self, **kept)
 
 

@@ -11,13 +11,15 @@ from scipy import special
 
 from analytic.arrays import LOG_2PI, FloatArray, Parameters
 from analytic.base import Axes, Posterior, Support
+from analytic.conjugate import ClosedFormPosterior
 from analytic.covariates import INTERCEPT, Term
 from analytic.factor import Factor, upper_root
 from analytic.groups.gaussian import GaussianGivenScales, Scales
 from analytic.groups.scales import LOG_REACH
 from analytic.integration.posterior import IntegratedModel, IntegratedPosterior
-from analytic.mixture import log_inverse_gamma
+from analytic.mixture import Conditionals, log_inverse_gamma
 from analytic.models.g_prior import GFamily, GPrior
+from analytic.spectrum import Spectrum
 from analytic.structure import Data
 
 
@@ -27,7 +29,8 @@ class JZS(IntegratedModel):
 
     A fixed factor, and each interaction of such, has a g with `r_fixed`; a group term has one with
     `r_random`; all numeric predictors share one with `r_continuous`. The intercept and σ² have the
-    density 1/σ². `r_intercept` puts a g on the intercept instead: the one-sample t-test.
+    density 1/σ². `r_intercept` puts a g on the intercept instead: the one-sample t-test,
+    whose null is a design of zeros.
     """
 
     r_fixed: float = 0.5
@@ -52,9 +55,12 @@ class JZS(IntegratedModel):
     def rescaled(self, factor: float) -> Self:
         return replace(self, **{name: r * factor for name, r in vars(self).items() if r})
 
+    def _is_null(self, data: Data) -> bool:
+        return self.r_intercept is not None and not data.rows.X.any()
+
     def _given(self, data: Data) -> "JZSStructure":
         replace(data.rows, groups=()).require_plain()
-        if not data.has_intercept:
+        if not (data.has_intercept or self._is_null(data)):
             raise ValueError("JZS needs an intercept: a first column of ones")
         if (data.row_precision != 1).any():
             raise ValueError("JZS takes no weights")
@@ -71,11 +77,20 @@ class JZS(IntegratedModel):
         names: Sequence[str] | None = None,
     ) -> Posterior:
         structure = self._given(Data.of(X, y, row_precision, names))
+        if self._is_null(structure.data) and structure.data.y.any():
+            return ClosedFormPosterior(Spectrum.of(structure.factor, 0, 1), _noise_alone)
         if "g" not in structure.supports:
             return GPrior(g=1).fit_factor(structure.factor)
         if not np.ptp(np.append(structure.data.y, [0] * bool(self.r_intercept))):
             raise ValueError("JZS has no proper posterior when y is constant")
         return JZSPosterior(structure)
+
+
+def _noise_alone(spectrum: Spectrum, t: FloatArray) -> Conditionals:
+    """y ~ N(0, σ²), with the density 1/σ²."""
+    rows, squares = spectrum.factor.rows, spectrum.misfit(ones := np.ones_like(t))
+    log_evidence = special.gammaln(rows / 2) - rows / 2 * np.log(np.pi * squares)
+    return Conditionals(log_evidence, ones, squares / rows, rows)
 
 
 class _Block(NamedTuple):
@@ -110,6 +125,7 @@ class JZSStructure(GaussianGivenScales):
         self.flat = int(model.r_intercept is None)
         super().__init__(data, np.zeros(len(data.names)), self.flat)
         terms = data.rows.terms or [Term.plain(name) for name in (INTERCEPT, *data.names[1:])]
+        terms = [Term(INTERCEPT), *terms[1:]]
         intercept, *self._fixed = _factor_blocks(terms, model.r_fixed)
         if model.r_intercept:
             self._fixed.append(intercept._replace(r=model.r_intercept))

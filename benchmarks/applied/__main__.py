@@ -1,8 +1,9 @@
-"""References for counts, groups and JZS: python -m benchmarks.applied published|r|growth|errors
+"""References for counts, groups and JZS: python -m benchmarks.applied NAME
 
 published  each published case: the gap, the stated error, and the CPU time of `crosscheck fit`
 r          JZS beside R's BayesFactor, on the cases with several g's
 growth     time and memory against rows and levels
+predict    the CPU time of 100,000 predictions under Mixed, with their intervals and densities
 errors     stated errors against true ones, on fresh simulated data
 """
 
@@ -17,6 +18,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
@@ -25,6 +27,8 @@ from analytic.integration.proposal import Proposal
 from analytic.integration.rule import Rule
 from benchmarks.applied.published import cases
 from benchmarks.evidence.peer import install
+from validation.comparison.predictions import Predictions
+from validation.data import load_design
 from validation.harness.specs import spell
 
 _FIT = "import sys; from validation.cli import main; main(); assert 'pymc' not in sys.modules"
@@ -140,6 +144,21 @@ def growth():
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
+def predict(rows=10**5):
+    rng = np.random.default_rng(0)
+
+    def table(rows, levels):
+        x, g = rng.normal(size=rows), np.arange(rows) % levels
+        return pd.DataFrame({"x": x, "g": g, "y": rng.normal(x + np.sin(g))})
+
+    for formula in ("y ~ x + (1|g)", "y ~ x + (x|g)"):
+        design = load_design(table(500, 50), formula)
+        posterior = analytic.Mixed().fit(design.covariates, design.y)
+        new, start = design.new_rows(table(int(rows), 60)), time.process_time()
+        Predictions.of(posterior, new, design.responses, 0.95)
+        print(f"{formula}: {time.process_time() - start:.1f} s")
+
+
 def errors(repeats=12):
     """The standard is the same integrand, under a heavier-tailed proposal and 8 times the nodes."""
     scores = {}
@@ -166,6 +185,5 @@ def errors(repeats=12):
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        {"published": published, "r": r, "growth": growth, "errors": errors}[sys.argv[1]](
-            *sys.argv[2:]
-        )
+        runs = {run.__name__: run for run in (published, r, growth, predict, errors)}
+        runs[sys.argv[1]](*sys.argv[2:])

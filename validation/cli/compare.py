@@ -35,7 +35,7 @@ def compare(
         list[str] | None,
         option(
             "M",
-            "Such as 'JZS()'. Repeatable. By default ZellnerSiow(); with groups, Mixed().",
+            "Such as 'JZS()'. Repeatable. By default ZellnerSiow(), or what the formulas call for.",
         ),
     ] = None,
     prior: Annotated[
@@ -102,11 +102,10 @@ def compare(
         raise InputError("give one table with --formula, or two or more models as FILE.py:NAME")
     (data,) = subjects
 
-    from analytic import ZellnerSiow
-    from validation.comparison.models import combinations, compare_models
-    from validation.comparison.subsets import compare_subsets
+    from validation.comparison.models import combinations, compare_models, default_for
+    from validation.comparison.subsets import coded_for_subsets, compare_subsets
     from validation.data import load_designs
-    from validation.harness.specs import implied_model, parse_model, spell
+    from validation.harness.specs import parse_model, spell
     from validation.report.compare_wording import remarks
 
     models = [parse_model(text) for text in model or []]
@@ -116,10 +115,12 @@ def compare(
         raise InputError("--prior-inclusion needs --subsets; for a list of models, use --prior")
     if keep_main_effects and not subsets:
         raise InputError("--keep-main-effects needs --subsets")
-    designs = load_designs(data, formula, read_options)
+    designs = load_designs(data, formula, read_options, allow_null=not subsets)
     if not models:
-        models = [next(filter(None, map(implied_model, designs)), ZellnerSiow())]
+        models = [default_for(designs)]
         complain(f"No --model given; using {spell(models[0])}")
+    if subsets:
+        designs = [coded_for_subsets(models[0], designs[0])]
     candidates = combinations(designs, models)
     coded = [candidate.design for candidate in candidates]
     new = {d: d.new_rows(predict, read_options) for d in dict.fromkeys(coded)} if predict else {}

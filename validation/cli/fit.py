@@ -10,6 +10,7 @@ from validation.cli.output import say, show_table
 from validation.cli.run import Run, with_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
+from validation.core.text import LONGEST_SPELLING, shortened
 from validation.runs.schema import Document, FitEntry
 
 if TYPE_CHECKING:
@@ -52,17 +53,19 @@ def fit(
     from validation.commands.fit import run_fit
     from validation.data import load_design
     from validation.data.condensed import Condensed, load_condensed
-    from validation.harness.specs import parse_model
+    from validation.harness.exact import coded_for
+    from validation.harness.specs import implied_model, parse_model
 
     if not 0 < interval < 1:
         raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {interval:g}")
     chosen = None if model is None else parse_model(model)
     if chosen and chosen.needs_rows:
-        design = load_design(data, formula, read_options)
-        design = design.sum_coded() if getattr(chosen, "sum_coded", False) else design
-        condensed = Condensed.whole(design)
+        condensed = Condensed.whole(coded_for(chosen, load_design(data, formula, read_options)))
     else:
-        condensed = load_condensed(data, formula, read_options)
+        condensed = load_condensed(data, formula, read_options, gaussian=chosen is not None)
+    if chosen is None and condensed.design.groups:
+        design = condensed.design
+        condensed = Condensed.whole(coded_for(implied_model(design), design))
     new, held = (
         None if rows is None else condensed.design.new_rows(rows, read_options)
         for rows in (predict, validation)
@@ -84,7 +87,7 @@ def _show(document: Document[FitEntry]) -> None:
     from validation.report import fit as words
 
     (case,) = document["cases"]
-    say(case["inputs"]["model"])
+    say(shortened(case["inputs"]["model"], LONGEST_SPELLING))
     say(f"{case['inputs']['formula']}, on {case['rows']:,} row{'s' * (case['rows'] > 1)}")
     for title, (headings, rows) in words.tables(case).items():
         say()

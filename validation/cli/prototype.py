@@ -77,6 +77,7 @@ def prototype(
 ) -> None:
     """Audit shrinkage priors, then fit, check and compare them over a range of scales."""
     from validation.data import load_design
+    from validation.harness.exact import baseline_notes
     from validation.harness.settings import MANY_CASES_FALSE_ALARM_RATE, Settings
     from validation.lab import options as lab
     from validation.lab.sweep import Sweep
@@ -84,6 +85,9 @@ def prototype(
     settings = Settings(draws=draws, seed=run.seed, false_alarm_rate=MANY_CASES_FALSE_ALARM_RATE)
     exponents = _numbers("--q", "0.5,1,2,4" if q is None and not prior else q)
     spreads, design = sorted(_numbers("--scale", scale)), load_design(data, formula, read_options)
+    intercept = intercept_mean is not None or intercept_precision is not None
+    if not (spreads or intercept or any(map(lab.is_stated, prior or []))):
+        design = design.symmetric()
     shared = lab.shared_settings(
         design,
         noise_precision=noise_precision,
@@ -97,7 +101,7 @@ def prototype(
     match = match or lab.default_match(families)
     spreads = spreads or lab.default_spreads(design, match)
     sweep = Sweep(design, families, spreads, settings, match, recovery, simulations)
-    for note in design.notes:
+    for note in (*design.notes, *baseline_notes(design)):
         complain(f"warning: {note}")
     complain("All priors share " + ", ".join(f"{key}={value:g}" for key, value in shared.items()))
     run.carry_out(sweep.run, _show, sweep.size)

@@ -38,8 +38,14 @@ with_table_options = gathering(
         ),
         "decimal": _reading(str | None, "CHAR", "The decimal mark: . or ,"),
         "skip_rows": _reading(int | None, "N", "The number of lines above the header."),
+        "skip_after_header": _reading(
+            int | None, "N", "The number of rows between the header and the data."
+        ),
         "skip_footer": _reading(int | None, "N", "The number of lines below the data."),
         "sheet": _reading(str | None, "NAME", "The sheet of a workbook."),
+        "codes": _reading(
+            list[str], "COLUMN", "Read its Stata or SPSS numbers, not their labels. Repeatable.", []
+        ),
         "encoding": _reading(str, "NAME", "The text encoding, such as cp1252 or utf-16.", "utf-8"),
     },
 )

@@ -74,6 +74,7 @@ def validate(
     from validation.commands.validate import run_validation, table_case
     from validation.harness import suite
     from validation.harness.settings import MANY_CASES_FALSE_ALARM_RATE, Settings
+    from validation.harness.specs import briefly
 
     if false_alarm_rate is None:
         false_alarm_rate = (
@@ -106,7 +107,7 @@ def validate(
         names = options.names(name)
         case = table_case(data, formula, model, settings, read_options, twin, trace, names)
         if model is None:
-            complain(f"No --model given; using {case.inputs()['model']}")
+            complain(f"No --model given; using {briefly(case.model)}")
         cases = [case]
     cases = suite.select(cases, only)
     if list_cases:

@@ -15,7 +15,7 @@ from validation.core.user_code import digest, load_object, source_of
 from validation.data import ReadOptions, load_design
 from validation.harness.exact import matched
 from validation.harness.naming import Names
-from validation.harness.specs import default_model, parse_model, spell
+from validation.harness.specs import briefly, default_model, parse_model, spell
 from validation.runs.cases import Runner
 from validation.runs.folder import Finished
 
@@ -74,7 +74,7 @@ def table_entrants(
             chosen.append((prior, lab_model(prior, design, scale=scale)))
         if not chosen:
             chosen = [(type(default := default_model(design)).__name__, default)]
-            log.warning("no --model given; using %s", spell(chosen[0][1]))
+            log.warning("no --model given; using %s", briefly(chosen[0][1]))
         for text, given in chosen:
             model, coded = matched(given, design)
             notes += coded.notes

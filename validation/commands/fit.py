@@ -23,7 +23,7 @@ from validation.data import Design, NewRows
 from validation.data.condensed import Condensed
 from validation.harness.exact import fit_exactly, matched
 from validation.harness.result import coefficients_of, log_evidence_entry
-from validation.harness.specs import default_model, implied_model, spell
+from validation.harness.specs import default_model, spell
 from validation.runs.folder import Finished
 from validation.runs.schema import FitEntry, Row
 
@@ -78,7 +78,7 @@ def run_fit(
         notes.append(
             f"{share} of the rows, drawn with seed {seed}, were held out to pick the step."
         )
-    if given is None and implied_model(design) is None:
+    if given is None and not model.needs_rows:
         notes.append("With no --model the prior is scaled to y, so do not compare this evidence.")
     for note in notes:
         log.warning("%s", note)

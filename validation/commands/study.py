@@ -12,6 +12,7 @@ from validation.core.errors import InputError
 from validation.core.text import closest, quote
 from validation.data import BUNDLED, ReadOptions, load_designs
 from validation.harness.crosscheck import Crosscheck
+from validation.harness.exact import matched
 from validation.harness.settings import Settings
 from validation.harness.specs import default_model, parse_model, spell
 from validation.runs.cases import Case
@@ -73,10 +74,11 @@ def _cases(
             described = "default model" if model is None else spell(model)
             # A name holds everything that can vary, so that adding cases never renames one.
             parts = [group.get("name"), data, design.formula, described, sampler, f"seed {seed}"]
+            exact, coded = matched(model or default_model(design), design)
             yield Crosscheck(
                 " | ".join(str(part) for part in parts if part),
-                model or default_model(design),
-                design,
+                exact,
+                coded,
                 replace(settings, sampler=sampler, seed=seed),
-                notes={"notes": design.notes},
+                notes={"notes": coded.notes},
             )

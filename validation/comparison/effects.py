@@ -1,12 +1,13 @@
 """The weights with their intervals: in each model, and averaged over the models."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from analytic import Posterior
 from analytic.arrays import FloatArray
 from validation.data import Design
+from validation.data.formula import NOTHING
 from validation.runs.schema import Row
 
 PROBABILITY = 0.95
@@ -15,15 +16,26 @@ _NEGLIGIBLE = 1e-6
 _TAIL = (1 - PROBABILITY) / 2
 
 
-def weight_labels(design: Design) -> list[str]:
+def weight_labels(design: Design, columns: Sequence[str] = ()) -> list[str]:
+    columns = columns or design.columns
     if len(design.responses) == 1:
-        return list(design.columns)
-    return [f"{response} ~ {column}" for column in design.columns for response in design.responses]
+        return list(columns)
+    return [f"{response} ~ {column}" for column in columns for response in design.responses]
+
+
+def shared_labels(designs: Sequence[Design]) -> list[list[str]]:
+    """Each design's labels, with a column that is spelt in several ways named as it first is."""
+    first: dict[Hashable, str] = {}
+    found = []
+    for design in designs:
+        names = [first.setdefault(design.effects.get(name, name), name) for name in design.columns]
+        found.append(weight_labels(design, names if len({*names}) == len(names) else ()))
+    return found
 
 
 def effects_of(design: Design, posterior: Posterior) -> list[Row]:
     """None past `MAX_COLUMNS`."""
-    if len(labels := weight_labels(design)) > MAX_COLUMNS:
+    if len(labels := weight_labels(design)) > MAX_COLUMNS or design.is_null:
         return []
     weights = posterior.marginals()["w"]
     columns = (
@@ -73,4 +85,5 @@ def averaged_effects(
     sd = np.sqrt(shares @ (variance + (mean - centre) ** 2))
     columns = names, centre, sd, quantile(_TAIL), quantile(1 - _TAIL), shares @ held
     keys = ("name", "mean", "sd", "lower", "upper", "included")
-    return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+    rows = (dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True))
+    return [row for row in rows if not row["name"].endswith(NOTHING)]

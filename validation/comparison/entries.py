@@ -35,8 +35,8 @@ def _entry(candidate: Candidate, fitted: Fitted) -> ComparedEntry:
         "name": candidate.name,
         "formula": design.formula,
         "model": spell(model),
-        "columns": len(design.columns),
-        "coefficients": coefficients_of(design, posterior.mean),
+        "columns": 0 if design.is_null else len(design.columns),
+        "coefficients": {} if design.is_null else coefficients_of(design, posterior.mean),
         "effects": effects_of(design, posterior),
         "log_evidence": fitted.log_evidence_entry,
         "log_fit": None,
@@ -55,6 +55,10 @@ def _entry(candidate: Candidate, fitted: Fitted) -> ComparedEntry:
 
 def empirical_bayes_entries(design: Design, factor: Factor) -> list[Row]:
     """One entry, or none for several responses or for data that are all zeros."""
+    if (
+        coded := design.symmetric()
+    ) is not design:  # this prior is no user's, so it has no baseline
+        factor = Factor.of(coded.X, coded.y, coded.row_precision)
     try:
         best = EmpiricalBayes().fit_factor(factor)
     except ValueError:

@@ -19,9 +19,11 @@ def fixed_terms(design: Design) -> list[Term]:
 
 def _terms_of(design: Design) -> dict[Hashable, str]:
     """Keyed so that a:b is b:a. Each column of a group term counts, as (1|g) and (x|g)."""
-    found: dict[Hashable, str] = {term.factors: term.name for term in fixed_terms(design)}
-    for group in design.groups:
-        for term in group.terms:
+    terms = () if design.is_null else design.written_terms
+    found: dict[Hashable, str] = {term.factors: term.name for term in terms if term.factors}
+    for k, group in enumerate(design.groups):
+        written = design.recipe and design.recipe.groups[k].effects.products.written
+        for term in written or group.terms:
             name = f"({term.name if term.factors else 1}|{group.name})"
             found[term.factors, frozenset(group.name.split(":"))] = name
     return found

@@ -2,31 +2,33 @@
 
 import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from analytic import JZS, Mixed, ZellnerSiow
 from analytic.base import Model
 from analytic.factor import Factor
 from analytic.integration.posterior import IntegratedModel
 from validation.comparison import averaged
 from validation.comparison.candidates import Candidate, require_comparable
-from validation.comparison.effects import averaged_effects, weight_labels
+from validation.comparison.effects import averaged_effects, shared_labels
 from validation.comparison.entries import case_entries, empirical_bayes_entries
 from validation.comparison.fitted import Fitted, fit_candidate
-from validation.comparison.inclusion import inclusion
+from validation.comparison.inclusion import fixed_terms, inclusion
 from validation.comparison.scales import SCALES, ScaleCurves, across_scales
 from validation.core.errors import InputError
-from validation.core.text import quote
+from validation.core.text import listing, quote
 from validation.data import Design, NewRows
 from validation.evidence.odds import bayes_factor, model_probabilities
 from validation.evidence.result import Evidence
 from validation.harness.exact import as_evidence, fit_exactly, matched
-from validation.harness.specs import spell
+from validation.harness.specs import implied_model, spell
 from validation.runs.folder import Finished, Record
 from validation.runs.schema import ComparedEntry, ComparisonSummary, Entry, Measured, ScaleEntry
 
@@ -34,12 +36,34 @@ log = logging.getLogger(__name__)
 
 MAX_CANDIDATES = 200
 _LONGEST_LABEL = 44
+_T_TEST = 0.5**0.5  # the usual scale of a t-test's Cauchy prior on the effect size
+
+
+def default_for(designs: Sequence[Design]) -> Model[Any]:
+    """y ~ 0 against y ~ 1 is the one-sample t-test. Against more, it needs a proper prior."""
+    if implied := implied_model(*designs):
+        return implied
+    if not any(design.is_null for design in designs):
+        return ZellnerSiow()
+    is_t_test = all(
+        d.row_precision is None and not fixed_terms(d) for d in designs if not d.is_null
+    )
+    return JZS(r_intercept=_T_TEST) if is_t_test else Mixed()
+
+
+def _against_zero(model: Any) -> Any:
+    """An intercept can be tested only under a prior that is neither flat nor centred on y."""
+    if isinstance(model, JZS) and model.r_intercept is None:
+        return replace(model, r_intercept=_T_TEST)
+    return replace(model, mean=0) if isinstance(model, Mixed) and model.mean is None else model
 
 
 def combinations(designs: Sequence[Design], models: Sequence[Any]) -> list[Candidate]:
     """Every model on the first design, then on the second, and so on. Names say what varies."""
     if (count := len(designs) * len(models)) > MAX_CANDIDATES:
         raise InputError(f"{count:,} combinations are more than the limit of {MAX_CANDIDATES}")
+    if any(design.is_null for design in designs):
+        models = [*map(_against_zero, models)]
     candidates, labels = [], [_label(model, models) for model in models]
     for number, design in enumerate(designs, start=1):
         for model, label in zip(models, labels, strict=True):
@@ -105,7 +129,9 @@ def compare_models(
     factors = {c.design: f.posterior.factor for c, f in zip(candidates, fits, strict=True)}
     first, designs = candidates[0], [candidate.design for candidate in candidates]
     plain = {
-        c.design: factors[c.design] for c in candidates if not isinstance(c.model, IntegratedModel)
+        c.design: factors[c.design]
+        for c in candidates
+        if not (isinstance(c.model, IntegratedModel) or c.design.is_null)
     }
     posteriors = [fitted.posterior for fitted in fits]
     predictions = averaged.average_predictions(members, first.design.responses) if new else None
@@ -117,7 +143,7 @@ def compare_models(
             designs, [fitted.evidence for fitted in fits], prior_odds.probabilities
         ),
         "averaged_effects": averaged_effects(
-            [*map(weight_labels, designs)], posteriors, odds.probabilities
+            shared_labels(designs), posteriors, odds.probabilities
         ),
         "scale": _by_scale(candidates, fits, prior),
         "empirical_bayes": [
@@ -127,7 +153,24 @@ def compare_models(
         ],
         "predictions": averaged.summary(predictions) if predictions else None,
     }
+    summary["notes"] += _on_products(candidates)
     return Finished(cases, summary, predictions.tables() if predictions else {})
+
+
+def _on_products(candidates: Sequence[Candidate]) -> list[str]:
+    """Centring changes a product of numbers, unless its margins are beside it."""
+    centred: dict[frozenset[str], set[bool]] = defaultdict(set)
+    for design in (c.design for c in candidates if c.model.sum_coded):
+        held = {term.factors for term in design.written_terms}
+        for term in design.written_terms:
+            if not term.levels and any(term.factors - {x} not in held for x in term.factors):
+                centred[term.factors].add(term.sum_coded)
+    return [
+        f"As in R, JZS centres the product of {listing(sorted(factors))} only in models that have "
+        "a factor or a group. Write center(...) about each to make it the same in all."
+        for factors, ways in centred.items()
+        if len(ways) > 1
+    ]
 
 
 def describe(candidate: Candidate, tables: Sequence[Design | NewRows]) -> ComparisonSummary:

@@ -11,6 +11,7 @@ from analytic import Factor, Posterior, all_subsets
 from analytic.comparison.subsets import Subsets
 from analytic.covariates import INTERCEPT
 from analytic.factor import upper_root
+from analytic.groups.model import Multilevel
 from analytic.integration.posterior import IntegratedModel
 from validation.comparison import averaged
 from validation.comparison.candidates import Candidate
@@ -29,6 +30,15 @@ from validation.runs.schema import ComparisonSummary
 _MAX_RESCALED_SUBSETS = 2**20
 
 
+def coded_for_subsets(model: Any, design: Design) -> Design:
+    """Without its margins, an interaction as written would be about the baselines' cells.
+
+    Only a prior that the user states for the weights keeps those columns.
+    """
+    stated = isinstance(model, Multilevel) and (model.precision is not None or np.any(model.mean))
+    return design if stated or getattr(model, "sum_coded", False) else design.balanced()
+
+
 def compare_subsets(
     model: Any,
     design: Design,
@@ -38,15 +48,15 @@ def compare_subsets(
     new: NewRows | None = None,
     seed: int = 0,
 ) -> Finished:
-    """Group terms stay in every subset. `new` is in the columns that `matched` gives the design."""
-    candidate = Candidate("", *matched(model, design))
+    """Group terms stay in every subset. `new` is in the columns of `coded_for_subsets`."""
+    candidate = Candidate("", *matched(model, coded_for_subsets(model, design)))
     terms = fixed_terms(candidate.design)
     requires = {
         term.name: [other.name for other in terms if other.factors < term.factors]
         for term in (terms if keep_main_effects else ())
     }
-    if isinstance(model, IntegratedModel):
-        return _one_by_one(model, candidate.design, prior_inclusion, requires, new, seed)
+    if isinstance(filled := candidate.model, IntegratedModel):
+        return _one_by_one(filled, candidate.design, prior_inclusion, requires, new, seed)
     return _all_at_once(candidate, prior_inclusion, requires, new, seed)
 
 
@@ -78,8 +88,7 @@ def _one_by_one(
     for held in subsets:
         columns = [j for j, term in enumerate(design.terms) if j == 0 or term in held]
         part = _restricted(design, columns)
-        own = model.restricted(columns).for_data(part.covariates, part.y, part.row_precision)
-        candidates.append(Candidate(str(part.formula), own, part))
+        candidates.append(Candidate(str(part.formula), model.restricted(columns), part))
         rows |= {part: replace(new, X=new.X[:, columns])} if new else {}
     prior = [(prior_inclusion / (1 - prior_inclusion)) ** len(held) for held in subsets]
     return compare_models(candidates, prior=prior, new=rows, seed=seed)
@@ -179,6 +188,7 @@ def _restricted(design: Design, columns: Sequence[int]) -> Design:
         terms=terms,
         formula=f"{design.responses[0]} ~ {' + '.join(parts) or 1}",
         recipe=None,
+        coding=None,
     )
 
 

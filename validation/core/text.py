@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 _SHOWN = 8
+LONGEST_SPELLING = 1000  # characters of a model that are shown; results.json has them all
 
 
 def tidy(name: object) -> str:
@@ -21,6 +22,11 @@ def likeness(label: str) -> str:
 def quote(text: str) -> str:
     """A user's text for a one-line message: short, and with no control characters."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def in_formula(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    return name if name.replace(".", "_").isidentifier() else f"`{quote(name)[1:-1]}`"
 
 
 def listing(names: Sequence[str]) -> str:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null"})
 # What spreadsheets, SAS, Stata and people put where there is no value.
-PLACEHOLDER = re.compile(r"[-–—.?…]+|#[A-Z][A-Z/0]+[!?]")
-TRUTH = {"true": 1.0, "false": 0.0}
+PLACEHOLDER = re.compile(r"[-–—.?…]+|\.[a-zA-Z_]|#[A-Z][A-Z/0]+[!?]")
+TRUTH = {"true": True, "false": False}
 _ONES = str.maketrans("23456789", "1" * 8)
 
 # Percentages, money, measurements with a unit, dates and times: numbers that we cannot read.
@@ -28,15 +29,27 @@ _NUMBER = {
     ",": _number_pattern(",", "."),
     None: _number_pattern(".", ""),
 }
+_PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?")
 
 
-def parse_number(text: str, decimal: str | None) -> float | None:
-    """The number that tidied text spells under this decimal mark, if it spells one."""
+def plain_number(text: str, decimal: str | None) -> str | None:
+    """Tidied text as Python would read it, if it spells a number under this decimal mark."""
     text = text.replace("−", "-")
     match = _NUMBER[decimal].fullmatch(text)
     if match is None:
         return None
-    return float(text.replace(match["group"] or " ", "").replace(",", "."))
+    return text.replace(match["group"] or " ", "").replace(",", ".")
+
+
+def parse_number(text: str, decimal: str | None) -> float | None:
+    return float(plain) if (plain := plain_number(text, decimal)) else None
+
+
+def value_of(label: str) -> Decimal | None:
+    """The number that a label spells, with all its digits. True is 1."""
+    if label.lower() in TRUTH:
+        return Decimal(TRUTH[label.lower()])
+    return Decimal(label) if len(label) < 40 and _PLAIN.fullmatch(label) else None
 
 
 def number_sql(column: str, decimal: str | None) -> str:

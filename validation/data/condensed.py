@@ -17,11 +17,11 @@ from analytic.factor import Factor
 from validation.core.errors import InputError
 from validation.data import limits
 from validation.data.design import Design, Fingerprint
+from validation.data.encoder import Rows
 from validation.data.formula import Formula, mentioned_names, parse
-from validation.data.load import build_design, column_kinds, read_designs
+from validation.data.load import build_design, read_designs, sole_input, uses_of
 from validation.data.new_rows import known_levels
 from validation.data.options import ReadOptions
-from validation.data.recipe import Rows
 from validation.data.rows import find_gaps, report_gaps, row_precision_of, rows_without, select_rows
 from validation.data.sources import Source, open_table
 from validation.data.summaries import SummarySearch
@@ -43,6 +43,7 @@ class Totals:
     X: Moments
     y: Moments
     row_precision: float  # their sum
+    by_level: Moments  # see `Coding.moments`
 
     @classmethod
     def of(cls, design: Design) -> Self:
@@ -52,7 +53,9 @@ class Totals:
         except ValueError as error:
             raise InputError(str(error)) from None
         total = len(y) if weights is None else weights.sum()
-        return cls(factor, Moments.of(X), Moments.of(y), total)
+        moments = Moments.of(X)
+        by_level = design.coding.moments(X) if design.coding else moments
+        return cls(factor, moments, Moments.of(y), total, by_level)
 
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(*(mine + getattr(other, name) for name, mine in vars(self).items()))
@@ -75,16 +78,21 @@ class Condensed:
         return len(y) == self.totals.factor.rows and np.array_equal(y[self.kept], self.design.y)
 
 
-def load_condensed(source: Source, formula: str, options: ReadOptions) -> Condensed:
-    """Every row is kept if the table is short, or if its parts cannot stand for the whole."""
+def load_condensed(
+    source: Source, formula: str, options: ReadOptions, *, gaussian: bool = True
+) -> Condensed:
+    """Every row is kept if the table is short, or if its parts cannot stand for the whole.
+
+    Nor can they if the model is not known to be `gaussian`, and the response may be all 0 and 1.
+    """
     with open_table(source, mentioned_names(formula), options) as table:
         parsed = parse(formula, table)
-        plain = not (parsed.groups or parsed.offset or options.trials)
-        long = table.rows > limits.part_rows(len(column_kinds([parsed], options.roles)))
+        plain = not (parsed.groups or parsed.offset or parsed.trials)
+        long = table.rows > limits.part_rows(len({use.name for use in uses_of([parsed], options)}))
         if long and plain and parsed.responses.is_row_wise and parsed.predictors.is_row_wise:
             # DuckDB is using the other cores, and idle BLAS threads would spin on them.
             with suppress(_NeedsWholeError), threadpool_limits(1):
-                return _condense(table, parsed, table.rows)
+                return _condense(table, parsed, table.rows, gaussian)
         return Condensed.whole(read_designs(table, [parsed])[0])
 
 
@@ -92,17 +100,19 @@ class _NeedsWholeError(Exception):
     """Only the whole table can settle what a part has met, or give the right message for it."""
 
 
-def _condense(given: Table, formula: Formula, count: int) -> Condensed:
+def _condense(given: Table, formula: Formula, count: int, gaussian: bool) -> Condensed:
     """The fingerprint and the choice of rows start from their count: if it is wrong, read again."""
     table, kept, fingerprint = replace(given, notes=[*given.notes]), some_rows(count), Fingerprint()
     totals, shown = None, []
     # The fingerprint takes all of X first, so y and the weights wait on disk.
     with TemporaryFile() as responses, TemporaryFile() as weights:
         for part, rows in _parts(table, formula):
+            if not (gaussian or totals) and np.isin(part.y, (0, 1)).all():
+                raise _NeedsWholeError
             start = totals.factor.rows if totals else 0
             totals = totals + Totals.of(part) if totals else Totals.of(part)
             picks = kept[(start <= kept) & (kept < start + rows.count)] - start
-            shown.append(pd.DataFrame({name: v[picks] for name, v in rows.columns.items()}))
+            shown.append(pd.DataFrame(dict(enumerate(v[picks] for v in rows.columns.values()))))
             if not start:
                 fingerprint.open((count, len(part.columns)))
             fingerprint.update(part.X)
@@ -111,25 +121,27 @@ def _condense(given: Table, formula: Formula, count: int) -> Condensed:
                 part.row_precision.tofile(weights)
         assert totals is not None
         if totals.factor.rows != count:
-            return _condense(given, formula, totals.factor.rows)
+            return _condense(given, formula, totals.factor.rows, gaussian)
         for file, shape in ((responses, (count, *part.y.shape[1:])), (weights, (count,))):
             if file.tell():
                 fingerprint.open(shape)
                 file.seek(0)
                 while (values := np.fromfile(file, count=limits.PART_CELLS)).size:
                     fingerprint.update(values)
-    columns = {name: column.values for name, column in pd.concat(shown).items()}
+    columns = {
+        use: v.values for use, (_, v) in zip(rows.columns, pd.concat(shown).items(), strict=True)
+    }
     sample = _like(part, replace(rows, columns=columns, count=len(kept)))
-    sample = replace(sample, notes=(*table.notes, *sample.notes))
+    sample = replace(sample, notes=tuple(dict.fromkeys([*table.notes, *sample.notes])))
     return Condensed(totals, str(fingerprint), sample, kept)
 
 
 def _parts(table: Table, formula: Formula) -> Iterator[tuple[Design, Rows]]:
     """Designs in the first one's columns. Last come the checks that need every row."""
-    roles, search, gaps = table.options.roles, SummarySearch(table), defaultdict(list)
+    search, gaps = SummarySearch(table), defaultdict(list)
     design, read = None, 0
     try:
-        for columns in table.read_parts(column_kinds([formula], roles)):
+        for columns in table.read_parts(uses_of([formula], table.options)):
             search.add(columns)
             missing, size = find_gaps(columns), len(next(iter(columns.values())))
             for name, positions in missing.items():
@@ -139,7 +151,7 @@ def _parts(table: Table, formula: Formula) -> Iterator[tuple[Design, Rows]]:
             if not rows.count:
                 raise _NeedsWholeError
             if design is None:
-                design = build_design(formula, rows, roles, {}, ())
+                design = build_design(formula, rows, {}, replace(table, notes=[]))
                 limits.check_size("the design", table.rows, len(design.columns))
             else:
                 design = _like(design, rows := _with_levels(design, rows))
@@ -153,23 +165,17 @@ def _parts(table: Table, formula: Formula) -> Iterator[tuple[Design, Rows]]:
 
 def _with_levels(design: Design, rows: Rows) -> Rows:
     assert design.recipe is not None
-    columns, levels = dict(rows.columns), design.recipe.levels
-    if levels.keys() != {name for name, v in columns.items() if isinstance(v, pd.Categorical)}:
-        raise _NeedsWholeError
-    known = {name: known_levels(name, each, rows) for name, each in levels.items()}
-    return replace(rows, columns=columns | known)
+    known = {use: known_levels(use, each, rows) for use, each in design.recipe.levels.items()}
+    return replace(rows, columns={**rows.columns, **known})
 
 
 def _like(design: Design, rows: Rows) -> Design:
     recipe = design.recipe
     assert recipe is not None
-    name = recipe.sole_input and recipe.sole_input[0]
     return replace(
         design,
         X=recipe.predictors.apply(rows),
         y=recipe.responses.apply(rows).reshape(rows.count, *design.y.shape[1:]),
-        row_precision=row_precision_of(rows, recipe.roles.get("weights")),
-        recipe=replace(
-            recipe, sole_input=(name, np.asarray(rows.columns[name])) if name else None, origin=None
-        ),
+        row_precision=row_precision_of(rows, recipe.weights),
+        recipe=replace(recipe, sole_input=sole_input(recipe.formula, rows), origin=None),
     )

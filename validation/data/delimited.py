@@ -32,7 +32,7 @@ class Body:
     rows: int
     first_line: int
     gaps: np.ndarray  # for each blank line left out, the number of rows above it
-    row_names: bool  # whether the header lacked a name for them
+    notes: list[str]
     ends: dict[int, str]  # the first cell of the first row and of the last ones, by row
 
     def line(self, row: int) -> int:
@@ -40,13 +40,24 @@ class Body:
         return self.first_line + row + int(np.searchsorted(self.gaps, row, side="right"))
 
 
-def extract_body(lines: TextIO, wanted: Collection[str], options: ReadOptions, path: Path) -> Body:
+def extract_body(
+    lines: TextIO, name: str, wanted: Collection[str], options: ReadOptions, path: Path
+) -> Body:
     """Copy the data rows to `path`. The header should hold the `wanted` names."""
     skipped = sum(1 for _ in islice(lines, options.skip_rows or 0))
     head = [line.lstrip("\ufeff") for line in islice(lines, HEADER_WITHIN)]
     separator, header, above, row_names = _find_header(head, wanted, options)
+    notes = [f"Took line {skipped + above} of {name} as its header."] * (skipped + above > 1)
+    if row_names:
+        notes.append(f"The header of {name} is one name short: took the first column as row names.")
+    if options.skip_footer:
+        notes.append(f"Left out the last {options.skip_footer} line(s) of {name}.")
+    below = iter(head[above:])
+    # Counted as records, since a survey's question may span lines.
+    ends = (end for cells, end in _records(chain(below, lines), separator) if any(cells))
+    above += max(islice(ends, options.skip_after_header or 0), default=0)
     # Blocks of whole lines, which the usual file passes through at the speed of C.
-    blocks = chain(head[above:], iter(lambda: lines.read(_BLOCK) + lines.readline(), ""))
+    blocks = chain(below, iter(lambda: lines.read(_BLOCK) + lines.readline(), ""))
     if separator == " ":
         stripped = (line.strip() + "\n" for block in blocks for line in io.StringIO(block))
         rest: Iterable[str] = (_SPACES.sub(lambda m: m[1] or " ", line) for line in stripped)
@@ -55,12 +66,12 @@ def extract_body(lines: TextIO, wanted: Collection[str], options: ReadOptions, p
     rows, gaps, last = _copy_rows(rest, separator, options.skip_footer or 0, path)
     with path.open(encoding="utf-8") as copied:
         first = list(islice(copied, 1))
-    ends = {
+    labels = {
         row: next((cells[0] for cells, _ in _records([line], separator) if cells), "")
         for row, line in (*enumerate(first), *enumerate(last, rows - len(last)))
     }
     gaps_above = np.array(gaps, dtype=int)
-    return Body(path, separator, header, rows, skipped + above + 1, gaps_above, row_names, ends)
+    return Body(path, separator, header, rows, skipped + above + 1, gaps_above, notes, labels)
 
 
 def _find_header(
@@ -107,9 +118,9 @@ def _has_row_names(
     return len(set(first)) == len(first) and (quoted or counting or worded)
 
 
-def _records(head: Sequence[str], separator: str) -> Iterator[tuple[tuple[str, ...], int]]:
+def _records(head: Iterable[str], separator: str) -> Iterator[tuple[tuple[str, ...], int]]:
     """Each record's cells and its last line. A quoted cell may span lines, as wrapped names do."""
-    lines = [line.strip() for line in head] if separator == " " else head
+    lines = map(str.strip, head) if separator == " " else head
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,10 +10,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from analytic.coding import Coding
 from analytic.covariates import INTERCEPT, Covariates, Grouping, Term
 from validation.core.arrays import Array
 from validation.core.errors import InputError
 from validation.core.text import listing, quote
+from validation.data.coding import Products, Recoding
+from validation.data.formula import NOTHING
 from validation.data.new_rows import NewRows, load_new_rows
 from validation.data.options import ReadOptions
 from validation.data.recipe import Recipe
@@ -44,6 +47,10 @@ class Design:
         As in `analytic.Covariates`. Give a model `covariates`, which holds them with X.
     outcomes
         If the response was read from two labels, those that stand for 0 and 1.
+    effects
+        For a column, a key that it shares with its other spellings, as a:b does with b:a.
+    coding
+        As in `analytic.Covariates`.
     """
 
     X: Array
@@ -60,6 +67,8 @@ class Design:
     offset: Array | None = field(default=None, kw_only=True)
     outcomes: tuple[str, ...] = field(default=(), kw_only=True)
     records: Mapping[str, Term] = field(default_factory=dict, kw_only=True, repr=False)
+    effects: Mapping[str, Hashable] = field(default_factory=dict, kw_only=True, repr=False)
+    coding: Coding | None = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("X", "y", "row_precision"):
@@ -94,6 +103,7 @@ class Design:
                 groups=tuple(rows.groups),
                 trials=rows.trials,
                 offset=rows.offset,
+                coding=rows.coding,
             )
         _check_row_order(X, y, row_precision)
         matrix, response = _as_floats("X", X).copy(), _as_floats("y", y).copy()
@@ -117,7 +127,12 @@ class Design:
         """X with all else that is known of the rows."""
         terms = [self.records.get(name) or Term.plain(name) for name in self.terms]
         return Covariates(
-            self.X, groups=self.groups, trials=self.trials, offset=self.offset, terms=terms
+            self.X,
+            groups=self.groups,
+            trials=self.trials,
+            offset=self.offset,
+            terms=terms,
+            coding=self.coding,
         )
 
     @property
@@ -126,11 +141,61 @@ class Design:
         return self.X.shape[1] * len(self.responses) + sum(group.size for group in self.groups)
 
     def sum_coded(self) -> "Design":
-        """With each factor's columns as its levels' deviations from their mean, as `JZS` needs."""
+        """With each factor's columns as its levels' deviations from their mean, as `JZS` needs.
+
+        As in R's BayesFactor, numbers in products are centred if there is any factor or group.
+        """
         if self.recipe is None or self.recipe.origin is None:
             return self
         recipe, X, groups = self.recipe.sum_coded(len(self.y))
         return replace(self, X=X, groups=groups, recipe=recipe, **described(recipe))
+
+    def balanced(self) -> "Design":
+        """With interactions that add the same to any of their margins, whatever the baselines."""
+        interacts = any(term.levels and len(term.factors) > 1 for term in self.records.values())
+        return self._recoded(Products.balanced) if interacts else self
+
+    def symmetric(self) -> "Design":
+        """With no level singled out, for a prior that shrinks each column on its own."""
+        singled_out = self.recipe and self.recipe.predictors.products.has_baseline
+        return self._recoded(Products.symmetric) if singled_out else self
+
+    def with_symmetric_groups(self) -> "Design":
+        """The same for the effects in its group terms, each of which has an sd of its own."""
+        if self.recipe is None or not self.groups:
+            return self
+        pairs = zip(self.recipe.groups, self.groups, strict=True)
+        encoders, groups = zip(*(encoder.symmetric(group) for encoder, group in pairs), strict=True)
+        if encoders == self.recipe.groups:
+            return self
+        return replace(self, groups=groups, recipe=replace(self.recipe, groups=encoders))
+
+    def _recoded(self, how: Callable[[Products], Recoding | None]) -> "Design":
+        if self.recipe is None or (predictors := self.recipe.predictors).recoding:
+            return self
+        if not (recoding := how(predictors.products)):
+            return self
+        recipe = replace(self.recipe, predictors=replace(predictors, recoding=recoding))
+        return replace(self, X=recoding(self.X), recipe=recipe, **described(recipe))
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        """For each factor, the level that its columns are differences from."""
+        if self.recipe is None:
+            return {}
+        encoders = self.recipe.predictors, *(group.effects for group in self.recipe.groups)
+        return {name: level for each in encoders for name, level in each.baselines.items()}
+
+    @property
+    def written_terms(self) -> list[Term]:
+        """With those that have no column of their own, as a has none in a:b + a."""
+        written = self.recipe.predictors.products.written if self.recipe else ()
+        return [*dict.fromkeys([*written, *self.covariates.terms])]
+
+    @property
+    def is_null(self) -> bool:
+        """Whether its formula is y ~ 0."""
+        return self.columns == (NOTHING,)
 
     @property
     def term_columns(self) -> dict[str, tuple[int, ...]]:
@@ -193,9 +258,11 @@ class Design:
 
 def described(recipe: Recipe) -> dict[str, Any]:
     """The fields of a design that say what its columns are."""
-    terms = recipe.predictors.terms
+    (columns, terms, effects), recoding = recipe.predictors.layout, recipe.predictors.recoding
     return {
-        "columns": recipe.predictors.columns,
+        "columns": columns,
+        "effects": dict(zip(columns, effects, strict=True)),
+        "coding": recoding.coding if recoding else recipe.predictors.products.coding,
         "terms": tuple(term.name for term in terms),
         "records": {term.name: term for term in terms},
     }

@@ -1,22 +1,25 @@
 """Parse a formula against a header.
 
 A formula is code, and a column's name is not: each name is replaced by an alias such as `_3_`
-before formulaic sees anything, and put back in what the user reads.
+before formulaic sees anything, and put back in what the user reads. `_3c_` is the same column
+read as labels.
 """
 
+import ast
 import keyword
 import math
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from formulaic import SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
-from formulaic.parser.types import ASTNode, Term
+from formulaic.parser.types import ASTNode, Factor, Term
 
 from validation.core.errors import InputError
 from validation.core.text import quote, tidy
+from validation.data.columns import Kind, Use
 from validation.data.limits import MAX_INTERACTION, MAX_PRODUCTS, check_size
 from validation.data.special_terms import Bar, cut_out
 from validation.data.table import Table
@@ -25,29 +28,57 @@ _TOKEN = re.compile(
     r"""`(?P<quoted>[^`]*)`|\bQ\(\s*(?P<mark>["'])(?P<argument>.*?)(?P=mark)\s*\)"""
     r"""|"[^"]*"|'[^']*'|(?<![\w.])(?P<bare>[^\W\d][\w.]*)(?P<call>(?=\s*(?:\(|=(?!=))))?"""
 )
-_ALIAS = re.compile(r"\b_(\d+)_\b")
+_ALIAS = re.compile(r"\b_(\d+)(c?)_\b")
+# A column that stands alone in C(...), or is compared with text.
+_AS_LABELS = re.compile(
+    r"""(\bC\(\s*(?=_\d+_\s*[,)])|['"]\s*[=!]=\s*|\b(?=_\d+_\s*[=!]=\s*['"]))_(\d+)_"""
+)
+_CBIND = re.compile(r"\s*cbind\s*\((.*)\)\s*", re.DOTALL)
+_FROM_R = {"factor(": "C", "as.factor(": "C", "TRUE": "True", "FALSE": "False"}
 _OF_EVERY = re.compile(r"\b(scale|center)\(\s*\.\s*\)")
+NOTHING = "(nothing)"
+"""The one column of y ~ 0: zeros, so that its weight has no effect and integrates to 1."""
 _NAMESPACES = ("np", "contr")
 _ROW_WISE = {"np", "C", "I", "abs", "sqrt", "exp", "log", "log2", "log10", "log1p", "sin", "cos"}
 
 
 @dataclass(frozen=True)
 class Side:
-    """The terms on one side of the tilde, in aliases."""
+    """The terms on one side of the tilde, in aliases.
+
+    `kind` is what its columns should hold, unless the formula has `declared` them to be labels.
+    """
 
     terms: SimpleFormula
     header: tuple[str, ...]
+    kind: Kind = Kind.EITHER
+    declared: frozenset[str] = frozenset()
 
     @property
-    def variables(self) -> dict[str, str]:
+    def variables(self) -> dict[str, Use]:
         """The columns that the terms use, by alias."""
-        return self._find(_ALIAS)
+        return {match[0]: self._use(match) for match in _ALIAS.finditer(self._code)}
 
     @property
-    def declared_categorical(self) -> list[str]:
-        """The columns that stand alone in C(...), or are compared with text."""
-        pattern = re.compile(r"(?:\bC\(|(?=_\d+_ [=!]= ['\"]))_(\d+)_\b(?=[,)]| [=!]=)")
-        return list(self._find(pattern).values())
+    def compared(self) -> list[tuple[Use, str]]:
+        """Each column that is compared with text, and that text."""
+        found = re.findall(r"""\b(_\d+c_) [=!]= (['"])([^\\]*?)\2""", self._code)
+        return [(self.variables[alias], text) for alias, _, text in found]
+
+    def _use(self, alias: re.Match[str]) -> Use:
+        name = self.header[int(alias[1])]
+        vouched = name in self.declared and self.kind is Kind.EITHER
+        return Use(name, Kind.FACTOR if alias[2] else Kind.DECLARED if vouched else self.kind)
+
+    def column_of(self, factor: str) -> str | None:
+        """The column that a factor is, bare or in C(...)."""
+        match = re.fullmatch(r"_(\d+)_|C\(_(\d+)c_[,)].*", factor)
+        return match and self.header[int(match[1] or match[2])]
+
+    def with_terms(self, terms: list[Term]) -> "Side":
+        """The intercept goes first."""
+        ordered = sorted(terms, key=lambda term: term.degree > 0)
+        return replace(self, terms=SimpleFormula(ordered, _ordering="none"))
 
     @property
     def is_row_wise(self) -> bool:
@@ -59,9 +90,6 @@ class Side:
         """Put the user's names back."""
         return _restore(text, self.header)
 
-    def _find(self, pattern: re.Pattern[str]) -> dict[str, str]:
-        return {f"_{j}_": self.header[int(j)] for j in pattern.findall(self._code)}
-
     @property
     def _code(self) -> str:
         return " ".join(factor.expr for term in self.terms for factor in term.factors)
@@ -72,8 +100,12 @@ class GroupTerm:
     """The effects that vary, and the columns whose combinations they vary by."""
 
     effects: Side
-    by: tuple[str, ...]
+    by: tuple[Use, ...]
     correlated: bool
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(use.name for use in self.by)
 
 
 @dataclass(frozen=True)
@@ -85,11 +117,18 @@ class Formula:
     predictors: Side
     groups: tuple[GroupTerm, ...] = ()
     offset: Side | None = None
+    trials: Side | None = None
 
     @property
     def inputs(self) -> list[Side]:
-        """Every side that is computed from columns, but for the responses."""
+        """Every side that is computed from columns, but for the responses and their trials."""
         return [self.predictors, *(g.effects for g in self.groups), *filter(None, [self.offset])]
+
+    @property
+    def uses(self) -> list[Use]:
+        sides = [self.responses, *self.inputs, *filter(None, [self.trials])]
+        uses = [use for side in sides for use in side.variables.values()]
+        return list(dict.fromkeys([*uses, *(use for group in self.groups for use in group.by)]))
 
 
 def mentioned_names(text: str) -> set[str]:
@@ -99,48 +138,78 @@ def mentioned_names(text: str) -> set[str]:
     return {name for token in _TOKEN.finditer(_composed(text)) if (name := _name(token))}
 
 
-def parse(text: str, table: Table) -> Formula:
+def parse(text: str, table: Table, allow_null: bool = False) -> Formula:
     """Parse a formula. Its `.` stands for every column that has no other part to play."""
     code = _TOKEN.sub(lambda token: _alias(token, table), _composed(text))
+    code = _AS_LABELS.sub(r"\1_\2c_", code)
     if code.count("~") != 1 or not all(side.strip() for side in code.split("~")):
         raise InputError(f"formula {quote(text)} must have the form 'y ~ x1 + x2'")
     (responses, predictors), header = code.split("~"), table.header
-    roles = table.options.roles
-    named_offset = [f"_{table.position(roles['offset'])}_"] if "offset" in roles else []
+    roles = {role: f"_{table.position(name)}_" for role, name in table.options.roles.items()}
+    declared = frozenset(header[int(j)] for j, labels in _ALIAS.findall(code) if labels)
+    blank = Side(SimpleFormula([]), header, Kind.EITHER, declared)
     try:
         predictors, bars, offsets = cut_out(predictors)
-        used = " ".join([responses, *(bar.by for bar in bars), *offsets])
-        taken = {header[int(j)] for j in _ALIAS.findall(used)} | {*roles.values(), *table.index, ""}
+        used = " ".join([responses, *(bar.by for bar in bars), *offsets, *roles.values()])
+        taken = {header[int(j)] for j, _ in _ALIAS.findall(used)} | {*table.index, ""}
         others = [f"_{j}_" for j, name in enumerate(header) if name not in taken]
         predictors = _OF_EVERY.sub(
             lambda m: f"({' + '.join(f'{m[1]}({x})' for x in others)})", predictors
         )
+        responses, trials = _successes_and_trials(responses, roles.get("trials"))
         left, right = _expand(f"{responses} ~ {predictors}", others)
-        groups = [term for bar in bars for term in _group_terms(bar, responses, header)]
-        if len({(str(g.effects.terms), frozenset(g.by)) for g in groups}) < len(groups):
+        if not right and not allow_null:
+            raise InputError("it has no term on the right, so it serves only as a null in compare")
+        right = right or [Term([Factor(NOTHING, eval_method="lookup")])]
+        groups = [term for bar in bars for term in _group_terms(bar, responses, blank)]
+        if len({(frozenset(g.effects.terms), frozenset(g.names)) for g in groups}) < len(groups):
             raise InputError("a group term is there twice")
-        total = " + ".join(f"({offset})" for offset in offsets + named_offset)
-        offset = _side(_expand(f"{responses} ~ 0 + I({total})", [])[1], header) if total else None
+        total = " + ".join(f"({part})" for part in [*offsets, roles.get("offset")] if part)
+        offset, count = (_expand(f"{responses} ~ 0 + I({x or 0})", [])[1] for x in (total, trials))
     except (FormulaicError, SyntaxError, InputError) as error:
         reason = _restore(str(error).splitlines()[0], header)
         raise InputError(f"formula {quote(text)}: {tidy(reason)}") from None
-    return Formula(text, _side(left, header), _side(right, header), tuple(groups), offset)
+    return Formula(
+        text,
+        replace(blank, kind=Kind.RESPONSE).with_terms(left),
+        blank.with_terms(right),
+        tuple(groups),
+        blank.with_terms(offset) if total else None,
+        replace(blank, kind=Kind.NUMBERS).with_terms(count) if trials else None,
+    )
 
 
-def _side(terms: list[Term], header: tuple[str, ...]) -> Side:
-    ordered = sorted(terms, key=lambda term: term.degree > 0)
-    return Side(SimpleFormula(ordered, _ordering="none"), header)
+def _successes_and_trials(responses: str, trials: str | None) -> tuple[str, str | None]:
+    """From cbind(successes, failures). With cbind(k, n - k), new rows need only n."""
+    if not (match := _CBIND.fullmatch(responses)):
+        return responses, trials
+    parts = getattr(ast.parse(f"({match[1]},)", mode="eval").body, "elts", [])
+    if len(parts) != 2:
+        raise InputError("cbind takes successes and failures; several responses are joined by +")
+    if trials:
+        raise InputError("cbind already gives the trials, so leave out --trials")
+    successes, failures = map(ast.unparse, parts)
+    trials = f"({successes}) + ({failures})"
+    match parts[1]:
+        case ast.BinOp(total, ast.Sub(), part) if ast.unparse(part) == successes:
+            trials = ast.unparse(total)
+    return successes if _ALIAS.fullmatch(successes) else f"I({successes})", trials
 
 
-def _group_terms(bar: Bar, responses: str, header: tuple[str, ...]) -> list[GroupTerm]:
+def _group_terms(bar: Bar, responses: str, blank: Side) -> list[GroupTerm]:
     """One for each term of the grouping: (1|a/b) is (1|a) + (1|a:b)."""
-    effects, found = _side(_expand(f"{responses} ~ {bar.effects}", [])[1], header), []
-    by = re.sub(r"\bC\(\s*(_\d+_)\s*\)", r"\1", bar.by)  # a grouping is categorical anyway
-    for term in _expand(f"{responses} ~ 0 + {by}", [])[1]:
-        if not all(_ALIAS.fullmatch(factor.expr) for factor in term.factors):
-            raise InputError("a group term varies by columns, as in (1|a), (1|a:b) or (1|a/b)")
-        columns = tuple(_restore(factor.expr, header) for factor in term.factors)
-        found.append(GroupTerm(effects, columns, bar.correlated))
+    effects, found = blank.with_terms(_expand(f"{responses} ~ {bar.effects}", [])[1]), []
+    if not effects.terms:
+        raise InputError("a group term needs an effect that varies, as in (1|g) or (x|g)")
+    for term in _expand(f"{responses} ~ 0 + {bar.by}", [])[1]:
+        by = []
+        for factor in term.factors:
+            if not (match := re.fullmatch(r"(I\(|C\(|C\(I\()?_(\d+)c?_\)*", factor.expr)):
+                raise InputError("a group term varies by columns, as in (1|a), (1|a:b) or (1|a/b)")
+            name = blank.header[int(match[2])]
+            kind = Kind.FACTOR if name in blank.declared else Kind.GROUPS
+            by.append(Use(name, Kind.NUMBERS if "I" in factor.expr else kind))
+        found.append(GroupTerm(effects, tuple(by), bar.correlated))
     return found
 
 
@@ -166,6 +235,8 @@ def _alias(token: re.Match[str], table: Table) -> str:
         owner, dot, attribute = bare.rpartition(".")
         if bare.split(".")[0] in _NAMESPACES or keyword.iskeyword(bare):
             return bare
+        if (spelt := bare if name else f"{bare}(") in _FROM_R:
+            return _FROM_R[spelt]
         if dot and not name:  # a method, as in x.clip(0, 1)
             return f"_{table.position(owner)}_.{attribute}"
         for spaced in (column for column in table.positions if column.startswith(bare)):
@@ -186,11 +257,11 @@ def _expand(code: str, others: list[str]) -> tuple[list[Term], list[Term]]:
     _check_expansion(predictors, len(others))
     terms = parser.get_terms(code, context=context)
     left, right = list(terms.lhs), list(terms.rhs)
-    if not right or not left or any(term.degree == 0 for term in left):
-        raise InputError("it needs a column on the left and at least one term on the right")
+    if not left or any(term.degree == 0 for term in left):
+        raise InputError("it needs a column on the left")
     if set(left) & set(right):
         raise InputError("a response is also among the predictors")
-    if max(len(term.factors) for term in right) > MAX_INTERACTION:
+    if max((len(term.factors) for term in right), default=0) > MAX_INTERACTION:
         raise InputError(f"a term may multiply at most {MAX_INTERACTION} factors")
     check_size("its design", 0, len(right))
     return left, right

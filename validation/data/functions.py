@@ -1,5 +1,6 @@
 """The functions that formulas can call, beyond formulaic's own."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,18 +9,33 @@ import pandas as pd
 from formulaic import FactorValues, transforms
 
 from analytic import bases
+from validation.data.cells import value_of
 from validation.data.limits import check_levels, check_size
 
 
 def _categorical(values: Any, *args: Any, **kwargs: Any) -> Any:
-    """formulaic's C, within the limits, and with whole numbers labelled 2 rather than 2.0."""
+    """formulaic's C, within the limits.
+
+    Labels that spell different numbers become those numbers, so that contr.treatment(2) finds its
+    level. Whole ones are named 2 rather than 2.0.
+    """
     values = pd.Series(getattr(values, "__wrapped__", values))
-    levels = values.nunique()
-    check_levels("its column", levels)
+    check_levels("its column", levels := values.nunique())
     check_size("it", len(values), levels)
-    if values.dtype.kind == "f" and ((values % 1 == 0) & (values.abs() < 2**53)).all():
-        values = values.astype(np.int64)
+    if values.dtype == "category":
+        labels = values.cat.categories
+        numbers = np.array([value_of(str(label)) for label in labels], dtype=float)
+        padded = any(re.match(r"0\d", str(label)) for label in labels) and not (args or kwargs)
+        if (np.abs(numbers) < 2**53).all() and len({*numbers}) == len(labels) and not padded:
+            values = values.cat.rename_categories(_whole_if_possible(numbers))
+    elif values.dtype.kind == "f":
+        values = pd.Series(_whole_if_possible(values.to_numpy()), values.index)
     return transforms.C(values, *args, **kwargs)
+
+
+def _whole_if_possible(numbers: np.ndarray) -> np.ndarray:
+    whole = ((numbers % 1 == 0) & (np.abs(numbers) < 2**53)).all()
+    return numbers.astype(np.int64) if whole else numbers
 
 
 @transforms.stateful_transform

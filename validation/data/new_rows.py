@@ -1,6 +1,8 @@
 """A further table, put into an existing design's columns."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,13 +12,15 @@ from numpy.typing import NDArray
 from analytic.covariates import Covariates, Grouping
 from validation.core.arrays import Array
 from validation.core.errors import InputError
-from validation.core.text import listing, quote
+from validation.core.text import likeness, listing, quote
+from validation.data.cells import value_of
+from validation.data.columns import Column, Kind, Use, relabelled
+from validation.data.encoder import Encoder, Rows
 from validation.data.options import ReadOptions
-from validation.data.recipe import Encoder, Recipe, Rows
-from validation.data.rows import as_outcome, complete_rows, row_precision_of, select_rows
+from validation.data.recipe import Recipe
+from validation.data.rows import complete_rows, row_precision_of, select_rows, with_outcomes
 from validation.data.sources import Source, open_table
 from validation.data.summaries import refuse_summaries
-from validation.data.table import Column, Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,66 +59,103 @@ class NewRows:
 
 def load_new_rows(recipe: Recipe, source: Source, options: ReadOptions) -> NewRows:
     """Read a further table into an existing design's columns."""
-    encoders = [
-        recipe.predictors,
-        *(g.effects for g in recipe.groups),
-        *filter(None, [recipe.offset]),
-    ]
-    inputs = [name for encoder in encoders for name in encoder.side.variables.values()]
-    by = [name for group in recipe.groups for name in group.term.by]
-    outputs = list(recipe.responses.side.variables.values())
-    labelled = {**recipe.levels, **recipe.outcomes}
-    seen = {level for levels in labelled.values() for level in levels} - {*options.missing}
-    options = replace(options, label=(*options.label, *seen))
-    with open_table(source, {*inputs, *by, *outputs}, options) as table:
-        if not all(name in table.positions for name in outputs):
-            outputs = []
-        roles = {role: name for role, name in recipe.roles.items() if name in table.positions}
-        if "trials" in recipe.roles.keys() - roles.keys():
-            if outputs:
-                table.position(recipe.roles["trials"])  # successes mean nothing without it
-            table.notes.append("The new rows have no trials, so each was given one.")
-        needed = [*inputs, *roles.values()]
-        kinds = dict.fromkeys(by, Kind.GROUPS)
-        kinds |= {n: Kind.LABELS if n in labelled else Kind.NUMBERS for n in needed + outputs}
-        columns = table.read(kinds) if kinds else {}
+    if options.skip_after_header:  # the first table's captions; this one may have data there
+        with suppress(InputError):
+            return _load(recipe, source, replace(options, skip_after_header=None))
+    return _load(recipe, source, options)
+
+
+def _load(recipe: Recipe, source: Source, given: ReadOptions) -> NewRows:
+    formula, levels = recipe.formula, recipe.levels
+    inputs = [use for side in formula.inputs for use in side.variables.values()]
+    by = [use for group in formula.groups for use in group.by if use not in inputs]
+    outputs = [*formula.responses.variables.values()]
+    counted = [*formula.trials.variables.values()] if formula.trials else []
+    weights = [Use(recipe.weights, Kind.NUMBERS)] if recipe.weights else []
+    seen = {level for each in levels.values() for level in each} - {*given.missing}
+    options = replace(given, label=(*given.label, *seen))
+    with open_table(source, {use.name for use in formula.uses}, options) as table:
+        outputs, weights = (
+            uses if all(use.name in table.positions for use in uses) else []
+            for uses in (outputs, weights)
+        )
+        if not outputs and not all(use.name in table.positions for use in counted):
+            counted = []  # with successes they are required, as those mean nothing alone
+        uses = [*inputs, *by, *weights, *outputs, *counted]
+        read_as = {
+            use: use if use in by else Use(use.name, Kind.FITTED if use in levels else Kind.NUMBERS)
+            for use in uses
+        }
+        found = table.read({*read_as.values()}) if uses else {}
+    columns = {use: found[read_as[use]] for use in uses}
     refuse_summaries(table, columns)
-    kept = complete_rows(table, {name: columns[name] for name in needed + by})
+    # Under cbind, a row with no response has no trials either.
+    summed = {use.name for use in counted} >= {use.name for use in outputs} != set()
+    needed = [*inputs, *by, *weights, *([] if summed else counted)]
+    kept = complete_rows(table, {use: columns[use] for use in needed})
     rows = select_rows(table, columns, kept)
-    known = {name: known_levels(name, labelled[name], rows) for name in labelled.keys() & kinds}
-    known |= {
-        name: as_outcome(known[name], labelled[name]) for name in recipe.outcomes.keys() & kinds
-    }
+    for use in by:
+        if use.kind is Kind.GROUPS:
+            _check_new_groups(use, levels[use], rows, given.label)
+    known = {u: known_levels(u, levels[u], rows) for u in uses if u in levels and u not in by}
     rows = replace(rows, columns={**rows.columns, **known})
+    rows = with_outcomes(rows, {u: levels[u] for u in known if u.kind is Kind.RESPONSE})
+    y = _where_known(recipe.responses, rows, outputs + counted) if outputs else None
+    trials = _where_known(recipe.trials, rows, counted) if recipe.trials and counted else None
+    if recipe.trials and (trials is None or np.isnan(trials).any()):
+        table.notes.append("New rows that have no trials were each given one.")
     return NewRows(
         recipe.predictors.apply(rows),
-        _observed_responses(recipe.responses, rows, outputs) if outputs else None,
-        row_precision_of(rows, roles.get("weights")),
+        y,
+        row_precision_of(rows, recipe.weights if weights else None),
         kept,
         tuple(table.notes),
         groups=tuple(group.apply(rows) for group in recipe.groups),
-        trials=np.asarray(rows.columns[roles["trials"]]) if "trials" in roles else None,
+        trials=None if trials is None else np.nan_to_num(trials, nan=1),
         offset=recipe.offset.apply(rows)[:, 0] if recipe.offset else None,
     )
 
 
-def known_levels(name: str, levels: tuple[str, ...], rows: Rows) -> Column:
-    values = pd.Categorical(rows.columns[name])
-    if not {*values.categories} <= {*levels}:
-        unseen = np.flatnonzero(~values.isin(levels) & pd.notna(values))
+def known_levels(use: Use, levels: tuple[str, ...], rows: Rows) -> Column:
+    """A number may be spelt otherwise than it was, as formats differ, if no level is in doubt."""
+    values = pd.Categorical(rows.columns[use])
+    labels = [*values.categories]
+    if unseen := {*labels} - {*levels}:
+        fitted, new = (Counter(map(value_of, each)) for each in (levels, labels))
+        sure = {v: level for level in levels if fitted[v := value_of(level)] == new[v] == 1}
+        sure.pop(None, None)
+        labels = [sure.get(value_of(x), x) if x in unseen else x for x in labels]
+    known = relabelled(values, labels, levels)
+    if (strange := np.flatnonzero(pd.isna(known) & pd.notna(values))).size:
         raise InputError(
-            f"column {quote(name)} holds {quote(values[unseen[0]])} ({rows.where(unseen)}), "
+            f"column {quote(use.name)} holds {quote(values[strange[0]])} ({rows.where(strange)}), "
             f"but the fitted rows hold only {listing(levels)}"
         )
-    return values.set_categories(levels)
+    return known
 
 
-def _observed_responses(encoder: Encoder, rows: Rows, names: Collection[str]) -> np.ndarray | None:
-    """The response, with NaN in rows that have none: those are often the ones to predict."""
-    known = np.flatnonzero(~np.any([pd.isna(rows.columns[name]) for name in names], axis=0))
+def _check_new_groups(use: Use, levels: Sequence[str], rows: Rows, real: Collection[str]) -> None:
+    """Any label is a group, so a fitted one in another spelling would pass for a new one."""
+
+    def form(label: str) -> object:
+        return (likeness(label) or label) if (value := value_of(label)) is None else value
+
+    values, fitted = pd.Categorical(rows.columns[use]), {form(level): level for level in levels}
+    for label in sorted({*values.categories} - {*levels, *real}):
+        if other := fitted.get(form(label)):
+            raise InputError(
+                f"column {quote(use.name)} holds {quote(label)} "
+                f"({rows.where(np.flatnonzero(values == label))}), and the fitted rows "
+                f"{quote(other)}; spell them alike, or pass --label {quote(label)} for a new group"
+            )
+
+
+def _where_known(encoder: Encoder, rows: Rows, uses: Collection[Use]) -> np.ndarray | None:
+    """With NaN in rows that lack one of the columns: those are often the ones to predict."""
+    known = np.flatnonzero(~np.any([pd.isna(rows.columns[use]) for use in uses], axis=0))
     if known.size == 0:
         return None
-    columns = {name: rows.columns[name][known] for name in names}
+    columns = {use: rows.columns[use][known] for use in uses}
     y = np.full((rows.count, len(encoder.columns)), np.nan)
     y[known] = encoder.apply(Rows(columns, len(known), lambda some: rows.where(known[some])))
     return y[:, 0] if y.shape[1] == 1 else y

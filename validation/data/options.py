@@ -1,11 +1,13 @@
 """The choices that settle how a table is read."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 
 from validation.core.errors import InputError
 from validation.core.text import tidy
-from validation.data.limits import MAX_FOOTER
+from validation.data.cells import parse_number
+from validation.data.limits import MAX_SKIPPED
 
 _ROLES = ("weights", "trials", "offset")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -41,6 +43,10 @@ class ReadOptions:
         The name of the workbook's sheet.
     encoding
         The text encoding, by any name that Python knows.
+    skip_after_header
+        The number of rows between the header and the data, such as a survey's questions.
+    codes
+        Columns of a Stata or SPSS file to read as their numbers, not as their value labels.
     """
 
     drop_missing: bool = False
@@ -55,18 +61,21 @@ class ReadOptions:
     skip_footer: int | None = None
     sheet: str | None = None
     encoding: str = "utf-8"
+    skip_after_header: int | None = None
+    codes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         # Values may come straight from a TOML file, so their types are not to be trusted.
         for name in (*_ROLES, "separator", "decimal", "sheet", "encoding"):
             self._require(name, isinstance(getattr(self, name), str | None), "text")
-        for name in ("skip_rows", "skip_footer"):
+        for name in ("skip_rows", "skip_footer", "skip_after_header"):
             count = getattr(self, name)
             self._require(name, count is None or (type(count) is int and count >= 0), "0 or more")
-        self._require("skip_footer", (self.skip_footer or 0) <= MAX_FOOTER, f"{MAX_FOOTER} at most")
+        for name in ("skip_footer", "skip_after_header"):
+            self._require(name, (getattr(self, name) or 0) <= MAX_SKIPPED, f"{MAX_SKIPPED} at most")
         self._require("drop_missing", isinstance(self.drop_missing, bool), "true or false")
         self._require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
-        for name in ("missing", "label"):
+        for name in ("missing", "label", "codes"):
             given = getattr(self, name)
             values = given if isinstance(given, list | tuple) else [given]
             self._require(name, all(isinstance(v, str | Real) for v in values), "text, or a list")
@@ -81,6 +90,11 @@ class ReadOptions:
     def roles(self) -> dict[str, str]:
         """The columns that options name, by option."""
         return {role: tidy(name) for role in _ROLES if (name := getattr(self, role)) is not None}
+
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        parsed = (parse_number(text, self.decimal) for text in self.missing)
+        return [code for code in parsed if code is not None]
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:

@@ -20,6 +20,7 @@ from validation.core.errors import InputError, exhausted
 from validation.core.text import closest, listing, quote, tidy
 from validation.data import workbook
 from validation.data.delimited import extract_body
+from validation.data.labelled import READERS, read_labelled
 from validation.data.limits import check_size
 from validation.data.options import ReadOptions
 from validation.data.table import Table
@@ -27,18 +28,7 @@ from validation.data.table import Table
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 BUNDLED = ("diabetes", "linnerud")
-_UNSUPPORTED = {
-    ".xls",
-    ".xlsb",
-    ".ods",
-    ".json",
-    ".jsonl",
-    ".zip",
-    ".rds",
-    ".rdata",
-    ".dta",
-    ".sav",
-}
+_UNSUPPORTED = {".xls", ".xlsb", ".ods", ".json", ".jsonl", ".zip", ".rds", ".rdata", ".sas7bdat"}
 _SETTINGS: dict = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 
@@ -78,7 +68,7 @@ def _from_frame(
     database: duckdb.DuckDBPyConnection, frame: pd.DataFrame, name: str, options: ReadOptions
 ) -> Table:
     check_size(name, 0, frame.shape[1])
-    columns, levels = {}, {}
+    frame, columns, levels = frame.iloc[options.skip_after_header :], {}, {}
     for j, (_, column) in enumerate(frame.items()):
         if isinstance(column.dtype, pd.CategoricalDtype):
             levels[j] = tuple(map(tidy, column.cat.categories))
@@ -119,6 +109,9 @@ def _from_file(
             raise InputError("this format is not supported; save it as CSV, xlsx or Parquet")
         if suffix in (".parquet", ".pq"):
             return _from_parquet(database, path, name, options)
+        if suffix in READERS:
+            frame, labelled = read_labelled(path, options)
+            return replace(_from_frame(database, frame, name, options), labelled=labelled)
         if suffix in (".xlsx", ".xlsm"):
             decimal = options.decimal or "."
             options = replace(options, separator=workbook.SEPARATOR, decimal=decimal)
@@ -164,6 +157,8 @@ def _from_parquet(
             ):
                 first = next(file.iter_batches(1, columns=[column.name])).column(0)
                 levels[j] = tuple(map(tidy, first.dictionary.to_pylist()))
+    if options.skip_after_header:
+        relation = relation.limit(len(relation), options.skip_after_header)
     relation.select(", ".join(columns)).create_view("cells")
     index = [tidy(each) for each in (schema.pandas_metadata or {}).get("index_columns", ())]
     return Table(name, header, database, len(relation), options, levels=levels, index=index)
@@ -177,7 +172,7 @@ def _from_lines(
     options: ReadOptions,
     scratch: Path,
 ) -> Table:
-    body = extract_body(lines, wanted, options, scratch / "rows.csv")
+    body = extract_body(lines, name, wanted, options, scratch / "rows.csv")
     check_size("it", 0, len(body.header))
     # Nothing is left to DuckDB's guessing, which skips the rows above a ragged one.
     database.read_csv(
@@ -189,11 +184,4 @@ def _from_lines(
         escapechar='"',
         columns={f"c{j}": "VARCHAR" for j in range(len(body.header))},
     ).create_view("cells")
-    notes = []
-    if body.first_line > 2:
-        notes.append(f"Took line {body.first_line - 1} of {name} as its header.")
-    if body.row_names:
-        notes.append(f"The header of {name} is one name short: took the first column as row names.")
-    if options.skip_footer:
-        notes.append(f"Left out the last {options.skip_footer} line(s) of {name}.")
-    return Table(name, body.header, database, body.rows, options, body=body, notes=notes)
+    return Table(name, body.header, database, body.rows, options, body=body, notes=body.notes)

@@ -9,8 +9,9 @@ import numpy as np
 from validation.core.errors import InputError
 from validation.core.text import quote
 from validation.data.cells import parse_number
+from validation.data.columns import Column, Use
 from validation.data.limits import SUMMARY_WITHIN
-from validation.data.table import Column, Table
+from validation.data.table import Table
 
 _WORDS = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\b", re.IGNORECASE)
 _HINTS = re.compile(r"(all|overall|avg|alle|insgesamt)\W*", re.IGNORECASE)
@@ -22,7 +23,7 @@ _COARSE = 0.05
 _MISFIT = 30.0  # a column that does not fit makes chance this many times likelier
 
 
-def refuse_summaries(table: Table, columns: Mapping[str, Column]) -> None:
+def refuse_summaries(table: Table, columns: Mapping[Use, Column]) -> None:
     if columns:
         search = SummarySearch(table)
         search.add(columns)
@@ -53,8 +54,9 @@ class SummarySearch:
         self._recent: list[np.ndarray] = []
         self._whole = np.zeros((2, 1))
 
-    def add(self, columns: Mapping[str, Column]) -> None:
-        numbers = [v for v in columns.values() if isinstance(v, np.ndarray)][:_COLUMNS]
+    def add(self, columns: Mapping[Use, Column]) -> None:
+        named = {use.name: v for use, v in columns.items() if isinstance(v, np.ndarray)}
+        numbers = [named[name] for name in sorted(named, key=self._table.position)[:_COLUMNS]]
         start, size = self._count, len(next(iter(columns.values())))
         self._count += size
         if not numbers:

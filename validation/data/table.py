@@ -1,11 +1,12 @@
-"""An open table: reads the columns asked for as numbers or labels, and refuses a mixture."""
+"""An open table, from which columns are read."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 import duckdb
@@ -13,30 +14,25 @@ import numpy as np
 import pandas as pd
 
 from validation.core.errors import InputError
-from validation.core.text import closest, likeness, listing, quote, tidy
+from validation.core.text import closest, in_formula, listing, quote, tidy
 from validation.data import cells
+from validation.data.columns import (
+    WHICH_MARK,
+    Column,
+    Kind,
+    NotANumberError,
+    Reader,
+    Use,
+    no_text,
+)
 from validation.data.delimited import Body
-from validation.data.limits import SUMMARY_WITHIN, check_levels, check_size, part_rows
+from validation.data.limits import SUMMARY_WITHIN, check_size, part_rows
 from validation.data.options import ReadOptions
 
-Column: TypeAlias = np.ndarray | pd.Categorical  # NaN where a value is missing
-_Cells: TypeAlias = tuple[np.ndarray, pd.Categorical | None]  # the numbers, and any other text
+_Cells: TypeAlias = tuple[np.ndarray, pd.Categorical | None]  # the numbers, and the text
 
 _SAMPLE_CELLS = 30_000
-
-
-class Kind(Enum):
-    """What a column is expected to hold."""
-
-    NUMBERS = auto()
-    LABELS = auto()
-    EITHER = auto()  # labels only where the text is plainly not meant as numbers
-    DECLARED = auto()  # in C(...): numbers if every cell is one, and otherwise labels
-    RESPONSE = auto()  # numbers, or else exactly two labels
-    GROUPS = auto()  # labels, and any number of them
-
-
-_TEXT, _OPEN = (Kind.LABELS, Kind.GROUPS), (Kind.EITHER, Kind.DECLARED)
+_MOST_CAPTIONS = 3
 
 
 @dataclass
@@ -52,6 +48,11 @@ class Table:
     levels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # of pandas categoricals
     notes: list[str] = field(default_factory=list)
     index: Collection[str] = ()  # columns that name the rows, and are no part of a formula's dot
+    labelled: Collection[str] = ()  # columns whose value labels stand in for their numbers
+
+    def __post_init__(self) -> None:
+        if skipped := self.options.skip_after_header:
+            self.notes.append(f"Left out {skipped} row(s) under the header of {self.name}.")
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
@@ -72,29 +73,72 @@ class Table:
 
     def where(self, rows: Sequence[int] | np.ndarray) -> str:
         """Name some rows, counted from 0, as the user would find them."""
-        shown = [self.body.line(int(row)) if self.body else row + 1 for row in rows[:5]]
+        first = 1 + (self.options.skip_after_header or 0)
+        shown = [self.body.line(int(row)) if self.body else row + first for row in rows[:5]]
         unit = ("line" if self.body else "row") + "s" * (len(rows) > 1)
         more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
         return f"{unit} {', '.join(map(str, shown))}{more} of {self.name}"
 
-    def read(self, kinds: Mapping[str, Kind]) -> dict[str, Column]:
-        """Read the named columns."""
-        marks, kinds = self._marks(kinds), self._with_declared_levels(kinds)
-        batches = list(self._batches(kinds, marks))
-        return {
-            name: self._interpret(name, kind, *_joined([b.pop(name) for b in batches]), marks[name])
-            for name, kind in kinds.items()
-        }
+    def read(self, uses: Collection[Use]) -> dict[Use, Column]:
+        marks = self._marks(dict.fromkeys(use.name for use in uses))
+        batches = list(self._batches(uses, marks))
+        whole = {name: _joined([batch.pop(name) for batch in batches]) for name in marks}
+        return {use: self._interpret(use, whole[use.name], marks[use.name]) for use in uses}
 
-    def read_parts(self, kinds: Mapping[str, Kind]) -> Iterator[dict[str, Column]]:
-        """Each part is read as a table of its own, so an error's line and counts are the part's."""
-        marks, kinds = self._marks(kinds), self._with_declared_levels(kinds)
-        seen = set()
-        for batch in self._batches(kinds, marks):
-            seen.add(tuple(np.isnan(numbers).all() for numbers, _ in batch.values()))
-            if len(seen) > 1:
-                raise InputError("a column holds numbers in one part and none in another")
-            yield {n: self._interpret(n, kind, *batch[n], marks[n]) for n, kind in kinds.items()}
+    def read_parts(self, uses: Collection[Use]) -> Iterator[dict[Use, Column]]:
+        """Each part is read as a table of its own, and refused if it is unlike the first."""
+        marks = self._marks(dict.fromkeys(use.name for use in uses))
+        first: dict[Use, set[object]] = {}
+        for batch in self._batches(uses, marks):
+            part = {use: self._interpret(use, batch[use.name], marks[use.name]) for use in uses}
+            for use, column in part.items():
+                numbers, text = batch[use.name]
+                typed = (
+                    set() if isinstance(column, np.ndarray) or text is None else {*text.categories}
+                )
+                form = {(type(column), np.isnan(numbers).all()), *typed - cells.MISSING}
+                if not form <= first.setdefault(use, form):
+                    raise InputError(f"column {quote(use.name)} changes after its first rows")
+            yield part
+
+    def _interpret(self, use: Use, found: _Cells, decimal: str | None) -> Column:
+        declared = self.levels.get(self.position(use.name), ())
+        reader = Reader(use.name, decimal, declared, self.options, self.where, self.notes)
+        try:
+            return reader.read(use.kind, *found)
+        except InputError as error:
+            raise self._with_cause(use.name, error) from None
+
+    def _with_cause(self, name: str, error: InputError) -> InputError:
+        """A column's trouble may come from the table's layout, which has other remedies."""
+        if name in self.labelled:
+            return InputError(f"{error}; --codes {quote(name)} reads the numbers under its labels")
+        rows = error.rows if isinstance(error, NotANumberError) else np.empty(0)
+        if (captions := self._captions()) and rows.max(initial=0) < captions:
+            count = captions + (self.options.skip_after_header or 0)
+            return InputError(
+                f"{self.where(range(captions))} holds text where the other rows hold data, such as "
+                f"a survey's questions or units; pass --skip-after-header {count} to leave it out"
+            )
+        if 0 < len(rows) == rows.max(initial=0) + 1 <= min(_MOST_CAPTIONS, self.rows / 2):
+            count = len(rows) + (self.options.skip_after_header or 0)
+            return InputError(f"{error}; if that is a caption, pass --skip-after-header {count}")
+        if self.body and rows.size and rows[0] + len(rows) == self.rows > 2 * len(rows):
+            count = len(rows) + (self.options.skip_footer or 0)
+            return InputError(f"{error}; if that is below the data, pass --skip-footer {count}")
+        return error
+
+    def _captions(self) -> int:
+        """How many of the first rows are all words that do not recur. It serves only advice."""
+        rows = [[tidy(cell or "") for cell in row] for row in self._first_rows]
+        counts = [Counter(column) for column in zip(*rows, strict=True)]
+
+        def is_caption(row: list[str]) -> bool:
+            filled = [(cell, count) for cell, count in zip(row, counts, strict=True) if cell]
+            return all(n[cell] == 1 and not re.match(r"\W*\d[\d\W]*$", cell) for cell, n in filled)
+
+        found = len([*takewhile(is_caption, rows)]) if all(self._is_text) else 0
+        return found if found <= _MOST_CAPTIONS and found < len(rows) else 0
 
     def _marks(self, names: Collection[str]) -> dict[str, str | None]:
         """Each column's decimal mark, once it is known that there is something to read."""
@@ -108,50 +152,49 @@ class Table:
             self.notes.append(f"Read {self.name} with a comma as its decimal mark.")
         return marks
 
-    def _with_declared_levels(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
-        return {
-            name: Kind.LABELS if self.position(name) in self.levels and kind in _OPEN else kind
-            for name, kind in kinds.items()
-        }
-
     def _batches(
-        self, kinds: Mapping[str, Kind], marks: Mapping[str, str | None]
+        self, uses: Collection[Use], marks: Mapping[str, str | None]
     ) -> Iterator[dict[str, _Cells]]:
-        """DuckDB reads the plain numbers. Only what is left over is seen as text in Python."""
+        """DuckDB reads the plain numbers. Unless labels are wanted, Python sees only the rest."""
         inner, outer = [], []
-        for name, kind in kinds.items():
+        as_text = {name for name, kind in uses if kind.is_text or kind is Kind.DECLARED}
+        for name, mark in marks.items():
             j = self.position(name)
-            inner.append(f"{self._number_sql(j, marks[name])} AS n{j}, c{j}")
-            wanted = "true" if kind in (*_TEXT, Kind.DECLARED) else f"n{j} IS NULL"
+            inner.append(f"{self._number_sql(j, mark)} AS n{j}, c{j}")
+            wanted = "true" if name in as_text or j in self.levels else f"n{j} IS NULL"
             outer.append(f"n{j}, CASE WHEN {wanted} THEN c{j}::VARCHAR END AS t{j}")
         query = f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM cells)"
         with self._plain_errors():
-            for batch in self.database.sql(query).to_arrow_reader(part_rows(len(kinds))):
+            for batch in self.database.sql(query).to_arrow_reader(part_rows(len(marks))):
                 numbers, text = batch.columns[::2], batch.columns[1::2]
-                yield dict(zip(kinds, map(self._cells, numbers, text), strict=True))
+                yield dict(zip(marks, map(self._cells, numbers, text), strict=True))
 
     def _cells(self, numbers: Any, text: Any) -> _Cells:
         """From Arrow's arrays. Only a batch's distinct cells are ever Python strings."""
-        values = self._without_codes(numbers.to_numpy(zero_copy_only=False))
+        values = numbers.to_numpy(zero_copy_only=False)
+        if codes := self.options.missing_numbers:
+            values = np.where(np.isin(values, codes), np.nan, values)
         if text.null_count == len(text):
             return values, None
         coded, missing = text.dictionary_encode(), {*self.options.missing, ""}
         known: dict[str, int] = {}
         labels = map(tidy, coded.dictionary.to_pylist())
         recode = [-1 if s in missing else known.setdefault(s, len(known)) for s in labels]
-        codes = np.array([*recode, -1], dtype=np.int32)[coded.indices.fill_null(-1).to_numpy()]
-        return values, pd.Categorical.from_codes(codes, pd.Index(list(known), dtype=object))
+        places = np.array([*recode, -1], dtype=np.int32)[coded.indices.fill_null(-1).to_numpy()]
+        return values, pd.Categorical.from_codes(places, pd.Index(list(known), dtype=object))
 
     def _suggestion(self, name: str) -> str:
+        if any("\0" in each for each in self.header):
+            return "it may be UTF-16 text, which --encoding utf-16-le reads"
         if near := closest(name, list(self.positions)):
-            plain = re.fullmatch(r"[^\W\d][\w.]*", near)
+            plain = in_formula(near) == near
             return f"did you mean {quote(near)}{'' if plain else ' (in a formula, in backticks)'}?"
         layout = " (--separator and --skip-rows say where the header is)" if self.body else ""
         return f"its columns are {listing(list(self.positions))}{layout}"
 
     @cached_property
     def _is_text(self) -> list[bool]:
-        numeric = re.compile(r"BOOLEAN|FLOAT|DOUBLE|DECIMAL\(.*\)|U?[A-Z]*INT(EGER)?")
+        numeric = re.compile(r"FLOAT|DOUBLE|DECIMAL\(.*\)|U?[A-Z]*INT(EGER)?")
         return [not numeric.fullmatch(str(kind)) for kind in self.database.view("cells").types]
 
     def _number_sql(self, j: int, decimal: str | None) -> str:
@@ -173,7 +216,7 @@ class Table:
             # Semicolons mostly go with a decimal comma, and commas mostly do not.
             unsettled = len(marks) > 1 or (separator, marks) in ((";", set()), (",", {","}))
         if unsettled and doubtful:
-            raise InputError(f"{self.name} holds {quote(doubtful)}; {_WHICH_MARK}")
+            raise InputError(f"{self.name} holds {quote(doubtful)}; {WHICH_MARK}")
         if unsettled:
             return None
         return next(iter(marks), None)
@@ -183,116 +226,21 @@ class Table:
         return cells.decimal_marks(cell for column in self._sample.values() for cell in column)
 
     @cached_property
+    def _first_rows(self) -> list[tuple[str | None, ...]]:
+        """Of the columns of text."""
+        text = [f"c{j}::VARCHAR" for j, is_text in enumerate(self._is_text) if is_text]
+        count = max(_SAMPLE_CELLS // max(len(text), 1), 10)
+        query = f"SELECT {', '.join(text)} FROM cells LIMIT {count}"
+        return self.database.execute(query).fetchall() if text else []
+
+    @cached_property
     def _sample(self) -> dict[int, list[str]]:
         """Of each column of text, one of each form of its first cells with a point or a comma."""
         text = [j for j, is_text in enumerate(self._is_text) if is_text]
-        if not text:
-            return {}
-        count = max(_SAMPLE_CELLS // len(text), 10)
-        columns = ", ".join(f"c{j}::VARCHAR" for j in text)
-        rows = self.database.execute(f"SELECT {columns} FROM cells LIMIT {count}").fetchall()
         return {
             j: [tidy(cell) for cell in cells.one_of_each_form(column) if re.search("[.,]", cell)]
-            for j, *column in zip(text, *rows, strict=True)
+            for j, *column in zip(text, *self._first_rows, strict=True)
         }
-
-    def _without_codes(self, values: np.ndarray) -> np.ndarray:
-        """A code for a missing value, such as -999, is one however the number is spelt."""
-        parsed = (cells.parse_number(text, self.options.decimal) for text in self.options.missing)
-        codes = [code for code in parsed if code is not None]
-        return np.where(np.isin(values, codes), np.nan, values) if codes else values
-
-    def _interpret(
-        self,
-        name: str,
-        kind: Kind,
-        numbers: np.ndarray,
-        text: pd.Categorical | None,
-        decimal: str | None,
-    ) -> Column:
-        """Decide what a column is, from the numbers that DuckDB read and the text that remains."""
-        if text is None and kind not in _TEXT:
-            return numbers
-        text = _no_text(len(numbers)) if text is None else text
-        declared = self.levels.get(self.position(name), ())
-        real = {*declared, *self.options.label}
-        spelt, text = (
-            text,
-            text.remove_categories([*cells.MISSING.intersection(text.categories) - real]),
-        )
-        labels = text.categories.tolist()
-        if kind not in _TEXT:
-            parsed = [cells.parse_number(label, decimal) for label in labels]
-            if np.isnan(numbers).all() and all(label.lower() in cells.TRUTH for label in labels):
-                parsed = [cells.TRUTH[label.lower()] for label in labels]
-            values = np.array([*parsed, None], dtype=float)[text.codes]
-            numbers = np.where(text.codes < 0, numbers, values)
-            if None not in parsed:
-                return self._without_codes(numbers)
-            stray = np.flatnonzero(np.isnan(numbers) & (text.codes >= 0))
-            if kind is Kind.RESPONSE:
-                kind = Kind.EITHER if len(labels) == 2 and np.isnan(numbers).all() else Kind.NUMBERS
-            if kind is Kind.NUMBERS or (kind is Kind.EITHER and not np.isnan(numbers).all()):
-                raise self._not_a_number(name, kind, text[stray[0]], stray)
-            if kind is Kind.EITHER:
-                self._check_labels(name, labels, stray)
-        if kind is not Kind.GROUPS:
-            check_levels(f"column {quote(name)}", len(labels))
-        if kind is not Kind.LABELS:
-            self._check_gaps(name, spelt, real)
-        return text.set_categories(list(dict.fromkeys([*declared, *sorted(labels)])))
-
-    def _check_gaps(self, name: str, text: pd.Categorical, real: set[str]) -> None:
-        """Refuse a label that may stand for no value, and an NA that may be a label."""
-        labels = [label for label in text.categories if label not in cells.MISSING]
-        worded = any(any(map(str.isalnum, label)) for label in labels)
-        doubtful = [*filter(cells.PLACEHOLDER.fullmatch, labels)] if worded else []
-        like_codes = all(re.fullmatch("[A-Z]{2,5}", label) for label in labels)
-        if "NA" in text.categories and (like_codes or not self.options.drop_missing):
-            doubtful.append("NA")
-        for label in doubtful:
-            if label not in real:
-                drop = "" if self.options.drop_missing else " --drop-missing"
-                raise InputError(
-                    f"column {quote(name)} holds {quote(label)} "
-                    f"({self.where(np.flatnonzero(text == label))}); if that means no value, pass "
-                    f"--missing {quote(label)}{drop}, and if it is a "
-                    f"category, --label {quote(label)}"
-                )
-
-    def _not_a_number(self, name: str, kind: Kind, cell: str, rows: np.ndarray) -> InputError:
-        if any(cells.parse_number(cell, mark) is not None for mark in ".,"):
-            fix = _WHICH_MARK
-        elif cells.QUANTITY.fullmatch(cell):
-            fix = "write plain numbers, with no unit, sign or date"
-        else:
-            fix = f"correct it, or pass --missing {quote(cell)} if it means a missing value"
-        if self.body and rows[0] >= self.rows - SUMMARY_WITHIN:
-            fix += "; --skip-footer leaves out lines below the data"
-        if kind is Kind.EITHER:
-            fix += f"; {_AS_CATEGORIES}"
-        return InputError(
-            f"column {quote(name)} holds {quote(cell)}, which is not a number "
-            f"({self.where(rows)}); {fix}"
-        )
-
-    def _check_labels(self, name: str, labels: list[str], rows: np.ndarray) -> None:
-        """Refuse text that would become categories without being meant as such."""
-        quantities = [label for label in labels[:1000] if cells.QUANTITY.fullmatch(label)]
-        if 2 * len(quantities) > len(labels[:1000]):
-            raise self._not_a_number(name, Kind.EITHER, quantities[0], rows)
-        if len(labels) > max(10, len(rows) / 2):
-            raise InputError(
-                f"column {quote(name)} holds {len(labels):,} different labels in {len(rows):,} "
-                f"rows, such as {quote(labels[0])}; leave it out, or, {_AS_CATEGORIES}"
-            )
-        folded: dict[str, str] = {}
-        for label in labels:
-            if (other := folded.setdefault(likeness(label), label)) != label:
-                raise InputError(
-                    f"column {quote(name)} holds both {quote(other)} and {quote(label)}; "
-                    "spell them alike, or write C(column) in the formula to keep them apart"
-                )
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
@@ -303,26 +251,25 @@ class Table:
             line = re.search(r"CSV Error on Line: (\d+)", message)
             if line is None:
                 raise InputError(f"cannot read {self.name}: {message.splitlines()[0]}") from None
-            problem = (
-                "has a quotation mark that is not closed"
-                if "unterminated quote" in message
-                else f"does not have the header's {len(self.header)} cells; correct it, or see "
-                "--separator, --skip-rows and --skip-footer"
-            )
-            raise InputError(f"{self.where([int(line[1]) - 1])} {problem}") from None
+            row, fix = int(line[1]) - 1, "see --separator and --skip-rows"
+            if "unterminated quote" in message:
+                raise InputError(
+                    f"{self.where([row])} has a quotation mark that is not closed"
+                ) from None
+            above, below = self.options.skip_after_header or 0, self.options.skip_footer or 0
+            if row == 0:
+                fix = f"pass --skip-after-header {above + 1} if it is a caption; or {fix}"
+            elif (left := self.rows - row) <= SUMMARY_WITHIN:
+                fix = f"pass --skip-footer {below + left} if it is below the data"
+            raise InputError(
+                f"{self.where([row])} does not have the header's {len(self.header)} cells; "
+                f"correct it, or {fix}"
+            ) from None
 
 
 def _joined(batches: Sequence[_Cells]) -> _Cells:
     numbers = np.concatenate([values for values, _ in batches])
     if all(text is None for _, text in batches):
         return numbers, None
-    texts = [_no_text(len(values)) if text is None else text for values, text in batches]
+    texts = [no_text(len(values)) if text is None else text for values, text in batches]
     return numbers, pd.api.types.union_categoricals(texts)
-
-
-def _no_text(rows: int) -> pd.Categorical:
-    return pd.Categorical.from_codes(np.full(rows, -1), pd.Index([], dtype=object))
-
-
-_WHICH_MARK = "say which decimal mark the file uses, with --decimal . or --decimal ,"
-_AS_CATEGORIES = "if it holds categories, write C(column) in the formula"

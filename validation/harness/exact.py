@@ -10,13 +10,24 @@ from analytic.arrays import Parameters
 from analytic.base import NoReferenceError, Reference
 from analytic.counts import Binomial
 from analytic.ensemble import Drawn
+from analytic.groups.model import Multilevel
 from validation.core.errors import InputError
-from validation.core.text import listing
+from validation.core.text import listing, quote
 from validation.data import Design
 from validation.evidence.result import Evidence
-from validation.harness.specs import spell
+from validation.harness.specs import briefly
 
 _LARGEST_SMALL_COUNT = 20  # counts that never come this low are as good as continuous
+_CBIND = "; cbind takes counts of successes and failures, and several responses are joined by +"
+
+
+def coded_for(model: Any, design: Design) -> Design:
+    """A stated prior applies to the columns as written. A default must not single out a level."""
+    if isinstance(model, analytic.Model) and model.sum_coded:
+        return design.sum_coded()
+    if isinstance(model, Multilevel) and model.group_sd is None:
+        return design.with_symmetric_groups()
+    return design
 
 
 def matched(model: Any, design: Design) -> tuple[Any, Design]:
@@ -26,28 +37,46 @@ def matched(model: Any, design: Design) -> tuple[Any, Design]:
     a note.
     """
     name, bayesian = type(model).__name__, isinstance(model, analytic.Model)
-    if design.outcomes and not isinstance(getattr(model, "family", None), Binomial):
+    binomial = isinstance(getattr(model, "family", None), Binomial)
+    if design.outcomes and not binomial:
         raise InputError(
             f"the response holds the labels {listing(design.outcomes)}, and {name} needs numbers; "
             "LogisticRegression() fits two labels"
         )
-    design = design.sum_coded() if bayesian and model.sum_coded else design
+    design = coded_for(model, design)
     try:
-        if not bayesian:
+        if bayesian:
+            filled = model.for_data(design.covariates, design.y, design.row_precision)
+        else:
             design.covariates.require_plain()
-            return model, design
-        filled = model.for_data(design.covariates, design.y, design.row_precision)
+            filled = model
     except ValueError as error:
-        raise InputError(f"{name}: {error}") from None
-    notes = [*design.notes, *([] if model.discrete else _on_counts(design))]
+        hint = _CBIND if "cbind" in (design.formula or "") else ""
+        raise InputError(f"{name}: {error}{hint}") from None
+    notes = [*design.notes, *baseline_notes(design)]
+    if binomial and not design.outcomes:
+        notes.append(_on_successes(design))
+    if bayesian and not model.discrete:
+        notes += _on_counts(design)
     if filled != model:
         notes.append(
-            f"The priors that were left out are weak and scaled to the data: {spell(filled)}."
+            f"The priors that were left out are weak and scaled to the data: {briefly(filled)}."
         )
     notes = list(dict.fromkeys(notes))
     return filled, design if len(notes) == len(design.notes) else replace(
         design, notes=tuple(notes)
     )
+
+
+def baseline_notes(design: Design) -> list[str]:
+    return [f"The baseline of {quote(k)} is {quote(v)}." for k, v in design.baselines.items()]
+
+
+def _on_successes(design: Design) -> str:
+    response = quote(design.responses[0])
+    if design.trials is None:
+        return f"In {response}, 1 or true is the success."
+    return f"{response} counts the successes."
 
 
 def _on_counts(design: Design) -> list[str]:

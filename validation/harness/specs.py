@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 
 import analytic
 from analytic import Estimator
-from analytic.arrays import rounded
+from analytic.arrays import rounded, rounded_level
+from analytic.coding import Coding
 from validation.core.errors import InputError
-from validation.core.text import closest, quote
+from validation.core.text import LONGEST_SPELLING, closest, quote, shortened
 from validation.data import Design
 from validation.data.condensed import Totals
 
@@ -93,34 +95,66 @@ def spell(model: Any) -> str:
     return f"{type(model).__name__}({', '.join(f'{k}={value(getattr(model, k))}' for k in given)})"
 
 
-def implied_model(design: Design) -> analytic.Model | None:
-    """The model that the formula and the options call for, unless it is a plain regression."""
-    if design.trials is not None or design.outcomes:
+def briefly(model: Any) -> str:
+    """`spell`, for a person to read: a factor of many levels has a large matrix of precisions."""
+    return shortened(spell(model), LONGEST_SPELLING)
+
+
+def implied_model(*designs: Design) -> analytic.Model | None:
+    """The one model that the formulas and the options call for, unless it is a plain regression."""
+    if any(design.trials is not None or design.outcomes for design in designs):
         return analytic.LogisticRegression()
-    if design.offset is not None and not (design.y % 1).any():
+    first, shifted = designs[0], [design for design in designs if design.offset is not None]
+    counts = first.y.ndim == 1 and not ((first.y % 1).any() or (first.y < 0).any())
+    if counts and first.y.max() <= 1:
+        if shifted or first.row_precision is not None:
+            raise InputError(
+                f"the response is 0 or 1, with {'an offset' if shifted else 'weights'}, so say "
+                "what it is: --model 'Mixed()' for Gaussian noise, or, with no weights, "
+                "'LogisticRegression()' for successes or 'PoissonRegression()' for counts"
+            )
+        return analytic.LogisticRegression()
+    if counts and shifted:
+        if not all(map(_has_log_offset, shifted)):
+            raise InputError(
+                "the response is whole numbers and the offset is not written as a logarithm, so "
+                "say what they are: --model 'Mixed()' adds the offset to a Gaussian mean, and "
+                "--model 'PoissonRegression()' to the log of a mean count, as offset(log(t)) does"
+            )
         return analytic.PoissonRegression()
-    return analytic.Mixed() if design.groups or design.offset is not None else None
+    return analytic.Mixed() if shifted or any(design.groups for design in designs) else None
+
+
+def _has_log_offset(design: Design) -> bool:
+    """Whether it says so, as log(t) and log_t do. Whole numbers other than 0 are no logarithms."""
+    assert design.offset is not None
+    encoder = design.recipe and design.recipe.offset
+    named = encoder and re.search(r"(?<![a-z])(log|ln)(?!10|2)", encoder.columns[0], re.IGNORECASE)
+    return bool(named and ((design.offset % 1).any() or not design.offset.any()))
 
 
 def default_model(design: Design, totals: Totals | None = None) -> analytic.Model:
     """`implied_model`, or else a weakly informative conjugate prior in the data's own units.
 
-    A slope's prior sd is 10·sd(y)/sd(x). The intercept's is centred on mean(y) and is wide enough
-    for such slopes. The noise prior is worth a few rows at the least-squares residual variance.
-    It looks at y, so its evidence is not one to compare models by.
+    A slope's prior sd is 10·sd(y)/sd(x), and a factor's levels are exchangeable. The intercept's
+    is centred on mean(y) and is wide enough for such slopes. The noise prior is worth a few rows at
+    the least-squares residual variance. It looks at y, so its evidence is not one to compare
+    models by. With `totals`, the design may hold only some of the rows.
     """
-    if implied := implied_model(design):
+    is_whole = totals is None or totals.factor.rows == len(design.y)
+    if is_whole and (implied := implied_model(design)):
         return implied
     totals = totals or Totals.of(design)
-    X, Y, intercept = totals.X, totals.y, totals.factor.has_intercept
+    coding = design.coding or Coding.numeric(len(design.columns))
+    X, Y, intercept = coding.pooled(totals.by_level), totals.y, totals.factor.has_intercept
     x_scale, y_scale = X.typical_size(intercept), Y.typical_size(intercept)
     noise = _residual_variance(totals, y_scale)
-    mean = np.zeros((len(x_scale), len(y_scale)))
+    mean = np.zeros((len(design.columns), len(y_scale)))
     if intercept:
-        x_scale[0] = 1 / np.sqrt(1 + ((X.mean / x_scale)[1:] ** 2).sum())
-        mean[0] = [round(m, 2 - int(np.log10(s))) for m, s in zip(Y.mean, y_scale, strict=True)]
+        x_scale[0] = 1 / np.sqrt(1 + coding.widths[1:] @ (X.mean / x_scale)[1:] ** 2)
+        mean[0] = [*map(rounded_level, Y.mean, y_scale)]
     # The conjugate prior is relative to the noise; with several responses, the widest serves all.
-    precision = rounded((x_scale / _DEFAULT_WIDTH) ** 2 * (noise / y_scale**2).min())
+    precision = coding.precision((x_scale / _DEFAULT_WIDTH) ** 2 * (noise / y_scale**2).min())
     if design.y.ndim == 2:
         return analytic.MultiOutput(
             mean=mean, precision=precision, noise_df=len(noise) + 3, noise_scale=rounded(2 * noise)
@@ -133,7 +167,13 @@ def default_model(design: Design, totals: Totals | None = None) -> analytic.Mode
 def _residual_variance(totals: Totals, y_scale: np.ndarray) -> np.ndarray:
     """Of a row of unit precision. It is floored, so that a perfect fit still has a proper prior."""
     factor = totals.factor
-    total, spare = y_scale**2 * totals.row_precision / factor.rows, factor.rows - factor.columns
-    if spare < 1:
+    total = y_scale**2 * totals.row_precision / factor.rows
+    if factor.rows <= factor.columns:
         return total
-    return np.maximum((factor.leftover**2).sum(0) / spare, 1e-12 * total)
+    squares, rank = (factor.leftover**2).sum(0), factor.columns
+    unit = factor.design / np.linalg.norm(factor.design, axis=0).clip(1e-300)
+    if np.abs(unit.diagonal()).min() <= factor.resolution:
+        # A dependent column, as an empty cell gives, has taken an arbitrary part of the residual.
+        weights, _, rank, _ = np.linalg.lstsq(unit, factor.response, rcond=factor.resolution)
+        squares = squares + ((factor.response - unit @ weights) ** 2).sum(0)
+    return np.maximum(squares / (factor.rows - rank), 1e-12 * total)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import analytic
-from analytic.arrays import rounded, typical_size
+from analytic.arrays import rounded, rounded_level, typical_size
 from analytic.shrinkage.model import Shrinkage
 from pymc_models import Prior
 from pymc_models.own_function import PriorFunction
@@ -24,7 +24,6 @@ from validation.harness.own_function import OwnFunction
 from validation.harness.own_prior import OwnPrior
 from validation.harness.specs import (
     default_model,
-    implied_model,
     literal,
     model_classes,
     parse_call,
@@ -95,6 +94,11 @@ def q_family(q: float, shared: dict[str, float]) -> Family:
     return Family(f"q = {q:g}", QNormPrior(q), _built(analytic.QNorm, q=q, sd=1, **shared))
 
 
+def is_stated(prior: str) -> bool:
+    """Whether it is spelled out or is the user's own, and not just a name for a default."""
+    return "(" in prior or ".py:" in prior or prior.strip() in model_classes()
+
+
 def named_family(text: str, shared: dict[str, float], design: Design | None = None) -> Family:
     """A short name, a model's spelling, or FILE.py:NAME with any literal arguments."""
     short = text.lower().replace("_", "-").replace("regularized", "regularised")
@@ -157,8 +161,14 @@ def shared_settings(design: Design, **given: float | None) -> dict[str, float]:
     """The noise's and the intercept's priors: those given, or weak ones that fit the data."""
     if design.y.ndim != 1:
         raise InputError("the prior lab takes one response")
-    if implied_model(design):
+    if design.outcomes or design.groups or design.covariates.vectors:
         raise InputError("the prior lab takes a numeric response, with no groups, trials or offset")
+    if np.isin(design.y, (0, 1)).all():
+        raise InputError(
+            "the response is 0 or 1, and the prior lab has only Gaussian noise: `fit` and "
+            "`compare` have LogisticRegression(), and center(y) in place of the response y "
+            "takes it as Gaussian all the same"
+        )
     settings: dict[str, float] = {key: value for key, value in given.items() if value is not None}
     if not any(key.startswith("noise_") for key in settings):
         weak: Any = default_model(design)
@@ -166,7 +176,7 @@ def shared_settings(design: Design, **given: float | None) -> dict[str, float]:
     if (design.X[:, 0] == 1).all():
         offsets = natural_scale(design) * np.linalg.norm(design.X[:, 1:].mean(0))
         sd = _SLOPE_WIDTH * np.hypot(typical_size(design.y[:, None], True)[0], offsets)
-        centre = round(float(design.y.mean()), 3 - int(np.log10(sd)))
+        centre = rounded_level(design.y.mean(), sd, 3)
         settings = {
             "intercept_mean": centre,
             "intercept_precision": rounded([sd**-2])[0],

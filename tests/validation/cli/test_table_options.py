@@ -19,6 +19,7 @@ def test_every_field_has_a_flag_and_the_same_default():
     flags += (
         "--skip-rows 2 --skip-footer 0 --sheet s --encoding cp1252 --trials n --offset o --label NA"
     )
+    flags += " --skip-after-header 1 --codes q1"
     for arguments in ([], flags.split()):
         assert CliRunner().invoke(app, ["data.csv", *arguments]).exit_code == 0
     assert seen[0] == ReadOptions()
@@ -35,4 +36,6 @@ def test_every_field_has_a_flag_and_the_same_default():
         0,
         "s",
         "cp1252",
+        1,
+        ("q1",),
     )

@@ -171,7 +171,7 @@ def test_a_workbook_gives_the_sheet_that_has_the_columns(tmp_path):
         load_design(path, FORMULA, ReadOptions(sheet="2023 Copy"))
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz", "t.xls"])
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz", "t.xls", "t.dta", "t.sav"])
 def test_a_file_that_is_not_what_its_name_says(read, name):
     with pytest.raises(InputError, match="cannot read"):
         read(CLEAN, name=name)

@@ -74,7 +74,7 @@ def test_names_and_cells_are_never_evaluated(tmp_path):
         ("x + z", "must have the form"),
         ("y ~", "must have the form"),
         ("y ~ x +", "misplaced"),
-        ("g ~ x", "not a number"),
+        ("g ~ x", "numbers or two labels"),
         ("C(k) ~ x", "one numeric column"),
         ("y ~ log(k - 1)", r"'log\(k - 1\)' is not finite in rows 1, 5, 9 "),
         ("y ~ radial(g, centres=2)", "numbers, not labels"),
@@ -131,7 +131,8 @@ def test_new_rows_may_lack_responses_but_not_predictors(frame):
     ("formula", "change", "message"),
     [
         ("y ~ g", {"g": "d"}, "holds 'd'.*only 'a', 'b', 'c'"),
-        ("y ~ C(k)", {"k": 3}, "categories that the design has not"),
+        ("y ~ C(k)", {"k": 3}, "holds '3'.*only '1', '2', '10'"),
+        ("y ~ C(k + 1)", {"k": 3}, "categories that the design has not"),
         ("y ~ x", {"x": "high"}, "not a number"),
         ("y ~ I(x - x.mean())", {}, "depends on the other rows"),
     ],
