@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from validation.backends.frameworks import as_backend, draws_of
-from validation.backends.prior import check_roles
+from validation.backends.roles import check_roles
 from validation.backends.sampling import checked_effort
 from validation.core.errors import InputError, require_integer
 from validation.evidence.odds import BayesFactor, ModelProbabilities, bayes_factor
+from validation.evidence.premises import Premise
 from validation.evidence.result import Evidence
 from validation.harness.result import Result
 from validation.runs.folder import Finished, Record, RunFolder
@@ -91,7 +92,7 @@ class Comparison(_Reported):
     """Posterior probabilities with their errors, in the order of `names`.
 
     `leave_one_out` holds each model's `value`, and its `difference` from the best with the paired
-    `difference_se`.
+    `difference_se`. `premises` are the comparison's own; each of `evidences` has more.
     """
 
     names: tuple[str, ...]
@@ -99,6 +100,7 @@ class Comparison(_Reported):
     mcse: np.ndarray
     reliable: bool
     warnings: tuple[str, ...]
+    premises: tuple[Premise, ...]
     evidences: Mapping[str, Evidence]
     leave_one_out: Mapping[str, LeaveOneOut]
     _same_data: bool = field(default=False)

@@ -13,6 +13,7 @@ from validation.backends.sampling import Sampler
 from validation.backends.trace import Trace
 from validation.core.arrays import Array, Arrays
 from validation.core.errors import InputError
+from validation.evidence.result import TermPrior
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class Parameter:
     axes: dict[str, list[Any]]
     """The coordinates along each, by the name of its dimension."""
     columns: slice
+    shown_as: str = ""
+    """What reports call it, if the framework prints another quantity under its name."""
+
+    @property
+    def labels(self) -> list[str]:
+        return labels_of(self.shown_as or self.name, self.axes)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,6 +51,8 @@ class Part:
 class Term:
     """One factor of the density: a variable's, given its ``parents``, or a bare potential.
 
+    This is what its construct suggests. Its mass is tested all the same.
+
     Attributes
     ----------
     parents
@@ -56,6 +65,14 @@ class Term:
         Whether a transform may have taken part of its support.
     simpler
         A term with the same mass, less ``log_mass``, that is easier to integrate.
+    mixture
+        Whether it mixes the framework's own families on their whole supports. It may then have
+        narrow modes far apart, but it loses no mass.
+    discrete, censored, tied
+        Of data: whether they are declared whole numbers, whether some stand for intervals, and
+        whether they lie on a surface, as shares do.
+    needs_role
+        Of a potential: whether it is in doubt even as the model's only data.
     """
 
     name: str
@@ -67,16 +84,35 @@ class Term:
     cut: bool = False
     improper: bool = False
     simpler: Part | None = None
+    mixture: bool = False
+    discrete: bool = False
+    censored: bool = False
+    tied: bool = False
+    needs_role: bool = False
 
 
 @dataclass
 class Findings:
-    """What a model's constructs mean for its evidence. ``doubts`` make it unreliable."""
+    """What a model's constructs mean for its evidence.
+
+    ``atoms`` are latent variables with point masses. ``hidden`` are observed ones whose data could
+    not be recovered. ``priors`` are given where the framework can choose them for the user.
+    """
 
     terms: list[Term] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    atoms: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)
+    priors: dict[str, TermPrior] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     angles: list[int] = field(default_factory=list)
+
+    @property
+    def doubts(self) -> list[str]:
+        return [
+            f"{name!r} is latent and has point masses, which the density leaves out: put them in "
+            "the likelihood, or censor a plain latent variable downstream"
+            for name in self.atoms
+        ]
 
 
 class Backend(Protocol):
@@ -90,6 +126,9 @@ class Backend(Protocol):
 
     def log_density(self, points: ArrayLike) -> Array:
         """The log prior plus the whole log likelihood: (n,). It is −∞ outside the support."""
+
+    def frameworks_log_density(self, points: Array) -> Array:
+        """The same, as the framework's own sampler evaluates it. It is slow."""
 
     def gradient(self, points: ArrayLike) -> Array:
         """Of `log_density`: (n, d)."""
@@ -139,8 +178,18 @@ class Backend(Protocol):
     def cost(self) -> int:
         """Rough nanoseconds per evaluation of the density, counted so that results repeat."""
 
+    @property
+    def entries(self) -> Mapping[str, int]:
+        """How many each term has in a `part`."""
+
     def part(self, names: Sequence[str]) -> Part:
         """The terms with these names, as functions of whole points."""
+
+    def over_data(self, name: str) -> Part:
+        """An observed variable's term, of points that are followed by its values: (n, d + size).
+
+        It is −∞ outside the support, and its gradient is in the values alone: (n, size).
+        """
 
     def inspect(self) -> Findings:
         """Raises an InputError if the model has no evidence."""
@@ -150,6 +199,14 @@ def labels_of(name: str, axes: Mapping[str, Sequence[Any]]) -> list[str]:
     """One for each entry of an array, in the order of its `ravel`."""
     indices = product(*(map(str, coordinates) for coordinates in axes.values()))
     return [f"{name}[{', '.join(index)}]" if index else name for index in indices]
+
+
+def as_shown(backend: Backend, trace: Trace) -> tuple[Trace, dict[str, dict[str, list[Any]]]]:
+    """The parameters' draws and their axes, under the names that reports give them."""
+    own = trace.arranged({p.name: list(p.axes) for p in backend.parameters})
+    shown = {p.shown_as or p.name: p for p in backend.parameters}
+    values = {name: own.values[p.name] for name, p in shown.items()}
+    return Trace(values, own.statistics), {name: p.axes for name, p in shown.items()}
 
 
 def points_of(backend: Backend, trace: Trace) -> Array:

@@ -1,4 +1,4 @@
-"""The evidence of a model from a trace."""
+"""The evidence of a model from a trace, with each of its premises tested."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from validation.backends.agreement import agreement
 from validation.backends.base import points_of
 from validation.backends.frameworks import as_backend
-from validation.backends.integral import integral
-from validation.backends.prior import Prior, check_roles
+from validation.backends.integral import column_labels, integral
+from validation.backends.meaning import Meaning
+from validation.backends.roles import check_roles
 from validation.backends.rounding import coarseness
 from validation.backends.trace import Trace
 from validation.core.arrays import Array
 from validation.evidence.estimator import checked_options
 from validation.evidence.integrand import checked_draws
-from validation.evidence.result import Evidence, Observed
+from validation.evidence.premises import Claim, Premise
+from validation.evidence.result import Evidence
 
 
 def estimate_evidence(
@@ -44,52 +47,48 @@ def estimate_evidence(
     max_evaluations
         Most points at which to evaluate the model. By default from 50,000 to 400,000, by how hard
         the posterior is, and as few as 2,000 if the model is expensive to evaluate. Measuring the
-        prior does not count.
+        masses of the prior and the likelihood does not count.
     roles
-        Says of a `Potential`, or of a variable whose transform cuts its support, whether it is
-        ``"prior"``, and so to be normalised, or ``"likelihood"``. By default a Potential is
-        likelihood, and so is a cut variable on which nothing depends, in a model with data.
+        Says of a `Potential`, a factor or a cut variable whether it is ``"prior"``, and so to be
+        normalised, or ``"likelihood"``. A cut needs none: it is censored data if nothing else uses
+        what it cuts, and otherwise prior. Any other potential whose role matters leaves the
+        estimate unreliable until it has one. An observed variable that is given the role
+        ``"likelihood"`` is taken as written, whatever its mass.
     """
     checked_options(seed, method, max_evaluations)
     density, roles = as_backend(model), {} if roles is None else roles
     found = density.inspect()
     check_roles(found, roles, allow_improper)
     trace = density.read(trace)
-    points = checked_draws(points_of(density, trace))
+    points = checked_draws(points_of(density, trace), column_labels(density))
     estimate = integral(density, found, points, seed, method, max_evaluations)
-    normalisation = Prior(density, found, roles, points, allow_improper, seed).normalisation()
+    names, flat = [p.name for p in density.parameters], points.reshape(-1, points.shape[2])
+    rounding = None if estimate.reliable else coarseness(trace, names)
+    estimate = _with_trace(estimate, trace, density.observed(), rounding)
+    estimate = Meaning(density, found, roles, flat, allow_improper, seed).applied(estimate)
+    return replace(estimate.resting_on(agreement(density, trace, flat)), priors=found.priors)
 
-    data = density.observed()
-    many_divergences, few_divergences = _divergences(trace)
-    rounding = (
-        None if estimate.reliable else coarseness(trace, [p.name for p in density.parameters])
+
+def _with_trace(
+    estimate: Evidence, trace: Trace, data: Mapping[str, np.ndarray], rounding: str | None
+) -> Evidence:
+    """What the sampler's own records say. Many divergences mark a region that no draw can enter."""
+    stored = {name: values for name, values in trace.observed.items() if name in data}
+    others = ", ".join(repr(name) for name in stored if not _close(stored[name], data[name]))
+    doubts, notes = [f"the trace was fitted to other data for {others}"] if others else [], []
+    diverging = (
+        f"the sampler diverged {trace.divergences} times: mass it cannot reach may be missed"
     )
-    doubts = [
-        *_other_data(data, trace),
-        *found.doubts,
-        *many_divergences,
-        *filter(None, [rounding]),
-    ]
-    estimate = normalisation.applied(estimate).qualified(doubts, [*found.notes, *few_divergences])
-    # A likelihood that is all in potentials shows nothing of its data.
-    hidden = not data and any(term.kind == "potential" for term in found.terms)
-    observed = None if hidden else Observed.of(data.values(), normalisation.censored)
-    return replace(estimate, observed=observed)
-
-
-def _other_data(data: Mapping[str, np.ndarray], trace: Trace) -> list[str]:
-    stored = trace.observed
-    names = [repr(name) for name in data if name in stored and not _close(stored[name], data[name])]
-    return [f"the trace was fitted to other data for {', '.join(names)}"] if names else []
+    if trace.diverged:
+        doubts.append(f"{diverging}; raise the target acceptance rate, or reparameterise")
+    elif trace.divergences:
+        notes.append(diverging)
+    read = ["divergences"] if trace.divergences is not None else []
+    read += ["data"] if stored else []
+    how = f"the trace's own record of its {' and '.join(read)} was read" if read else ""
+    premise = Premise.tested(Claim.DRAWS, how, [*doubts, *filter(None, [rounding])])
+    return estimate.resting_on(premise).qualified([], notes)
 
 
 def _close(a: Array, b: Array) -> bool:
     return a.size == b.size and np.allclose(a.ravel(), b.ravel(), 1e-6, 0, equal_nan=True)
-
-
-def _divergences(trace: Trace) -> tuple[list[str], list[str]]:
-    """Doubts, then mere warnings. Many divergences mark a region that no draw can enter."""
-    text = f"the sampler diverged {trace.divergences} times: mass it cannot reach may be missed"
-    if trace.diverged:
-        return [f"{text}; raise the target acceptance rate, or reparameterise"], []
-    return [], [text] if trace.divergences else []

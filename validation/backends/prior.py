@@ -1,4 +1,4 @@
-"""Which terms of a model are its prior, and what they integrate to.
+"""What the prior of a model integrates to.
 
 A sampler sees only the product of all terms. The evidence that belongs to its posterior is
 ∫ likelihood × prior / ∫ prior, and the denominator is one number for the whole model.
@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from validation.backends.base import Backend, Findings, Part, Term
+from validation.backends.integral import column_labels
 from validation.core.arrays import Array, strided
 from validation.core.errors import InputError
 from validation.core.text import listing
@@ -21,46 +22,32 @@ from validation.evidence.mass.sampler import CHAINS, sample
 from validation.evidence.result import Correction, Evidence, pooled_error
 from validation.evidence.space import Space
 
-ROLES = ("prior", "likelihood")
 _DRAWS = 250  # in each chain
-AS_WRITTEN = "compare only with models that share it"
-
-
-def check_roles(found: Findings, roles: Mapping[str, str], allow_improper: bool) -> None:
-    """Refuse roles that make no sense, and a flat prior that nothing makes proper."""
-    terms = {term.name: term for term in found.terms}
-    if not isinstance(roles, Mapping):
-        raise InputError("roles must map names to 'prior' or 'likelihood'")
-    for name, role in roles.items():
-        if name not in terms:
-            raise InputError(f"{name!r} has a role but is not in the model: {listing(list(terms))}")
-        if role not in ROLES:
-            raise InputError(f"the role of {name!r} must be 'prior' or 'likelihood', not {role!r}")
-        if role == "prior" and terms[name].kind in ("observed", "imputed"):
-            raise InputError(f"{name!r} is data, so its role cannot be 'prior'")
-    shaped = _shaped_by_potentials(found, roles)
-    for term in found.terms:
-        if term.improper and not allow_improper and term.name not in shaped:
-            raise InputError(
-                f"{term.name!r} has an improper prior, so the evidence has an arbitrary constant: "
-                "give it a proper prior, or pass allow_improper=True (--allow-improper)"
-            )
-
-
-def _shaped_by_potentials(found: Findings, roles: Mapping[str, str]) -> set[str]:
-    priors = [t for t in found.terms if t.kind == "potential" and roles.get(t.name) == "prior"]
-    return {parent for term in priors for parent in term.parents}
+_AS_WRITTEN = "compare only with models that share it"
 
 
 @dataclass
 class Normalisation:
-    """What dividing by the prior's mass does to an estimate. ``censored`` counts latent rows."""
+    """What dividing by the prior's mass does to an estimate.
+
+    It names the variables that were ``measured``, are ``improper``, or stand for ``censored`` data.
+    """
 
     corrections: list[Correction] = field(default_factory=list)
     errors: list[tuple[float, float]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
-    censored: int = 0
+    measured: list[str] = field(default_factory=list)
+    improper: list[str] = field(default_factory=list)
+    censored: list[str] = field(default_factory=list)
+
+    @property
+    def shift(self) -> float:
+        return sum(each.value for each in self.corrections)
+
+    @property
+    def mcse(self) -> float:
+        return pooled_error(self.errors)[0]
 
     def divide(self, name: str, reason: str, mass: Evidence) -> None:
         self.errors.append((mass.mcse**2, mass.error_df))
@@ -72,8 +59,8 @@ class Normalisation:
     def applied(self, estimate: Evidence) -> Evidence:
         mcse, error_df = pooled_error([(estimate.mcse**2, estimate.error_df), *self.errors])
         return replace(
-            estimate.qualified(self.doubts, self.notes),
-            log_evidence=estimate.log_evidence + sum(each.value for each in self.corrections),
+            estimate.qualified([], self.notes),
+            log_evidence=estimate.log_evidence + self.shift,
             mcse=mcse,
             error_df=error_df,
             corrections=tuple(self.corrections),
@@ -81,7 +68,10 @@ class Normalisation:
 
 
 class Prior:
-    """Measures a model's prior. The posterior's ``points`` only say where to start looking."""
+    """Measures a model's prior, given the role of every term.
+
+    The posterior's ``points`` only say where to start looking.
+    """
 
     def __init__(
         self,
@@ -95,11 +85,10 @@ class Prior:
         self._backend, self._found, self._roles = backend, found, roles
         self._allow_improper, self._rng = allow_improper, np.random.default_rng([seed, 1])
         self._terms = {term.name: term for term in found.terms}
-        flat = points.reshape(-1, points.shape[2])
+        flat = points.reshape(-1, points.shape[-1])
         self._starts = np.resize(flat[strided(len(flat), CHAINS)], (CHAINS, flat.shape[1]))
         self._columns = {p.name: np.r_[p.columns] for p in backend.parameters}
         self._log_masses = {term.name: term.log_mass for term in found.terms}
-        self._likelihood: set[str] = set()
         self._result = Normalisation()
 
     def normalisation(self) -> Normalisation:
@@ -120,18 +109,24 @@ class Prior:
         if term.unchecked and term.kind == "parameter" and not term.improper:
             mass = self._constant_mass(term)
         harmless = mass and abs(mass.log_evidence + term.log_mass) <= 4 * mass.mcse + 1e-12
-        if self._role(term) == "likelihood" and not harmless:
-            self._take_as_likelihood(term)
+        if self._roles[name] == "likelihood" and not harmless:
+            if term.cut:
+                result.censored.append(name)
+            elif not term.unchecked:
+                result.divide(name, term.why, Evidence(term.log_mass))
             return True
         if term.kind == "potential":
             return False
         if term.improper:
             result.divide(name, term.why, Evidence(term.log_mass))
-            if name not in _shaped_by_potentials(self._found, self._roles):
+            shaping = (t for t in self._found.terms if t.kind == "potential" and name in t.parents)
+            if all(self._roles[each.name] != "prior" for each in shaping):
+                result.improper.append(name)
                 result.notes.append(
-                    f"{name!r} has an improper prior, taken as density 1: {AS_WRITTEN}"
+                    f"{name!r} has an improper prior, taken as density 1: {_AS_WRITTEN}"
                 )
         elif not term.unchecked:
+            result.measured += [name] if term.why else []
             result.divide(name, term.why, Evidence(term.log_mass))
         elif mass is None:
             self._log_masses[name] = 0.0
@@ -140,40 +135,10 @@ class Prior:
             self._improper([name])
         else:
             self._log_masses[name] += mass.log_evidence
+            result.measured.append(name)
             total = replace(mass, log_evidence=self._log_masses[name])
             result.divide(name, self._measured([name]), total)
         return True
-
-    def _role(self, term: Term) -> str:
-        """A cut variable on which nothing depends has no purpose but to be censored data."""
-        terms = self._found.terms
-        has_data = any(
-            t.kind in ("observed", "potential") and self._roles.get(t.name) != "prior"
-            for t in terms
-        )
-        unused = not any(term.name in other.parents for other in terms)
-        is_data = term.kind != "parameter" or (term.cut and unused and has_data)
-        return self._roles.get(term.name, "likelihood" if is_data else "prior")
-
-    def _take_as_likelihood(self, term: Term) -> None:
-        result, name = self._result, term.name
-        self._likelihood.add(name)
-        unless = "" if name in self._roles else ", unless you give it the role 'prior'"
-        if term.kind == "potential":
-            result.notes.append(f"Potential {name!r} counts as likelihood, as it stands{unless}")
-        elif term.kind == "parameter" and term.cut:
-            result.censored += len(self._columns[name])
-            result.notes.append(
-                f"{name!r} counts as censored data, so the mass that its transform cuts off is "
-                f"part of the likelihood{unless}"
-            )
-        elif term.unchecked:
-            result.notes.append(
-                f"{name!r} counts as likelihood, as it stands, but {term.unchecked}: the log "
-                "evidence is off by the log of any constant that it leaves out"
-            )
-        else:
-            result.divide(name, term.why, Evidence(term.log_mass))
 
     def _constant_mass(self, term: Term) -> Evidence | None:
         """Its mass, if that needs no sampling and is the same whatever its parents are."""
@@ -214,6 +179,7 @@ class Prior:
             # Settled ancestors have been corrected for already.
             log_mass = mass.log_evidence - sum(self._log_masses[name] for name in names)
             reason = self._measured(culprits)
+            self._result.measured += culprits
             self._result.divide(", ".join(culprits), reason, replace(mass, log_evidence=log_mass))
         else:
             self._result.doubts.append(
@@ -222,7 +188,7 @@ class Prior:
             )
 
     def _joint_mass(self, names: list[str]) -> Evidence:
-        if data := [name for name in names if name in self._likelihood and self._terms[name].cut]:
+        if data := [name for name in names if name in self._result.censored]:
             return Evidence(0.0, reliable=False, warnings=(f"it depends on censored {data[0]!r}",))
         integrand, columns, part = self._restricted(names)
         masses = self._exactly(part, self._starts[:1], columns)
@@ -232,7 +198,8 @@ class Prior:
         angles = tuple(np.flatnonzero(np.isin(columns, self._found.angles)).tolist())
         try:
             seed = int(self._rng.integers(2**31))
-            return integrate(integrand, draws, Space.plain(len(columns), angles), seed)
+            labels = np.array(column_labels(self._backend))[columns].tolist()
+            return integrate(integrand, draws, Space.plain(len(columns), angles, labels), seed)
         except InputError as error:
             return Evidence(0.0, reliable=False, warnings=(str(error),))
 
@@ -278,7 +245,8 @@ class Prior:
     def _improper(self, names: list[str]) -> None:
         text = f"the prior of {listing(names)} has no finite mass that could be found"
         if self._allow_improper:
-            self._result.notes.append(f"{text}, and is taken as it stands: {AS_WRITTEN}")
+            self._result.improper += names
+            self._result.notes.append(f"{text}, and is taken as it stands: {_AS_WRITTEN}")
         else:
             advice = "make it proper, or pass allow_improper=True (--allow-improper)"
             self._result.doubts.append(f"{text}: {advice}")

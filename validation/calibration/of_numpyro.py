@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.random import Generator
 
 from analytic.arrays import FloatArray
-from validation.backends.base import labels_of
 from validation.backends.numpyro.density import NumPyroDensity
 from validation.backends.numpyro.model import NumPyroModel
 from validation.backends.sampling import Effort
@@ -24,14 +22,19 @@ class OfNumPyro(Subject):
         self.model, self.sampler, self._simulator = model, "numpyro", simulator
         self.density = density = NumPyroDensity(model)
         self._shapes = {p.name: p.shape for p in density.parameters}
-        self.observed = {name: values.shape for name, values in density.data.items()}
+        self.observed = {name: values.shape for name, values in density.observed().items()}
+        if shifted := list(density.layout.shifts):
+            raise InputError(
+                f"calibration replaces the data, but the observed value of {shifted[0]!r} is "
+                "computed from parameters: observe the data themselves"
+            )
         if not self.observed:
             raise InputError("calibration needs a model with both free and observed variables")
         odd = [t.name for t in density.inspect().terms if t.improper or t.unchecked]
         if odd and simulator is None:
             raise InputError(UNDRAWABLE.format(f"{odd[0]!r} is flat, scaled, custom or a factor"))
         self.simulate_itself = self._own if simulator and not odd else None
-        self.labels = [text for p in density.parameters for text in labels_of(p.name, p.axes)]
+        self.labels = [text for p in density.parameters for text in p.labels]
         self.labels.append(LOG_LIKELIHOOD)
 
     def _own(self, rng: Generator) -> tuple[Arrays, Arrays]:
@@ -44,9 +47,7 @@ class OfNumPyro(Subject):
         return simulated(self._simulator, rng, self._shapes, self.observed)
 
     def load(self, data: Arrays) -> None:
-        self.density.data = {
-            k: np.asarray(data[k], old.dtype) for k, old in self.density.data.items()
-        }
+        self.density.replace_data(data)
 
     def sample(self, effort: Effort, seed: int) -> Trace:
         return self.density.sampler()(effort, seed)

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from validation.backends.base import labels_of
+from validation.backends.base import as_shown
 from validation.backends.evidence import estimate_evidence
 from validation.backends.frameworks import as_backend, load_any_model
-from validation.backends.prior import check_roles
 from validation.backends.reader import trace_files
+from validation.backends.roles import check_roles
 from validation.backends.sampling import Effort
-from validation.backends.trace import Trace
 from validation.core.arrays import Arrays
 from validation.core.chains import autocorrelation_time, split_r_hat
 from validation.core.checks import Verdict
@@ -66,17 +65,15 @@ def run_evidence(
     )
     for warning in estimate.warnings:
         log.warning("%s", warning)
-    kept = Trace({p.name: given.values[p.name] for p in density.parameters}, given.statistics)
+    kept, axes = as_shown(density, given)
     entry: EvidenceEntry = {
         "name": reference,
         "verdict": None if estimate.reliable else Verdict.INCONCLUSIVE,
         "log_evidence": log_evidence_entry(None, estimate),
         "bridge": _details(estimate, density.parameters[-1].columns.stop),
-        "slowest": _slowest(
-            kept.values, [text for p in density.parameters for text in labels_of(p.name, p.axes)]
-        ),
+        "slowest": _slowest(kept.values, [text for p in density.parameters for text in p.labels]),
     }
-    return Finished([Record(entry, kept.to_tree({p.name: p.axes for p in density.parameters}))])
+    return Finished([Record(entry, kept.to_tree(axes))])
 
 
 def _details(estimate: Evidence, dimension: int) -> BridgeEntry:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import combinations
 from numbers import Real
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 
 from validation.core.errors import InputError
+from validation.core.text import listing
+from validation.evidence.premises import Claim, Premise
 from validation.evidence.result import Evidence
 
 
@@ -21,6 +24,7 @@ class BayesFactor:
     mcse: float
     reliable: bool
     warnings: tuple[str, ...]
+    premises: tuple[Premise, ...] = field(default=(), repr=False)
 
     @property
     def bayes_factor(self) -> float:
@@ -38,6 +42,7 @@ class ModelProbabilities:
     mcse: NDArray[np.float64]
     reliable: bool
     warnings: tuple[str, ...]
+    premises: tuple[Premise, ...] = field(default=(), repr=False)
 
 
 def bayes_factor(
@@ -45,9 +50,10 @@ def bayes_factor(
 ) -> BayesFactor:
     """The Bayes factor of model ``a`` over model ``b``, from independent estimates.
 
-    A plain number stands for an exact log evidence. Estimates from different data give no Bayes
-    factor, so it is then unreliable; ``same_data`` vouches for data that only look different, as
-    when one model is of log(y) and includes the Jacobian.
+    A plain number stands for an exact log evidence. Estimates from different data, or from the
+    same in another sense, give no Bayes factor, so it is then unreliable. ``same_data`` vouches for
+    data that only look different, as when one model is of log(y) and includes the Jacobian, or
+    that lie in a `Potential` and cannot be seen.
     """
     a, b = _as_evidence(a), _as_evidence(b)
     return BayesFactor(
@@ -126,16 +132,52 @@ def _as_evidence(value: Evidence | float) -> Evidence:
 
 def _standing(
     names: Sequence[str], records: Sequence[Evidence], same_data: bool
-) -> tuple[bool, tuple[str, ...]]:
-    """Whether a comparison is reliable, and its warnings."""
+) -> tuple[bool, tuple[str, ...], tuple[Premise, ...]]:
+    """Whether a comparison is reliable, its warnings, and its own premises."""
     pairs = list(zip(names, records, strict=True))
-    known = [(name, record.observed) for name, record in pairs if record.observed and not same_data]
-    doubts = [
-        f"{known[0][0]} and {name} are of different data ({difference}), so their evidences do "
-        "not compare: fit both to the same rows on the same scale, or pass same_data=True if one "
-        "includes the Jacobian"
-        for name, observed in known[1:]
-        if (difference := known[0][1].difference(observed))
-    ]
+    premises = _same_data(pairs, same_data), _chosen_priors(pairs)
+    doubts = [doubt for premise in premises for doubt in premise.doubts]
     warnings = [f"{name}: {warning}" for name, record in pairs for warning in record.warnings]
-    return not doubts and all(record.reliable for record in records), (*doubts, *warnings)
+    reliable = not doubts and all(record.reliable for record in records)
+    return reliable, (*doubts, *warnings), premises
+
+
+def _same_data(pairs: list[tuple[str, Evidence]], vouched: bool) -> Premise:
+    if vouched:
+        return Premise.callers(Claim.SAME_DATA, "you vouched for it with same_data")
+    known = {name: record.observed for name, record in pairs if record.observed}
+    doubts: dict[str, str] = {}
+    for (first, a), (second, b) in combinations(known.items(), 2):
+        if second not in doubts and (difference := a.difference(b)):
+            doubts[second] = (
+                f"{first} and {second} may be of different data ({difference}), so their evidences "
+                "do not compare: fit both to the same rows in the same sense, or pass "
+                "same_data=True (--same-data) if they are, as when one includes a Jacobian"
+            )
+    if len(known) < len(pairs) and not doubts:
+        return Premise.callers(Claim.SAME_DATA, "a plain number or density shows no data")
+    how = "each row's value, weight and sense (density, probability or censored) were compared"
+    return Premise.tested(Claim.SAME_DATA, how, list(doubts.values()))
+
+
+def _chosen_priors(pairs: list[tuple[str, Evidence]]) -> Premise:
+    """A default that differs between two models moves their ratio as a term that both have."""
+    doubts: dict[str, str] = {}
+    for (first, a), (second, b) in combinations([pair for pair in pairs if pair[1].priors], 2):
+        for term, ours in a.priors.items():
+            theirs = b.priors.get(term, ours)
+            if (ours.default or theirs.default) and not ours.same_as(theirs):
+                doubts.setdefault(
+                    term,
+                    f"{term!r} has the prior {ours} in {first} but {theirs} in {second}, by a "
+                    "default that you did not choose: give it one prior in both, with priors=",
+                )
+    defaults = [term for _, each in pairs for term, prior in each.priors.items() if prior.default]
+    if defaults:
+        how = (
+            f"the defaults of {listing(list(dict.fromkeys(defaults)))} were compared between models"
+        )
+        return Premise.tested(Claim.CHOSEN_PRIORS, how, list(doubts.values()))
+    if all(record.observed for _, record in pairs):
+        return Premise.tested(Claim.CHOSEN_PRIORS, "no framework chose a prior")
+    return Premise.callers(Claim.CHOSEN_PRIORS, "a plain number or density shows no prior")

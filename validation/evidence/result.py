@@ -1,7 +1,7 @@
 """The record of an evidence estimate."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from validation.core.errors import InputError
 from validation.core.text import listing
+from validation.evidence.observed import Observed
 from validation.evidence.premises import Claim, Premise
 
 
@@ -37,32 +38,20 @@ class IntegratedOut:
 
 
 @dataclass(frozen=True)
-class Observed:
-    """What a model observed, in a form that no reordering or renaming changes.
+class TermPrior:
+    """A prior as a framework states it, with its numbers apart, and whether it was a default."""
 
-    ``sketch`` is the sorted values, averaged in blocks if there are many. ``rows`` also counts
-    censored ones.
-    """
+    form: str
+    numbers: tuple[float, ...]
+    default: bool
 
-    rows: int
-    sketch: tuple[float, ...]
+    def same_as(self, other: Self) -> bool:
+        if self.form != other.form or len(self.numbers) != len(other.numbers):
+            return False
+        return bool(np.allclose(self.numbers, other.numbers, 1e-6, 1e-12))
 
-    @classmethod
-    def of(cls, arrays: Iterable[np.ndarray], censored: int = 0) -> Self:
-        values = np.sort(np.concatenate([np.zeros(0), *map(np.ravel, arrays)]))
-        blocks = np.array_split(values, min(len(values), 1000)) if len(values) else []
-        return cls(len(values) + censored, tuple(float(block.mean()) for block in blocks))
-
-    def difference(self, other: Self) -> str | None:
-        if self.rows != other.rows:
-            return f"{self.rows:,} observed values against {other.rows:,}"
-        a, b = np.array(self.sketch), np.array(other.sketch)
-        if a.shape == b.shape:
-            # Single precision keeps data the same, unless their spread is lost in it.
-            slack = np.minimum(2e-7 * np.abs(a), 1e-4 * np.ptp(a) or np.inf) if a.size else 0
-            if np.isclose(a, b, rtol=1e-12, atol=slack + 1e-12 * np.abs(a).max(initial=0)).all():
-                return None
-        return "other observed values"
+    def __str__(self) -> str:
+        return self.form.format(*(f"{number:.4g}" for number in self.numbers))
 
 
 @dataclass(frozen=True)
@@ -95,6 +84,8 @@ class Evidence:
         The posterior mass of each separate mode, visited or not; empty if there is one.
     observed
         What the model observed, if that is known, so that only like is compared with like.
+    priors
+        By term, where the framework can choose them for the user.
     premises
         What the value rests on, and how each was tested. It is reliable if none is doubted.
     unvisited
@@ -115,6 +106,7 @@ class Evidence:
     integrated_out: IntegratedOut | None = None
     modes: tuple[float, ...] = ()
     observed: Observed | None = field(default=None, repr=False)
+    priors: Mapping[str, TermPrior] = field(default_factory=dict, repr=False, hash=False)
     premises: tuple[Premise, ...] = field(default=(), repr=False)
     unvisited: float = 0.0
 

@@ -203,8 +203,14 @@ class Harness:
             return None
         log.info("estimating the evidence")
         try:
+            # The identity has held the twin's density to the exact one, so it counts as written.
+            roles = {each.name: "likelihood" for each in self.twin.model.potentials}
             return estimator(
-                self.twin.density, trace, allow_improper=True, seed=self._seed("bridge")
+                self.twin.density,
+                trace,
+                allow_improper=True,
+                seed=self._seed("bridge"),
+                roles=roles,
             )
         except InputError as error:  # too few draws, say: a reason for doubt, not a user's mistake
             return Evidence(np.nan, np.nan, reliable=False, warnings=(str(error),))

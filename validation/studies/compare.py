@@ -10,7 +10,7 @@ import xarray as xr
 
 from validation.backends.base import Backend
 from validation.backends.frameworks import DEFAULT_EFFORT, as_backend, draws_of
-from validation.backends.prior import check_roles
+from validation.backends.roles import check_roles
 from validation.backends.sampling import Effort
 from validation.comparison.leave_one_out import pair_up
 from validation.comparison.models import MAX_CANDIDATES, against
@@ -18,8 +18,10 @@ from validation.comparison.scales import ScaleCurves
 from validation.core.checks import Verdict
 from validation.core.errors import InputError
 from validation.core.text import quote
+from validation.evidence.observed import Observed, Rows, Sense
 from validation.evidence.odds import ModelProbabilities, model_probabilities
-from validation.evidence.result import Evidence, Observed
+from validation.evidence.premises import Claim
+from validation.evidence.result import Evidence
 from validation.harness.result import log_evidence_entry
 from validation.runs.folder import Finished, Record
 from validation.runs.schema import ComparedEntry, ComparisonSummary, LeaveOneOut, ScaleEntry
@@ -94,7 +96,8 @@ def compare(
         )
         curve["of"] = options.sensitivity
 
-    scores, notes = _left_out(list(fits.values()))
+    alike = not any(p.doubts for p in odds.premises if p.claim == Claim.SAME_DATA)
+    scores, notes = _left_out(list(fits.values()), alike=alike)
     best, cases = max(evidences.values(), key=lambda evidence: evidence.log_evidence), []
     for i, (name, fit) in enumerate(fits.items()):
         entry: ComparedEntry = {
@@ -145,11 +148,15 @@ def _own_roles(backends: Mapping[str, Backend], options: Options) -> dict[str, d
 
 
 def _require_same_data(backends: Mapping[str, Backend]) -> None:
-    """Data that are censored or lie in potentials are judged only once the evidences are known."""
+    """Values that plainly differ. Weights, censoring and potentials wait for the evidences."""
     plain = {
-        name: Observed.of(backend.observed().values())
+        name: Observed.of(Rows.alike(each, Sense.DENSITY) for each in backend.observed().values())
         for name, backend in backends.items()
-        if backend.observed() and not any(term.cut for term in backend.inspect().terms)
+        if backend.observed()
+        and not any(
+            term.cut or (term.unchecked and term.kind != "parameter")
+            for term in backend.inspect().terms
+        )
     }
     first = next(iter(plain), "")
     for name, observed in plain.items():
@@ -161,8 +168,8 @@ def _require_same_data(backends: Mapping[str, Backend]) -> None:
             )
 
 
-def _left_out(fits: Sequence[Fit]) -> tuple[list[LeaveOneOut], list[str]]:
-    """Differences are given only where row is paired with row."""
+def _left_out(fits: Sequence[Fit], *, alike: bool) -> tuple[list[LeaveOneOut], list[str]]:
+    """Differences are given only where row is paired with row, and both are `alike` in sense."""
     scores = [fit.left_out and fit.left_out[0] for fit in fits]
     absent = LeaveOneOut(
         value=None, method="PSIS", mcse=0.0, warnings=["leave-one-out has no rows or too few draws"]
@@ -174,6 +181,13 @@ def _left_out(fits: Sequence[Fit]) -> tuple[list[LeaveOneOut], list[str]]:
     ]
     aligned = all(d.shape == data[0].shape and np.allclose(d, data[0], 1e-6, 0) for d in data)
     known = [score for score in scores if score]
+    if not alike:
+        return entries, [
+            "The models may not describe the same data in the same sense, so their leave-one-out "
+            "scores do not compare either."
+        ]
+    if any(fit.likelihood.doubts for fit in fits):
+        return entries, ["A likelihood's mass is in doubt, so leave-one-out is not paired."]
     if not aligned or len({len(score.pointwise) for score in known}) != 1:
         return entries, [
             "The models do not observe the same rows in the same order, so "

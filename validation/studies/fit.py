@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from validation.backends.base import Backend, Findings, labels_of, points_of
+from validation.backends.base import Backend, Findings, as_shown, labels_of, points_of
 from validation.backends.evidence import estimate_evidence
+from validation.backends.likelihood import Likelihood, likelihood_of
 from validation.backends.trace import Trace
 from validation.comparison.leave_one_out import LeftOut, psis_warnings, variance_of_sum
 from validation.core.arrays import Array, side_by_side, strided
@@ -42,25 +43,28 @@ class Fit:
 
     @cached_property
     def labels(self) -> list[str]:
-        return [text for p in self.backend.parameters for text in labels_of(p.name, p.axes)]
-
-    @cached_property
-    def _kept(self) -> Trace:
-        own = self.trace.arranged({p.name: list(p.axes) for p in self.backend.parameters})
-        return Trace({p.name: own.values[p.name] for p in self.backend.parameters}, own.statistics)
+        return [text for p in self.backend.parameters for text in p.labels]
 
     @cached_property
     def scalars(self) -> Array:
         """The parameters' entries, (chain, draw, labels)."""
-        flat = side_by_side([*self._kept.end_to_end().values()])
+        flat = side_by_side([*as_shown(self.backend, self.trace)[0].end_to_end().values()])
         return flat.reshape(*self.points.shape[:2], -1)
 
     def groups(self) -> dict[str, Any]:
         """ArviZ's, under the model's own dimensions."""
-        return self._kept.groups({p.name: p.axes for p in self.backend.parameters})
+        trace, axes = as_shown(self.backend, self.trace)
+        return trace.groups(axes)
 
     def evidence(self, seed: int, allow_improper: bool = False) -> Evidence:
         return estimate_evidence(self.backend, self.trace, allow_improper, seed, roles=self.roles)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """Of the variables that may lack a constant, which leave-one-out needs too."""
+        if not any(term.unchecked and term.kind == "observed" for term in self.found.terms):
+            return Likelihood()
+        return likelihood_of(self.backend, self.found, self.flat, self.roles or {})
 
     def entry_labels(self, name: str, count: int) -> list[str]:
         """Of the entries of an observed variable's term."""
@@ -75,7 +79,12 @@ class Fit:
         if not sum(counts.values()) or draws < _LEAST_LOO_DRAWS:
             return None
         points = self.flat[strided(len(self.flat), draws)]
-        terms = np.vstack([part.pointwise(points).T for part in parts.values()])
+        terms = np.vstack(
+            [
+                (part.pointwise(points) - self.likelihood.log_masses(name)).T
+                for name, part in parts.items()
+            ]
+        )
         if not np.isfinite(terms).all():
             return None
         # Smoothing is slow, and changes nothing in a row whose weights are nearly even.
@@ -84,7 +93,7 @@ class Fit:
         log_weights[uneven], pareto_k[uneven] = leave_out_weights(terms[uneven])
         densities = special.logsumexp(log_weights + terms, axis=1)
         influence = (np.exp(log_weights + terms - densities[:, None]) - np.exp(log_weights)).sum(0)
-        warnings = psis_warnings(pareto_k)
+        warnings = [*psis_warnings(pareto_k), *self.likelihood.doubts]
         for term in self.found.terms:
             if term.kind == "potential" and (self.roles or {}).get(term.name) != "prior":
                 warnings.append(f"leave-one-out does not score the potential {term.name!r}")

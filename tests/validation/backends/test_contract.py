@@ -51,7 +51,7 @@ def differences(function, points):
 
 def test_parameters_and_data(backend):
     labels = [label for p in backend.parameters for label in labels_of(p.name, p.axes)]
-    places = PLACES if hasattr(backend, "model") else range(3)  # NumPyro has no coordinates
+    places = PLACES if hasattr(backend.model, "coords") else range(3)  # NumPyro has none
     assert labels == ["sd", *(f"shares[{place}]" for place in places)]
     assert [p.columns for p in backend.parameters] == [slice(0, 1), slice(1, 3)]
     np.testing.assert_equal(backend.observed(), {"y": Y})

@@ -1,6 +1,7 @@
 """A NumPyro model as a density on one flat, unconstrained vector, always in float64."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,285 +10,246 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
-from numpyro import handlers
-from numpyro.distributions import biject_to
 from numpyro.infer.hmc import hmc
-from numpyro.primitives import Messenger
 
-from validation.backends.base import Findings, Parameter, Part
+from validation.backends.base import Findings, Part
 from validation.backends.numpyro import sites
+from validation.backends.numpyro.layout import Layout
 from validation.backends.numpyro.model import NumPyroModel
+from validation.backends.numpyro.program import Program, Run, drawn, from_free, precisely
+from validation.backends.numpyro.shifts import Shift
+from validation.backends.numpyro.sites import Entries
 from validation.backends.reader import read_trace
 from validation.backends.sampling import Effort, Sampler
 from validation.backends.trace import Trace, numbered_axes
 from validation.core.arrays import Array, Arrays
 from validation.core.errors import InputError
-from validation.core.user_code import users_code
 
 _FEW, _MANY, _BATCH_ENTRIES = 8, 512, 2**21
 _DENSE_MASS = 50  # dimensions
 
 
-class _Values(Messenger):
-    """Gives each latent site the value that `latent` says, and each observed one its `data`.
-
-    A site that gets None is drawn.
-    """
-
-    def __init__(self, latent: Callable[[Any], Any], data: Any) -> None:
-        super().__init__()
-        self._latent, self._data = latent, data
-
-    def process_message(self, site: Any) -> None:
-        if site["type"] != "sample" or sites.is_factor(site):
-            return
-        if not site["is_observed"]:
-            sites.refuse(site)
-            site["value"] = self._latent(site)
-        elif self._data is None:  # it is drawn in the shape that was observed
-            rows = jnp.shape(site["value"])[: jnp.ndim(site["value"]) - site["fn"].event_dim]
-            site["fn"] = site["fn"].expand(jnp.broadcast_shapes(rows, site["fn"].batch_shape))
-            site["value"], site["is_observed"] = None, False
-        else:
-            site["value"] = self._data.get(site["name"], site["value"])
-
-
 class NumPyroDensity:
-    """The `Backend` of a `NumPyroModel`. Its `data` can be replaced without compiling again."""
+    """The `Backend` of a `NumPyroModel`. Its data can be replaced without compiling each time."""
 
     has_gradient = True
 
     def __init__(self, model: NumPyroModel) -> None:
-        # JAX remembers an array that it has seen in float32, so these are copies.
-        self._function, self._arguments = (
-            model.function,
-            jax.tree.map(_widened, (model.args, model.kwargs)),
-        )
-        self._shapes: dict[str, tuple[int, ...]] = {}
+        self.model, self._program = model, Program(model)
+        self.layout = layout = Layout(self._program)
+        self.parameters, self.dimension = layout.parameters, layout.dimension
+        self.derived = layout.run.named("deterministic")
+        self._replaced: dict[str, np.ndarray] = {}
+        self._names = [p.name for p in self.parameters]
+        self._terms = [k for k in layout.terms if k in self._names or k not in layout.shapes]
+        self._size = sum(np.size(site.get("value", 0)) for site in layout.run.sites.values())
         self._compiled: dict[Any, Any] = {}
 
-        def origin(site: Any) -> Any:
-            transform = biject_to(site["fn"].support)
-            self._shapes[site["name"]] = transform.inverse_shape(
-                site["fn"].shape(site["kwargs"]["sample_shape"])
-            )
-            return transform(jnp.zeros(self._shapes[site["name"]]))
-
-        jax.clear_caches()  # and so are any that the function holds itself
-        with _precisely(), users_code("the NumPyro model"):
-            self._sites = self._run(origin, {})
-        for site in self._sites.values():
-            sites.refuse(site)
-        if not self._shapes:
-            raise InputError(
-                "the model has no free parameters: its log evidence is its log density"
-            )
-        ends = np.cumsum([0, *(int(np.prod(shape)) for shape in self._shapes.values())]).tolist()
-        self.parameters = [
-            Parameter(
-                name, self.axes(name, np.shape(self._sites[name]["value"])), slice(*ends[i : i + 2])
-            )
-            for i, name in enumerate(self._shapes)
-        ]
-        self.dimension, self.derived = ends[-1], self._named("deterministic")
-        self._terms = self._named("sample")
-        given = [name for name in self._terms if name not in self._shapes]
-        self.data = {
-            k: np.array(self._sites[k]["value"])
-            for k in given
-            if not sites.is_factor(self._sites[k])
-        }
-        self._entries = sum(np.size(site.get("value")) for site in self._sites.values())
-
-    def _named(self, kind: str) -> list[str]:
-        return [name for name, site in self._sites.items() if site["type"] == kind]
-
-    def _run(self, latent: Callable[[Any], Any], data: Any, key: Any = 0) -> dict[str, Any]:
-        with handlers.trace() as trace, handlers.seed(rng_seed=key), _Values(latent, data):
-            self._function(*self._arguments[0], **self._arguments[1])
-        return dict(trace)
-
-    def _at(self, point: Any, data: Any, key: Any = 0) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The sites, and each parameter's log Jacobian."""
-        columns, jacobians = {p.name: p.columns for p in self.parameters}, {}
-
-        def constrained(site: Any) -> Any:
-            name, transform = site["name"], biject_to(site["fn"].support)
-            value = transform(free := point[columns[name]].reshape(self._shapes[name]))
-            jacobians[name] = transform.log_abs_det_jacobian(free, value)
-            return value
-
-        return self._run(constrained, data, key), jacobians
+    def _at(self, point: Any, data: Any) -> Run:
+        return self._program.run(from_free(self.layout.free(point)), _from(data))
 
     def _pointwise(self, point: Any, data: Any) -> dict[str, Any]:
-        (found, jacobians), terms = self._at(point, data), {}
-        for name in self._terms:
-            site = found[name]
-            term = site["fn"].log_prob(site["value"]) * (
-                1 if site["scale"] is None else site["scale"]
-            )
-            if name in jacobians:
-                term += jnp.reshape(jacobians[name], (*jnp.shape(term), -1)).sum(-1)
-            elif not (mask := sites.mask_of(self._sites[name])).all():
-                term = term[np.broadcast_to(mask, jnp.shape(term))]
-            terms[name] = jnp.ravel(term)
-        return terms
+        run, rows = self._at(point, data), self.layout.rows
+        return {name: jnp.ravel(rows(name, run.term(name))) for name in self._terms}
 
     def _total(self, names: Sequence[str], point: Any, data: Any) -> Any:
-        terms = self._pointwise(point, data)
-        return sum((terms[name].sum() for name in names), jnp.zeros(()))
+        """With any entries that a mask drops at some points only."""
+        run, rows = self._at(point, data), self.layout.rows
+        terms = (rows(k, run.term(k)) if k in self._names else run.term(k) for k in names)
+        return sum((term.sum() for term in terms), jnp.zeros(()))
 
     def _batched(self, key: Any, function: Callable[[Any, Any], Any], points: Any) -> Any:
         """In batches of two sizes only, since each size is compiled."""
+        count, many = len(jax.tree.leaves(points)[0]), _BATCH_ENTRIES // self._size
+        size = _FEW if count <= 4 * _FEW else int(np.clip(many, _FEW, _MANY))
+        return self._in_batches(size, key, function, points)
+
+    def _in_batches(self, size: int, key: Any, function: Any, points: Any) -> Any:
         if key not in self._compiled:
             self._compiled[key] = jax.jit(jax.vmap(function, (0, None)))
         count = len(jax.tree.leaves(points)[0])
-        size = (
-            _FEW
-            if count <= 4 * _FEW
-            else int(np.clip(_BATCH_ENTRIES // self._entries, _FEW, _MANY))
-        )
         rows = np.minimum(np.arange(-(-count // size) * size), count - 1).reshape(-1, size)
-        with _precisely():
+        with precisely():
             batches = (jax.tree.map(lambda a, i=i: np.asarray(a, float)[i], points) for i in rows)
-            parts = [self._compiled[key](batch, self.data) for batch in batches]
+            parts = [self._compiled[key](batch, self._replaced) for batch in batches]
             return jax.tree.map(lambda *each: np.concatenate(each)[:count], *parts)
+
+    def _part(self, key: Any, entries: Any, slope: Any) -> Part:
+        """In batches of one size: compiling a second would cost more than these are used."""
+        batched = partial(self._in_batches, int(np.clip(_BATCH_ENTRIES // self._size, 1, 64)))
+        return Part(
+            partial(batched, ("terms", key), entries), partial(batched, ("slope", key), slope)
+        )
 
     def part(self, names: Sequence[str]) -> Part:
         def flat(point: Any, data: Any) -> Any:
             terms = self._pointwise(point, data)
             return jnp.concatenate([jnp.zeros(0), *(terms[name] for name in names)])
 
-        slope = jax.grad(partial(self._total, names))
-        return Part(
-            partial(self._batched, ("terms", *names), flat),
-            partial(self._batched, ("slope", *names), slope),
-        )
+        return self._part(tuple(names), flat, jax.grad(partial(self._total, names)))
+
+    @cached_property
+    def entries(self) -> dict[str, int]:
+        with precisely():
+            terms = jax.eval_shape(self._pointwise, np.zeros(self.dimension), self._replaced)
+        return {name: term.size for name, term in terms.items()}
+
+    def over_data(self, name: str) -> Part:
+        layout = self.layout
+        shift = layout.shifts.get(name)
+
+        def entries(values: Any, point: Any, data: Any) -> Any:
+            site = self._at(point, data).sites[name]
+            own = data.get(name, layout.data[name])
+            value = layout.with_rows(name, own, values)
+            if shift:
+                value = site["value"] + shift.sign * (value - own)
+            core = (each := Entries.of(site)).distribution
+            inside = core.support(value)
+            if core.support.is_discrete:
+                value = value.astype(own.dtype if own.dtype.kind == "f" else int)
+            return jnp.ravel(
+                layout.rows(name, jnp.where(inside, each.log_density(value), -jnp.inf))
+            )
+
+        def joined(function: Any) -> Any:
+            return lambda x, data: function(x[self.dimension :], x[: self.dimension], data)
+
+        slope = jax.grad(lambda *given: entries(*given).sum())
+        return self._part(name, joined(entries), joined(slope))
 
     def log_density(self, points: ArrayLike) -> Array:
         return self._batched("total", partial(self._total, self._terms), np.asarray(points))
 
+    def frameworks_log_density(self, points: Array) -> Array:
+        def own(point: Any, data: Any) -> Any:
+            return self._program.frameworks_log_density(self.layout.free(point), data)
+
+        return self._in_batches(1, "framework's", own, points)
+
     def gradient(self, points: ArrayLike) -> Array:
-        return self._batched(
-            "slope", jax.grad(partial(self._total, self._terms)), np.asarray(points)
-        )
+        slope = jax.grad(partial(self._total, self._terms))
+        return self._batched("slope", slope, np.asarray(points))
 
     def log_prior(self, points: ArrayLike) -> Array:
-        return self.part(list(self._shapes)).log_density(np.asarray(points))
+        return self.part(self._names).log_density(np.asarray(points))
 
     def log_likelihood(self, points: ArrayLike) -> Array:
-        return self.part([k for k in self._terms if k not in self._shapes]).pointwise(
-            np.asarray(points)
-        )
+        names = [name for name in self._terms if name not in self._names]
+        return self.part(names).pointwise(np.asarray(points))
 
     def _values(self, names: Sequence[str], points: ArrayLike) -> dict[str, Array]:
         def values(point: Any, data: Any) -> Any:
-            found = self._at(point, data)[0]
-            return [found[name]["value"] for name in names]
+            run = self._at(point, data)
+            return [self.layout.rows(name, run.value(name)) for name in names]
 
-        return dict(
-            zip(names, self._batched(("values", *names), values, np.asarray(points)), strict=True)
-        )
+        found = self._batched(("values", *names), values, np.asarray(points))
+        return dict(zip(names, found, strict=True))
 
     def constrain(self, points: ArrayLike) -> dict[str, Array]:
-        return self._values(list(self._shapes), points)
+        return self._values(self._names, points)
 
     def evaluate(self, name: str, points: Array) -> Array:
         return self._values([name], points)[name]
 
     def unconstrain(self, values: Arrays) -> Array:
+        layout = self.layout
+
         def point(given: Any, data: Any) -> Any:
-            found, parts = self._run(lambda site: given[site["name"]], data), []
-            for name in self._shapes:
-                transform = biject_to(found[name]["fn"].support)
-                free = transform.inv(given[name])
+            whole = {k: layout.run.value(k) for k in layout.shapes}
+            whole |= {k: layout.with_rows(k, whole[k], given[k]) for k in given}
+            run, parts = self._program.run(*(_from(each) for each in (whole, data))), []
+            for name in self._names:
+                transform = sites.transform_of(run.sites[name])
+                free = transform.inv(whole[name])
                 # Some inverses clip a value that lies outside the support.
-                inside = jnp.allclose(transform(free), given[name], 1e-4, 1e-6)
-                parts.append(jnp.where(inside, free, jnp.nan).ravel())
+                back = layout.rows(name, transform(free))
+                inside = jnp.allclose(back, given[name], 1e-4, 1e-6)
+                parts.append(jnp.where(inside, layout.rows(name, free), jnp.nan).ravel())
             return jnp.concatenate(parts)
 
-        return self._batched("unconstrain", point, {name: values[name] for name in self._shapes})
+        return self._batched("unconstrain", point, {name: values[name] for name in self._names})
 
     def log_jacobian(self, name: str, points: Array) -> Array:
-        return self._batched(
-            ("jacobian", name), lambda *at: jnp.sum(self._at(*at)[1][name]), points
-        )
+        def total(point: Any, data: Any) -> Any:
+            return jnp.sum(self._at(point, data).log_jacobian(name))
+
+        return self._batched(("jacobian", name), total, points)
 
     def centre(self, name: str, points: Array) -> Array:
         def middle(point: Any, data: Any) -> Any:
-            site = self._at(point, data)[0][name]
+            site = self._at(point, data).sites[name]
             inner = site["fn"]
             while not hasattr(inner, "loc") and hasattr(inner, "base_dist"):
                 inner = inner.base_dist
-            return jnp.broadcast_to(getattr(inner, "loc", 0.0), jnp.shape(site["value"]))
+            centres = jnp.broadcast_to(getattr(inner, "loc", 0.0), jnp.shape(site["value"]))
+            return self.layout.rows(name, centres)
 
         return self._batched(("centre", name), middle, points)
 
     def observed(self) -> dict[str, np.ndarray]:
-        return self._unmasked(self.data)
+        return {k: self.layout.rows(k, v) for k, v in (self.layout.data | self._replaced).items()}
 
-    def _unmasked(self, data: Arrays) -> dict[str, np.ndarray]:
-        kept = {}
-        for name, values in data.items():
-            mask = sites.mask_of(site := self._sites[name])
-            rows = values.shape[: values.ndim - site["fn"].event_dim]
-            kept[name] = values if mask.all() else values[np.broadcast_to(mask, rows)]
-        return kept
+    def replace_data(self, data: Arrays) -> None:
+        """By arrays like those of `observed`."""
+        for name, old in self.layout.data.items():
+            # Whole numbers may have been given for a continuous site.
+            whole = np.array(old, np.result_type(old, data[name]))
+            whole[self.layout.kept.get(name, ...)] = data[name]
+            self._replaced[name] = whole
 
-    def _drawn(
-        self, key: str, run: Callable[..., Any], rng: Generator, *given: Any
-    ) -> dict[str, np.ndarray]:
-        def values(*arguments: Any) -> Any:
-            found = run(*arguments)
-            return [found[name]["value"] for name in names]
+    def _drawn(self, key: str, latent: Any, rng: Generator, *given: Any) -> dict[str, np.ndarray]:
+        """Fresh data, and the parameters that `latent` makes of what is given."""
+        layout, program = self.layout, self._program
 
-        names = [*self._shapes, *self.data]
-        with _precisely():
+        def values(key: Any, *given: Any) -> Any:
+            run = program.run(latent(*given), drawn, key)
+            found = {name: run.value(name) for name in (*layout.shapes, *layout.data)}
+            if layout.shifts:
+                seen = program.run(_from({name: found[name] for name in layout.shapes}))
+                for name in layout.shifts.keys() & layout.data:
+                    sign = (layout.shifts[name] or Shift(None)).sign
+                    found[name] = layout.data[name] + sign * (found[name] - seen.value(name))
+            return [layout.rows(name, found[name]) for name in names]
+
+        names = [*self._names, *layout.data]
+        with precisely():
             function = self._compiled.setdefault(key, jax.jit(values))
-            drawn = function(jax.random.key(rng.integers(2**31)), *given)
-        return dict(zip(names, map(np.array, drawn), strict=True))
+            arrays = function(jax.random.key(rng.integers(2**31)), *given)
+        return dict(zip(names, map(np.array, arrays), strict=True))
 
     def simulate(self, rng: Generator) -> dict[str, np.ndarray]:
-        return self._drawn("simulate", lambda key: self._run(lambda _: None, None, key), rng)
+        return self._drawn("simulate", lambda: _from({}), rng)
 
     def replicate(self, point: Array, rng: Generator) -> dict[str, np.ndarray]:
-        drawn = self._drawn("replicate", lambda key, at: self._at(at, None, key)[0], rng, point)
-        return self._unmasked({name: drawn[name] for name in self.data})
+        found = self._drawn("replicate", lambda at: from_free(self.layout.free(at)), rng, point)
+        return {name: found[name] for name in self.layout.data}
 
     def axes(self, name: str, shape: tuple[int, ...]) -> dict[str, list[Any]]:
-        return numbered_axes(name, shape)
+        own = [p.axes for p in self.parameters if p.name == name and p.shape == shape]
+        return own[0] if own else numbered_axes(name, shape)
 
     def cost(self) -> int:
-        return 200 + 20 * self._entries
+        return 200 + 20 * self._size
 
     def inspect(self) -> Findings:
-        return sites.findings(self._sites, self._parents)
-
-    @cached_property
-    def _parents(self) -> dict[str, frozenset[str]]:
-        """The parameters whose moving moves each term."""
-        base, step = np.random.default_rng(0).normal(0, 0.3, (2, 4, self.dimension))
-        points = np.tile(base, (len(self.parameters) + 1, 1, 1))
-        for moved, parameter in zip(points[1:], self.parameters, strict=True):
-            moved[:, parameter.columns] += step[:, parameter.columns]
-        found = {}
-        for name, term in self._batched(
-            "each", self._pointwise, points.reshape(-1, self.dimension)
-        ).items():
-            before, *after = term.reshape(len(points), -1)
-            moves = (not np.allclose(each, before, 1e-12, 0, equal_nan=True) for each in after)
-            found[name] = frozenset(
-                k for k, does in zip(self._shapes, moves, strict=True) if does
-            ) - {name}
-        return found
+        return self.layout.findings()
 
     def read(self, trace: Any) -> Trace:
-        """`get_samples()` joins the chains; they then count as one."""
-        if type(trace) is dict and all(
-            np.shape(trace.get(p.name, ()))[1:] == p.shape for p in self.parameters
-        ):
+        """`get_samples()` joins the chains; they then count as one. Idle entries are dropped."""
+        layout = self.layout
+        shapes = {name: np.shape(layout.run.value(name)) for name in self._names}
+        if type(trace) is dict and all(np.shape(trace.get(k, ()))[1:] == shapes[k] for k in shapes):
             trace = {name: np.asarray(values)[None] for name, values in trace.items()}
-        return read_trace(trace)
+        found = read_trace(trace)
+        values = {
+            k: v[:, :, layout.kept[k]] if k in layout.kept and v.shape[2:] == shapes.get(k) else v
+            for k, v in found.values.items()
+        }
+        # What a sampler stores of a masked or a computed value is not the data.
+        altered = layout.kept.keys() | layout.shifts
+        observed = {k: v for k, v in found.observed.items() if k not in altered}
+        return replace(found, values=values, observed=observed)
 
     def sampler(self) -> Sampler:
         return self._sample
@@ -318,9 +280,9 @@ class NumPyroDensity:
         if len(starts := starts[np.isfinite(self.log_density(starts))]) < effort.chains:
             raise InputError("the model's density is zero or NaN wherever a chain might start")
         chain = self._compiled.setdefault(effort, jax.jit(partial(self._chain, effort)))
-        with _precisely():
+        with precisely():
             runs = [
-                chain(jax.random.key(rng.integers(2**31)), at, self.data)
+                chain(jax.random.key(rng.integers(2**31)), at, self._replaced)
                 for at in starts[: effort.chains]
             ]
             points, statistics = jax.tree.map(lambda *each: np.stack(each)[:, effort.tune :], *runs)
@@ -330,11 +292,5 @@ class NumPyroDensity:
         )
 
 
-def _precisely() -> Any:
-    return jax.enable_x64(True)
-
-
-def _widened(value: Any) -> Any:
-    if isinstance(value, np.ndarray | jax.Array):
-        return np.array(value, dtype=float if value.dtype.kind == "f" else None)
-    return value
+def _from(values: Any) -> Callable[[Any], Any]:
+    return lambda site: values.get(site["name"])

@@ -1,40 +1,119 @@
-"""Say of each site of a NumPyro model whether it is known to integrate to 1."""
+"""What one site of a NumPyro trace is: its entries, its mask, and whether it should have mass 1."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+import jax.numpy as jnp
 from numpyro import distributions
+from numpyro.distributions import biject_to, constraints
 
-from validation.backends.base import Findings, Term
 from validation.core.errors import InputError
 
 Site = Mapping[str, Any]
 
+_WRAPPERS = (
+    distributions.Independent,
+    distributions.ExpandedDistribution,
+    distributions.MaskedDistribution,
+)
+
+
+class Entries(NamedTuple):
+    """A site without its plates, masks and `to_event`: one density for each entry of ``mask``."""
+
+    distribution: Any
+    mask: Any
+    scale: Any
+
+    @classmethod
+    def of(cls, site: Site) -> "Entries":
+        core, masks = site["fn"], []
+        while isinstance(core, _WRAPPERS):
+            if isinstance(core, distributions.MaskedDistribution):
+                masks.append((core._mask, core.event_dim))
+            core = core.base_dist
+
+        def aligned(array: Any, event_dim: int) -> Any:
+            return jnp.reshape(array, jnp.shape(array) + (1,) * (event_dim - core.event_dim))
+
+        whole = jnp.broadcast_shapes(jnp.shape(site["value"]), site["fn"].shape())
+        mask = jnp.ones(whole[: len(whole) - core.event_dim], dtype=bool)
+        for each in masks:
+            mask = mask & aligned(*each)
+        scale = 1.0 if site["scale"] is None else aligned(site["scale"], site["fn"].event_dim)
+        return cls(core, mask, scale)
+
+    def log_density(self, value: Any) -> Any:
+        """A masked value may be NaN, which must not reach the gradient."""
+        core = self.distribution
+        if not isinstance(core, distributions.Unit):
+            counts = jnp.reshape(self.mask, self.mask.shape + (1,) * core.event_dim)
+            value = jnp.where(counts | ~jnp.isnan(value), value, 1)
+        return jnp.where(self.mask, self.scale * core.log_prob(value), 0.0)
+
 
 def is_factor(site: Site) -> bool:
-    return any(isinstance(each, distributions.Unit) for each in _within(site["fn"]))
+    return any(isinstance(each, distributions.Unit) for each in parts_of(site["fn"]))
 
 
-def mask_of(site: Site) -> np.ndarray:
-    """Which entries of its batch count."""
-    mask = np.array(True)
-    for each in _within(site["fn"], components=False):
-        if isinstance(each, distributions.MaskedDistribution):
-            mask = mask & np.asarray(each._mask)
-    return mask
+def transform_of(site: Site) -> Any:
+    """From unconstrained values, with a Jacobian for each entry where the support allows."""
+    support = site["fn"].support
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    return biject_to(support)
 
 
-def _within(distribution: Any, *, components: bool = True) -> Iterator[Any]:
+def parts_of(distribution: Any) -> Iterator[Any]:
     yield distribution
-    inner = [getattr(distribution, "base_dist", None)]
-    if components and isinstance(distribution, distributions.mixtures._MixtureBase):
-        inner += getattr(distribution, "component_distributions", None) or [
-            distribution.component_distribution
-        ]
-    for each in filter(None, inner):
-        yield from _within(each, components=components)
+    for each in (getattr(distribution, "base_dist", None), *_components(distribution)):
+        if each is not None:
+            yield from parts_of(each)
+
+
+def _components(distribution: Any) -> list[Any]:
+    if isinstance(distribution, distributions.MixtureSameFamily):
+        return [distribution.component_distribution]
+    is_general = isinstance(distribution, distributions.MixtureGeneral)
+    return list(distribution.component_distributions) if is_general else []
+
+
+def kinds_of(site: Site) -> str:
+    """The names of its distribution's classes, to search."""
+    return " ".join(type(part).__name__ for part in parts_of(site["fn"]))
+
+
+def why_unchecked(site: Site) -> str:
+    """Why its mass may not be 1, if it is more than one of NumPyro's own families."""
+    parts, entries = list(parts_of(site["fn"])), Entries.of(site)
+    maps = [each for part in parts for each in getattr(part, "transforms", ())]
+    if jnp.any(entries.scale != 1):
+        return "its log density is scaled"
+    if any(not type(each).__module__.startswith("numpyro.") for each in (*parts, *maps)):
+        return "it has a log_prob or a transform of its own"
+    if "CAR" in kinds_of(site):
+        return "NumPyro may not normalise its density"
+    # The quick test of a vector's mass is a rough one.
+    if entries.distribution.event_dim and _is_assembled(site["fn"]) and not is_plain_mixture(site):
+        return "its support may leave out part of its mass"
+    return ""
+
+
+def _is_assembled(distribution: Any) -> bool:
+    """Whether its support was put together by the user, or for them."""
+    return any(
+        type(part) in (distributions.TransformedDistribution, distributions.MixtureGeneral)
+        or "support" in vars(part)
+        for part in parts_of(distribution)
+    )
+
+
+def is_plain_mixture(site: Site) -> bool:
+    """Whether it is a mixture whose support is that of each component."""
+    mixture = Entries.of(site).distribution
+    return bool(_components(mixture)) and all(
+        each.support is mixture.support and not _is_assembled(each) for each in _components(mixture)
+    )
 
 
 def refuse(site: Site) -> None:
@@ -50,41 +129,3 @@ def refuse(site: Site) -> None:
             f"the discrete latent variable {name} has no density to bridge: sum it out, as "
             "MixtureSameFamily does"
         )
-
-
-def findings(sites: Mapping[str, Site], parents: Mapping[str, frozenset[str]]) -> Findings:
-    found = Findings()
-    for name, site in sites.items():
-        if site["type"] == "param":
-            found.notes.append(
-                f"{name!r} is a param, so it is held at its initial value, with no prior"
-            )
-        elif site["type"] == "sample":
-            found.terms.append(_term(site, parents[name], found))
-    return found
-
-
-def _term(site: Site, parents: frozenset[str], found: Findings) -> Term:
-    name, parts, mask = site["name"], list(_within(site["fn"])), mask_of(site)
-    if is_factor(site):
-        return Term(name, "potential", parents, unchecked="it is a factor")
-    term = Term(name, "observed" if site["is_observed"] else "parameter", parents)
-    maps = [each for part in parts for each in getattr(part, "transforms", ())]
-    kinds = " ".join(type(part).__name__ for part in parts)
-    if any(not type(each).__module__.startswith("numpyro.") for each in (*parts, *maps)):
-        term = replace(term, unchecked="it has a log_prob or a transform of its own")
-    elif "CAR" in kinds or any(
-        isinstance(each, distributions.transforms.AbsTransform) for each in maps
-    ):
-        term = replace(term, unchecked="NumPyro may not normalise its density")
-    if site["scale"] is not None and (np.asarray(site["scale"]) != 1).any():
-        term = replace(term, unchecked="its log density is scaled")
-    if site["is_observed"]:
-        if not mask.all():
-            found.notes.append(f"some of {name!r} is masked, and the evidence is of the rest alone")
-        return term
-    if "Censored" in kinds or "Delta" in kinds:
-        found.doubts.append(
-            f"{name!r} is latent and has point masses, which the density leaves out"
-        )
-    return replace(term, improper="ImproperUniform" in kinds or not mask.all())

@@ -1,17 +1,20 @@
 """A Bambi model: its PyMC model, with the result of `fit()` put back into that model's terms."""
 
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
-from validation.backends.base import Findings
+from validation.backends.base import Findings, Parameter
 from validation.backends.pymc.density import ModelDensity
 from validation.backends.pymc.forward import variable_evaluator
 from validation.backends.trace import Trace
 from validation.core.arrays import side_by_side
 from validation.core.text import listing
+from validation.evidence.result import TermPrior
 
 
 def pymc_model_of(bambi_model: Any) -> pm.Model:
@@ -21,23 +24,43 @@ def pymc_model_of(bambi_model: Any) -> pm.Model:
 
 
 class BambiDensity(ModelDensity):
-    """Its intercept is the one that has the prior: at the predictors' means, if Bambi centres."""
+    """Its intercept is the one that has the prior: at the predictors' means, if Bambi centres.
+
+    Bambi prints another, where the predictors are zero, so reports call ours "Intercept_centred".
+    """
 
     def __init__(self, bambi_model: Any) -> None:
         super().__init__(pymc_model_of(bambi_model))
         self._bambi = bambi_model
 
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        centred = [_name(part.component.intercept_term) for part in self._centred]
+        return [
+            replace(p, shown_as=f"{p.name}_centred") if p.name in centred else p
+            for p in super().parameters
+        ]
+
+    @property
+    def _centred(self) -> list[Any]:
+        parts = self._bambi.backend.distributional_components.values()
+        return [
+            part
+            for part in (parts if self._bambi.center_predictors else ())
+            if part.component.intercept_term and part.component.common_terms
+        ]
+
     def read(self, trace: Any) -> Trace:
         """`fit()` drops the offsets of group terms, and moves the intercept to uncentred data."""
         found = super().read(trace)
+        if ours := {p.shown_as: p.name for p in self.parameters if p.shown_as in found.values}:
+            return replace(found, values={ours.get(k, k): v for k, v in found.values.items()})
         if isinstance(trace, Trace) or found.interface not in (None, "bambi"):
             return found
         found = found.arranged(self.model.named_vars_to_dims)
         draws = found.end_to_end()
-        for part in self._bambi.backend.distributional_components.values():
-            terms = part.component
-            if self._bambi.center_predictors and terms.intercept_term and terms.common_terms:
-                self._centre(draws, terms, part.design_matrix_without_intercept.mean(0))
+        for part in self._centred:
+            self._centre(draws, part.component, part.design_matrix_without_intercept.mean(0))
         dropped = {p.name: p.shape for p in self.parameters if p.name not in draws}
         count = int(np.prod(found.shape))
         ones = draws | {name: np.ones((count, *shape)) for name, shape in dropped.items()}
@@ -61,25 +84,55 @@ class BambiDensity(ModelDensity):
 
     def inspect(self) -> Findings:
         found = super().inspect()
-        if self._bambi.auto_scale and (names := self._default_priors()):
+        found.priors = self._priors()
+        if defaults := [name for name, prior in found.priors.items() if prior.default]:
             found.notes.append(
-                f"{listing(names)} have Bambi's default priors, which it scales by the data, the "
-                "response too. A Bayes factor that rests on them is not "
-                "one of stated beliefs: give "
-                "them with priors="
+                f"{listing(defaults)} {'have' if defaults[1:] else 'has'} Bambi's default priors, "
+                f"such as {found.priors[defaults[0]]}. A Bayes factor depends on their widths, "
+                "which you did not choose: state them with priors="
             )
         return found
 
-    def _default_priors(self) -> list[str]:
+    def _priors(self) -> dict[str, TermPrior]:
         owners: dict[str, Any] = {}
         for name, part in self._bambi.backend.components.items():
             terms = getattr(part.component, "terms", None)
             owners |= (
                 {_name(term): term for term in terms.values()} if terms else {name: part.component}
             )
-        return [
-            k for k, v in owners.items() if getattr(getattr(v, "prior", None), "auto_scale", False)
-        ]
+        # `set_priors` marks every prior as the user's, so then only those that it names are sure.
+        added = self._bambi._added_priors
+        named = {*(added.get("priors") or ())}
+        wholesale = {
+            kind for kind in ("common", "group_specific") if added.get(kind) or kind in named
+        }
+        found = {}
+        for name, owner in owners.items():
+            if hasattr(getattr(owner, "prior", None), "auto_scale"):
+                stated = named & {name, owner.name, getattr(owner, "prefix", "")} or wholesale
+                default = owner.prior.auto_scale or bool(added and not stated)
+                found[name] = TermPrior(*_spelled(owner.prior), default)
+        return found
+
+
+def _spelled(prior: Any) -> tuple[str, tuple[float, ...]]:
+    """As a format string, and the numbers that fill it."""
+    arguments = []
+    for key, value in sorted(prior.args.items()):
+        if hasattr(value, "auto_scale"):
+            form, inner = _spelled(value)
+        elif np.asarray(value).dtype.kind in "iuf":
+            inner = tuple(np.ravel(value).tolist())
+            form = "{}" if len(inner) == 1 else "[{}, …]"
+        else:
+            continue
+        arguments.append((key, form, inner))
+    # The format takes the first number of each argument, and the rest come after those.
+    shown = [inner[: form.count("{}")] for _, form, inner in arguments]
+    numbers = [*chain(*shown), *chain(*(inner for *_, inner in arguments))]
+    return f"{prior.name}({', '.join(f'{key}={form}' for key, form, _ in arguments)})", tuple(
+        numbers
+    )
 
 
 def _name(term: Any) -> str:

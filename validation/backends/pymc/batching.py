@@ -60,11 +60,20 @@ class BatchedFunction:
     Each operation runs as one NumPy call on a whole batch. That is nearly as fast as native code,
     and it compiles in a second instead of tens. An expression that cannot run that way, or would
     loop in Python for too long over ``expected_points``, is compiled natively for single points.
+    A list of vectors stands for those vectors joined.
     """
 
-    def __init__(self, inputs: Sequence[Any], expression: Any, expected_points: int = 5000) -> None:
-        self._inputs, self._expression, self._expected = inputs, expression, expected_points
-        self._vectorises = True
+    def __init__(
+        self,
+        inputs: Sequence[Any],
+        expression: Any,
+        expected_points: int = 5000,
+        *,
+        rewritten: bool = True,
+    ) -> None:
+        self._inputs, self._expected = inputs, expected_points
+        self._pieces = expression if isinstance(expression, list) else [expression]
+        self._vectorises, self._rewritten = True, rewritten
         self._work: dict[tuple[Any, ...], _Work] = {}
 
     def __call__(self, *arrays: ArrayLike) -> NDArray[np.float64]:
@@ -102,21 +111,25 @@ class BatchedFunction:
     @cached_property
     def _native(self) -> Any:
         with strict_arithmetic():
-            return pm.compile(self._inputs, self._expression, on_unused_input="ignore")
+            return pm.compile(self._inputs, _joined(self._pieces), on_unused_input="ignore")
 
     @cached_property
     def _vectorised(self) -> Any:
         stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in self._inputs]
         # Vectorised as it stands, one point's failed parameter check would fail its whole batch.
-        graph = FunctionGraph(outputs=[self._expression], copy_inputs=False)
+        graph = FunctionGraph(outputs=self._pieces, copy_inputs=False)
         in2out(inline, local_check_parameter_to_ninf_switch, ignore_newtrees=False).rewrite(graph)
-        output = vectorize_graph(graph.outputs[0], dict(zip(self._inputs, stacked, strict=True)))
-        if output.ndim == self._expression.ndim:
-            output = pt.repeat(output[None], stacked[0].shape[0], axis=0)
+        pieces = vectorize_graph(graph.outputs, dict(zip(self._inputs, stacked, strict=True)))
+        # Pieces that were joined before they were vectorised would be joined a point at a time.
+        output = _joined(
+            [
+                pt.repeat(new[None], stacked[0].shape[0], axis=0) if new.ndim == old.ndim else new
+                for new, old in zip(pieces, self._pieces, strict=True)
+            ]
+        )
         linker = VMLinker(use_cloop=False, c_thunks=False, allow_gc=False)
-        mode = Mode(linker, "fast_run").excluding(*_UNWANTED_REWRITES)
         with without_compiler():
-            last = mode.register((in2out(whole_array), 99))
+            last = _mode(linker, self._rewritten).register((in2out(whole_array), 99))
             return pm.compile(stacked, output, mode=last, on_unused_input="ignore")
 
     def _measure(self, stacks: Sequence[NDArray[Any]]) -> _Work:
@@ -142,6 +155,10 @@ class BatchedFunction:
                 totals.append(np.array([sum(map(_bytes, stored.values())), looping]))
             self._work[shapes] = _Work(*np.maximum(totals[1] - totals[0], 1).tolist())
         return self._work[shapes]
+
+
+def _joined(pieces: list[Any]) -> Any:
+    return pt.concatenate(pieces, axis=-1) if len(pieces) > 1 else pieces[0]
 
 
 def _bytes(value: Any) -> int:
@@ -173,12 +190,17 @@ def plain(expression: Any) -> Any:
     return rewrite_graph(graph, include=("lower_xtensor",)).outputs[0]
 
 
-def interpreted(inputs: Sequence[Any], outputs: Any) -> Any:
-    """A function that will be called too seldom for any rewriting or compiling to pay."""
+def interpreted(inputs: Sequence[Any], outputs: Any, *, rewritten: bool = False) -> Any:
+    """A function that will be called too seldom for compiling to pay, or by default rewriting."""
     with without_compiler():
-        return pm.compile(
-            inputs, outputs, mode=Mode("py", "fast_compile"), on_unused_input="ignore"
-        )
+        return pm.compile(inputs, outputs, mode=_mode("py", rewritten), on_unused_input="ignore")
+
+
+def _mode(linker: Any, rewritten: bool) -> Mode:
+    """Rewriting is slow, but it saves work, and the digits of log(1 + eˣ) and its like."""
+    if rewritten:
+        return Mode(linker, "fast_run").excluding(*_UNWANTED_REWRITES)
+    return Mode(linker, "fast_compile")
 
 
 def first_nan(inputs: Sequence[Any], expression: Any, values: Sequence[Any]) -> str:

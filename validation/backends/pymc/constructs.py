@@ -1,7 +1,7 @@
-"""Say of each term of a PyMC model whether it is known to integrate to 1.
+"""Say of each term of a PyMC model whether it should integrate to 1.
 
-A distribution of PyMC's own under its default transform is. Anything else is marked unchecked, to
-be measured; what has no evidence to speak of is refused.
+A distribution of PyMC's own under its default transform should, and gets a quick test. Anything
+else is marked unchecked, to be measured in full; what has no evidence to speak of is refused.
 """
 
 import math
@@ -34,6 +34,7 @@ _IMPROPER = {"FlatRV", "HalfFlatRV"}
 _MINIBATCH = {"MinibatchRandomVariable", "MinibatchOp", "MinibatchIndexRV"}
 _ATOMS = {"CensoredRV", "DiracDeltaRV", "_HurdleRV"}
 _LKJ = {"LKJCorrRV", "_LKJCholeskyCovRV"}
+_MIXTURES = {"_BaseMixtureRV", "MixtureRV", "CustomSymbolicDistRV"}
 _UNNORMALISED = {"ICARRV", "CARRV"}
 _FLATTENING = {"Clip", "Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Floor", "Ceil"}
 _FLATTENING |= {"RoundHalfToEven", "RoundHalfAwayFromZero"}
@@ -64,6 +65,7 @@ def _term(density: "ModelDensity", rv: Any, found: Findings) -> Term:
     transform = model.rvs_to_transforms.get(rv) if free else None
     bounds = [transform.backward(model.rvs_to_values[rv], *rv.owner.inputs)] if transform else []
     term = Term(rv.name, "observed", _parents(model, [*rv.owner.inputs, *bounds]))
+    term = replace(term, mixture=bool(kinds & _MIXTURES))
     if any(has_users_logp(node.op) or _is_foreign(node.op) for node in nodes):
         term = replace(term, unchecked="it has a logp of its own")
     elif kinds & _UNNORMALISED:
@@ -75,15 +77,11 @@ def _term(density: "ModelDensity", rv: Any, found: Findings) -> Term:
         if log_mass is None:
             term = replace(term, unchecked="its LKJ density may not integrate to 1")
     if not free:
-        if kinds & (_UNNORMALISED | _LKJ):
-            found.doubts.append(f"{rv.name!r} is observed, and {term.unchecked}")
-        return term
+        term = replace(term, discrete=not _is_real(rv), censored="CensoredRV" in kinds)
+        return replace(term, tied=_on_a_surface(dist))
 
     if kinds & _ATOMS or _flattens_a_draw(model, dist):
-        found.doubts.append(
-            f"{rv.name!r} is latent and has point masses, which the density leaves out: censor "
-            "or clip a plain latent variable downstream instead"
-        )
+        found.atoms.append(rv.name)
     if _steps(transform) and _steps(transform)[-1].name == "circular":
         found.angles += range(density.columns[rv].start, density.columns[rv].stop)
     sibling = model.named_vars.get(rv.name.removesuffix("_unobserved") + "_observed")

@@ -1,5 +1,7 @@
 """A PyMC model as a density on one flat, unconstrained vector."""
 
+import math
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -15,6 +17,7 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.math import Sum
 
 from validation.backends.base import Findings, Parameter, Part
 from validation.backends.pymc import constructs
@@ -89,6 +92,28 @@ class ModelDensity:
     def log_density(self, points: ArrayLike) -> Array:
         return self._whole.total(points)
 
+    def frameworks_log_density(self, points: Array) -> Array:
+        """From PyMC's graph as it made it. Only if that loses digits is it rewritten first."""
+
+        def totals(function: Any) -> Array:
+            return np.array([sum(map(np.sum, self._called(function, point))) for point in points])
+
+        if np.allclose(found := totals(self._as_made), self.log_density(points), 1e-11, 1e-6):
+            return found
+        return totals(
+            interpreted(self._values, [*map(plain, self._logps.values())], rewritten=True)
+        )
+
+    @cached_property
+    def entries(self) -> dict[str, int]:
+        terms = self._called(self._as_made, self.initial_point)
+        return {name: term.size for name, term in zip(self._logps, terms, strict=True)}
+
+    def _called(self, function: Any, point: Array) -> list[Array]:
+        parts = (point[self.columns[rv]].reshape(s) for rv, s in self.unconstrained_shapes.items())
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return function(*(a.astype(v.dtype) for a, v in zip(parts, self._values, strict=True)))
+
     def gradient(self, points: ArrayLike) -> Array:
         return self._whole.gradient(points)
 
@@ -128,6 +153,26 @@ class ModelDensity:
                 rvs_to_transforms=self.model.rvs_to_transforms | {rv: transform},
             )
         return self._part(self._of_point(terms))
+
+    def over_data(self, name: str) -> Part:
+        rv = self.model[name]
+        shape = value_of(self.model.rvs_to_values[rv]).shape
+        if (key := (name, repr(shape))) not in self._parts:
+            values = pt.tensor(dtype="float64", shape=(math.prod(shape),))
+            given = _like(rv.type(), values.reshape(shape))
+            holder = given.type()
+            with without_compiler():
+                (term,) = transformed_conditional_logp(
+                    [rv],
+                    rvs_to_values=self.model.rvs_to_values | {rv: holder},
+                    rvs_to_transforms=self.model.rvs_to_transforms,
+                )
+                (term,) = self._of_point([clone_replace(term, {holder: given})])
+            # A user's logp often ends by adding up its rows.
+            while term.owner and isinstance(term.owner.op, Sum) and not term.ndim:
+                term = term.owner.inputs[0]
+            self._parts[key] = _OverData(self.point, values, term).part()
+        return self._parts[key]
 
     def constrain(self, points: ArrayLike) -> dict[str, Array]:
         return {name: function(points) for name, function in self._constrain.items()}
@@ -200,7 +245,7 @@ class ModelDensity:
         return {rv.name: self.batched(*self.express([rv])) for rv in self.model.free_RVs}
 
     @cached_property
-    def _terms(self) -> dict[str, Any]:
+    def _logps(self) -> dict[str, Any]:
         # Posterior predictive sampling on PyMC 5 leaves duplicates among the observed variables.
         terms = [*dict.fromkeys(self.model.basic_RVs), *self.model.potentials]
         with without_compiler():
@@ -208,17 +253,25 @@ class ModelDensity:
                 logps = self.model.logp(vars=terms, jacobian=True, sum=False)
             except (RuntimeError, NotImplementedError) as error:
                 raise InputError(f"PyMC has no density for this model: {error}") from error
-            graphs = self._of_point(logps)
-        return {term.name: graph for term, graph in zip(terms, graphs, strict=True)}
+        return {term.name: graph for term, graph in zip(terms, logps, strict=True)}
+
+    @cached_property
+    def _terms(self) -> dict[str, Any]:
+        with without_compiler():
+            return dict(zip(self._logps, self._of_point([*self._logps.values()]), strict=True))
+
+    @cached_property
+    def _as_made(self) -> Any:
+        return interpreted(self._values, [*map(plain, self._logps.values())])
 
     @cached_property
     def _whole(self) -> "_Sum":
         return _Sum(self.point, list(self._terms.values()))
 
     def _part(self, graphs: list[Any]) -> Part:
-        flat = pt.concatenate([pt.zeros(0), *(graph.ravel() for graph in graphs)])
+        pieces = [graph.ravel() for graph in graphs] or [pt.zeros(0)]
         gradient = _Sum(self.point, graphs).gradient if self.has_gradient else None
-        return Part(self.batched(flat), gradient)
+        return Part(BatchedFunction([self.point], pieces), gradient)
 
     def _of_point(self, graphs: Sequence[Any]) -> list[Any]:
         return [plain(graph) for graph in clone_replace(list(graphs), self._slices)]
@@ -249,28 +302,48 @@ class ModelDensity:
 class _Sum:
     """A sum of terms and its gradient, each built on first use."""
 
-    def __init__(self, point: Any, terms: list[Any]) -> None:
-        self._point, self._graph = point, pt.add(0.0, *(term.sum() for term in terms))
-        self.total = BatchedFunction([point], self._graph, expected_points=50_000)
+    def __init__(self, point: Any, terms: list[Any], fixed: Sequence[Any] = ()) -> None:
+        self._inputs, self._graph = [point, *fixed], pt.add(0.0, *(term.sum() for term in terms))
+        self.total = BatchedFunction(self._inputs, self._graph, expected_points=50_000)
 
     @property
     def has_gradient(self) -> bool:
         return self._gradient is not None
 
-    def gradient(self, points: ArrayLike) -> Array:
+    def gradient(self, *points: ArrayLike) -> Array:
         if self._gradient is None:
             raise InputError("the model has no gradient")
-        return self._gradient(points)
+        return self._gradient(*points)
 
     @cached_property
     def _gradient(self) -> BatchedFunction | None:
         graph = FunctionGraph(outputs=[self._graph], copy_inputs=False).outputs[0]
         try:
             with without_compiler():
-                slope = pt.grad(rewrite_pregrad(graph), self._point, disconnected_inputs="ignore")
+                slope = pt.grad(
+                    rewrite_pregrad(graph), self._inputs[0], disconnected_inputs="ignore"
+                )
         except (NotImplementedError, TypeError):  # TypeError covers PyTensor's NullTypeGradError
             return None
-        return BatchedFunction([self._point], slope, expected_points=1000)
+        return BatchedFunction(self._inputs, slope, expected_points=1000)
+
+
+class _OverData:
+    """A term of a point and of data, called with the two joined."""
+
+    def __init__(self, point: Any, values: Any, term: Any) -> None:
+        self._dimension, self._sum = point.type.shape[0], _Sum(values, [term], [point])
+        self._entries = BatchedFunction([values, point], term.ravel(), rewritten=False)
+
+    def part(self) -> Part:
+        return Part(self._pointwise, self._gradient)
+
+    def _pointwise(self, joined: Array) -> Array:
+        return self._entries(joined[:, self._dimension :], joined[:, : self._dimension])
+
+    def _gradient(self, joined: Array) -> Array:
+        points, values = np.split(joined, [self._dimension], axis=1)
+        return self._sum.gradient(values, points) if self._sum.has_gradient else np.nan * values
 
 
 def _like(variable: Any, tensor: Any) -> Any:

@@ -1,6 +1,7 @@
 """Many one-dimensional integrals at once, of densities whose place and scale are unknown."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -13,7 +14,6 @@ Lines = Callable[[Array], Array]
 _NODES = -np.cos(np.linspace(0, np.pi, 17))
 _LADDER = 2.0 ** np.arange(-30, 41)[:, None]
 _EDGES = np.r_[-90:-12:6, -12:12:1.5, 12:91:6][:, None]  # in u, where x = peak + scale·sinh(u)
-_TOLERANCE = 1e-10
 _SPLIT_AT_ONCE, _ROUNDS = 4, 80
 
 
@@ -26,21 +26,43 @@ def _clenshaw_curtis(nodes: Array) -> Array:
 _FINE, _COARSE = _clenshaw_curtis(_NODES), _clenshaw_curtis(_NODES[::2])
 
 
-def log_integrals(lines: Lines, start: Array) -> tuple[Array, Array]:
-    """Each log integral, +∞ where the density does not die away, and a bound on its error."""
+class Integrals(NamedTuple):
+    """Each log integral, +∞ where the density does not die away, and a bound on its error.
+
+    The panels run from ``low`` to ``high`` in u, where x = peak + scale·sinh(u).
+    """
+
+    logs: Array
+    errors: Array
+    peak: Array
+    scale: Array
+    low: Array
+    high: Array
+
+    def rule(self) -> tuple[Array, Array]:
+        """The nodes and their log weights, each (nodes, m), for a density of similar shape."""
+        u = self.low + (self.high - self.low) * (_NODES[:, None, None] + 1) / 2
+        weights = _FINE[:, None, None] * (self.high - self.low) / 2 * self.scale * np.cosh(u)
+        nodes = self.peak + self.scale * np.sinh(u)
+        return nodes.reshape(-1, len(self.peak)), np.log(weights).reshape(-1, len(self.peak))
+
+
+def log_integrals(lines: Lines, start: Array, tolerance: float = 1e-10) -> Integrals:
     with np.errstate(all="ignore"):
-        peak, scale, top = _locate(lines, start)
+        peak, scale, top = locate(lines, start)
 
         def panels(low: Array, high: Array) -> Array:
             u = low + (high - low) * (_NODES[:, None, None] + 1) / 2
             logs = lines((peak + scale * np.sinh(u)).reshape(-1, len(peak))).reshape(u.shape)
             return np.array([low, high, *_rule(logs - top + np.log(np.cosh(u)), low, high)])
 
-        edges = np.tile(_EDGES, len(start))
+        # The start is a node, so that a narrow mode there is seen however far off the peak is.
+        own = np.arcsinh((start - peak) / scale).clip(_EDGES[1], _EDGES[-2])
+        edges = np.sort(np.vstack([np.tile(_EDGES, len(start)), own]), axis=0)
         table = panels(edges[:-1], edges[1:])
         escaping = table[2, 0] + table[2, -1]
         for _ in range(_ROUNDS):
-            if not (table[3].sum(axis=0) > _TOLERANCE * table[2].sum(axis=0)).any():
+            if not (table[3].sum(axis=0) > tolerance * table[2].sum(axis=0)).any():
                 break
             table = np.take_along_axis(table, np.argsort(-table[3], axis=0)[None], axis=1)
             low, high = table[:2, :_SPLIT_AT_ONCE]
@@ -50,7 +72,8 @@ def log_integrals(lines: Lines, start: Array) -> tuple[Array, Array]:
         total, error, cut_off = table[2:].sum(axis=1)
         escaping = (escaping + cut_off) / total
         logs = np.where(escaping < 1e-6, top + np.log(scale * total), np.inf)
-        return np.where(np.isfinite(top), logs, np.nan), error / total + escaping
+        logs = np.where(np.isfinite(top), logs, np.nan)
+        return Integrals(logs, error / total + escaping, peak, scale, *table[:2])
 
 
 def _rule(logs: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
@@ -68,7 +91,7 @@ def _rule(logs: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
     return fine, error, beside.sum(axis=0)
 
 
-def _locate(lines: Lines, start: Array) -> tuple[Array, Array, Array]:
+def locate(lines: Lines, start: Array) -> tuple[Array, Array, Array]:
     """Each density's peak, the distance over which it falls from there, and its log height."""
 
     def finite(x: Array) -> Array:

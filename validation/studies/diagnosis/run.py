@@ -5,12 +5,12 @@ import logging
 import numpy as np
 import xarray as xr
 
-from validation.backends.prior import AS_WRITTEN, check_roles
+from validation.backends.roles import check_roles
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.errors import InputError
 from validation.core.text import listing
 from validation.core.verdict import Fault, decide
-from validation.evidence.diagnostics import UNREACHED
+from validation.evidence.premises import Claim
 from validation.evidence.result import Evidence
 from validation.harness.result import Result
 from validation.runs.schema import DiagnosisEntry, Row
@@ -20,6 +20,7 @@ from validation.studies.fit import Fit
 log = logging.getLogger(__name__)
 
 _INFLUENTIAL = 0.7  # Pareto k
+_MEANING = (Claim.ROLES, Claim.PRIOR, Claim.LIKELIHOOD)  # which are no fault of the chains
 _SOUND = "The chains are healthy, and the model reproduces the main features of the data."
 
 
@@ -104,18 +105,19 @@ def _evidence(fit: Fit, seed: int, allow_improper: bool) -> tuple[Evidence | Non
         evidence = fit.evidence(seed, allow_improper=True)
     except InputError as error:
         return None, Check("evidence", Verdict.INCONCLUSIVE, f"there is no estimate: {error}")
+    premises = {premise.claim: premise for premise in evidence.premises}
+    if doubts := [d for p in evidence.premises if p.claim not in _MEANING for d in p.doubts]:
+        return evidence, Check("evidence", Verdict.INCONCLUSIVE, f"unreliable: {doubts[0]}")
+    if evidence.unvisited:
+        missed = f"about {evidence.unvisited:.1%} of the posterior lies where no chain went"
+        return evidence, Check("evidence", Verdict.INCONCLUSIVE, missed)
+    sound = "the draws follow the density, but"
     if not evidence.reliable:
-        return evidence, Check(
-            "evidence", Verdict.INCONCLUSIVE, f"unreliable: {evidence.warnings[0]}"
-        )
-    if missed := [warning for warning in evidence.warnings if UNREACHED in warning]:
-        return evidence, Check("evidence", Verdict.INCONCLUSIVE, missed[0])
-    if not allow_improper and any(AS_WRITTEN in warning for warning in evidence.warnings):
-        return None, Check(
-            "evidence",
-            Verdict.SKIPPED,
-            "skipped: the draws follow the density, but an improper prior has no evidence",
-        )
+        detail = f"{sound} the evidence is unreliable: {evidence.warnings[0]}"
+        return evidence, Check("evidence", Verdict.SKIPPED, detail)
+    if not allow_improper and premises[Claim.PRIOR].standing == "caller's":
+        detail = f"skipped: {sound} an improper prior has no evidence"
+        return None, Check("evidence", Verdict.SKIPPED, detail)
     return evidence, Check(
         "evidence",
         Verdict.PASS,

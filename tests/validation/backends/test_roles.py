@@ -1,0 +1,70 @@
+"""A potential that only cuts follows the rule for cuts. Any other needs a role, if that matters."""
+
+import math
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+from tests.validation.backends.fitting import doubted, drawn, right
+from validation import diagnose
+from validation.evidence.premises import Claim
+
+X, Y = np.array([1.0, 2, 3]), np.array([1.0, 2, 2])
+
+
+def regression(potential, sd=1.0):
+    with pm.Model() as model:
+        slope = pm.Normal("slope", 0, sd, initval=0.7)
+        pm.Potential("extra", potential(slope))
+        pm.Normal("y", slope * X, observed=Y)
+    return model
+
+
+@pytest.mark.parametrize("impossible", [-np.inf, -1e10])
+def test_a_cut_on_what_the_likelihood_uses_is_prior(impossible):
+    model = regression(lambda slope: pm.math.switch(slope < 0, impossible, 0))
+    (correction,) = right(model, -3.8866, digits=4).corrections
+    assert correction.value == pytest.approx(math.log(2))
+    right(model, -4.5798, digits=4, roles={"extra": "likelihood"})
+
+
+def test_a_cut_on_what_nothing_uses_is_censored_data():
+    with pm.Model() as model:
+        mean = pm.Normal("mean")
+        pm.Normal("y", mean, observed=[0.2, -0.5, 0.9])
+        late = pm.Normal("late", mean, shape=2, initval=[2.0, 2.0])
+        pm.Potential("above", pm.math.switch(late > 1, 0, -np.inf))
+    assert "censored data" in right(model, -6.629978, digits=6).warnings[0]
+
+
+def test_a_penalty_is_in_doubt_until_it_has_a_role():
+    model = regression(lambda slope: -math.sqrt(2) * abs(slope), sd=100)
+    draws = drawn(model)
+    doubt = doubted(model, Claim.ROLES, draws)
+    assert all(text in doubt for text in ("-9.90", "-4.723", "roles={'extra': 'prior'}"))
+    right(model, -4.7233, draws, digits=4, roles={"extra": "prior"})
+    right(model, -9.9009, draws, digits=4, roles={"extra": "likelihood"})
+
+
+def test_doubt_about_a_role_is_no_fault_of_the_chains(rng):
+    draws = {"slope": rng.normal(11 / 17, 17**-0.5, (4, 1000))}
+    diagnosis = diagnose(regression(lambda slope: -(slope**2)), draws)
+    assert (diagnosis.verdict, diagnosis.evidence.reliable) == ("pass", False)
+
+
+def test_a_role_that_does_not_matter_is_not_asked_for():
+    """N(0, 1) times the potential is N(1, 1), which has mass 1 either way."""
+    expected = stats.multivariate_normal(X, np.eye(3) + np.outer(X, X)).logpdf(Y)
+    assert not right(regression(lambda slope: slope - 0.5), expected).observed.hidden
+
+
+def test_a_constant_and_the_only_data_are_likelihood():
+    right(regression(lambda _: pm.math.constant(-2.0)), -6.577507, digits=6)
+    with pm.Model() as model:
+        pm.Potential("y", pm.logp(pm.Normal.dist(pm.Normal("slope") * X), Y))
+    right(model, -4.577507, digits=6)
+    with model:
+        pm.Potential("penalty", -(model["slope"] ** 2))
+    assert "'y', 'penalty' could be prior or likelihood" in doubted(model, Claim.ROLES)

@@ -1,0 +1,204 @@
+"""Which entries of a NumPyro model are parameters and which are data, found by running it."""
+
+import re
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from numpyro.ops.provenance import eval_provenance
+
+from validation.backends.base import Findings, Parameter, Term
+from validation.backends.numpyro import sites
+from validation.backends.numpyro.program import Program, at_origin, from_free, precisely
+from validation.backends.numpyro.shifts import Shift, shift_of
+from validation.backends.numpyro.sites import Entries
+from validation.backends.trace import numbered_axes
+from validation.core.errors import InputError
+from validation.core.user_code import users_code
+
+
+class Layout:
+    """Where each site's entries lie.
+
+    Attributes
+    ----------
+    shapes
+        Of each latent site's unconstrained array.
+    kept
+        For a site of which only some entries count, which those are. `obs_mask` leaves a latent
+        entry for each value that was seen, on which nothing depends; those are held at zero.
+    data
+        Each observed site's whole array.
+    shifts
+        For a site whose value is computed from parameters: how, or None if it holds no data.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        # At arbitrary points a distribution's arguments may be invalid, which is no error.
+        with precisely(), users_code("the NumPyro model"), numpyro.validation_enabled(False):
+            self.run = program.run(at_origin)
+            for site in self.run.sites.values():
+                sites.refuse(site)
+            self.terms = self.run.named("sample")
+            self.shapes = {
+                name: sites.transform_of(site).inverse_shape(np.shape(site["value"]))
+                for name in self.terms
+                if not (site := self.run.sites[name])["is_observed"]
+            }
+            self._masks = {k: np.array(Entries.of(self.run.sites[k]).mask) for k in self.terms}
+            self._points = [self._random_point(seed) for seed in (0, 1)]
+            self._elsewhere = program.run(from_free(self._points[0]))
+            self.kept: dict[str, np.ndarray] = {}
+            self.data: dict[str, np.ndarray] = {}
+            self.shifts: dict[str, Shift | None] = {}
+            self._imputed: set[str] = set()
+            for name in self.terms:
+                if name in self.shapes:
+                    self._look_for_idle_entries(name)
+                elif not sites.is_factor(self.run.sites[name]):
+                    self._look_for_data(name)
+        self.parameters = self._parameters()
+        if not self.parameters:
+            raise InputError(
+                "the model has no free parameters: its log evidence is its log density"
+            )
+        self.dimension = self.parameters[-1].columns.stop
+
+    def _random_point(self, seed: int) -> dict[str, Any]:
+        rng = np.random.default_rng(seed)
+        return {k: jnp.asarray(rng.normal(0, 0.3, shape)) for k, shape in self.shapes.items()}
+
+    def _look_for_idle_entries(self, name: str) -> None:
+        if (mask := self._masks[name]).all():
+            return
+        point, other = self._points
+        moved = jnp.where(_padded(mask, point[name].ndim), point[name], other[name])
+        before, after = self._elsewhere, self._program.run(from_free({**point, name: moved}))
+        if all(
+            np.array_equal(before.term(k), after.term(k), equal_nan=True)
+            for k in self.terms
+            if k != name
+        ):
+            self.kept[name] = mask
+
+    def _look_for_data(self, name: str) -> None:
+        mask, elsewhere = self._masks[name], np.array(self._elsewhere.value(name))
+        self.data[name] = values = np.array(self.run.value(name))
+        # Missing values are often filled in from a flat latent, which this site then normalises.
+        for flat in filter(self._is_flat, self.shapes):
+            filled = self._elsewhere.value(flat)
+            if mask.shape == values.shape and np.isin(filled, elsewhere).all():
+                mask = mask & ~np.isin(elsewhere, filled)
+                self._imputed.add(flat)
+        if not mask.all():
+            self.kept[name] = mask
+            if mask.shape != values.shape[: mask.ndim]:
+                self.data[name] = np.broadcast_to(values, self.run.sites[name]["fn"].shape())
+        if not np.array_equal(self.rows(name, values), self.rows(name, elsewhere), equal_nan=True):
+            shift = self.shifts[name] = shift_of(
+                lambda free: self._program.run(from_free(free)).value(name), self._points
+            )
+            if shift is None:
+                del self.data[name]
+                self.kept.pop(name, None)
+            elif shift.data is not None:
+                self.data[name] = shift.data
+
+    def _is_flat(self, name: str) -> bool:
+        masked = name not in self.kept and not self._masks[name].all()
+        return masked or "ImproperUniform" in sites.kinds_of(self.run.sites[name])
+
+    def rows(self, name: str, values: Any) -> Any:
+        """The entries of a site's array that count."""
+        if name not in self.kept:
+            return values
+        if values.shape[: self.kept[name].ndim] != self.kept[name].shape:
+            values = jnp.broadcast_to(values, self.run.sites[name]["fn"].shape())
+        return values[self.kept[name]]
+
+    def with_rows(self, name: str, whole: Any, rows: Any) -> Any:
+        """A site's array, with the entries that count set from a flat vector."""
+        if name not in self.kept:
+            return rows.reshape(jnp.shape(whole))
+        kept = np.broadcast_to(_padded(self.kept[name], jnp.ndim(whole)), jnp.shape(whole))
+        return jnp.asarray(whole, rows.dtype).at[kept].set(rows.ravel())
+
+    def free(self, point: Any) -> dict[str, Any]:
+        """Each latent site's unconstrained array."""
+        free = {name: jnp.zeros(shape) for name, shape in self.shapes.items()}
+        own = {
+            p.name: self.with_rows(p.name, free[p.name], point[p.columns]) for p in self.parameters
+        }
+        return free | own
+
+    def _parameters(self) -> list[Parameter]:
+        found, end = [], 0
+        for name, shape in self.shapes.items():
+            if size := self.rows(name, np.zeros(shape)).size:
+                axes = numbered_axes(name, self.rows(name, np.array(self.run.value(name))).shape)
+                if name in self.kept:
+                    axes[next(iter(axes))] = np.flatnonzero(self.kept[name]).tolist()
+                found.append(Parameter(name, axes, slice(end, end := end + size)))
+        return found
+
+    def findings(self) -> Findings:
+        found, counted = Findings(), {p.name for p in self.parameters}
+        for name in self.run.named("param"):
+            found.notes.append(
+                f"{name!r} is a param, so it is held at its initial value, with no prior"
+            )
+        with precisely():
+            for name in self.terms:
+                if name in counted or name not in self.shapes:
+                    found.terms.append(self._term(name, self._parents[name], found))
+        return found
+
+    @cached_property
+    def _parents(self) -> dict[str, frozenset[str]]:
+        """From the flow of values, since a cut may lie where no trial point falls."""
+
+        def terms(**free: Any) -> dict[str, Any]:
+            run = self._program.run(from_free(free))
+            return {name: run.term(name) for name in self.terms}
+
+        counted, sources = (
+            {p.name for p in self.parameters},
+            eval_provenance(terms, **self._points[0]),
+        )
+        return {name: frozenset(counted & sources[name]) - {name} for name in self.terms}
+
+    def _term(self, name: str, parents: frozenset[str], found: Findings) -> Term:
+        site, kinds = self.run.sites[name], sites.kinds_of(self.run.sites[name])
+        if sites.is_factor(site):
+            return Term(name, "potential", parents, unchecked="it is a factor")
+        term = Term(
+            name,
+            "parameter",
+            parents,
+            unchecked=sites.why_unchecked(site),
+            mixture=sites.is_plain_mixture(site),
+        )
+        if not np.array_equal(self._masks[name], Entries.of(self._elsewhere.sites[name]).mask):
+            term = replace(term, unchecked="its mask depends on the parameters")
+        if name in self.shapes:
+            found.atoms += [name] if re.search("Censored|Delta|Hurdle|ZeroInflated", kinds) else []
+            if name in self._imputed or (name in self.kept and name.endswith("_unobserved")):
+                return replace(term, kind="imputed")
+            return replace(term, improper=self._is_flat(name))
+        if name not in self.data:
+            why = "its observed value depends on the parameters, and not by a shift of its data"
+            return Term(name, "potential", parents, unchecked=why, needs_role=True)
+        if (shift := self.shifts.get(name)) and shift.data is None:
+            found.hidden.append(name)
+        if not self._masks[name].all():
+            found.notes.append(f"some of {name!r} is masked, and the evidence is of the rest alone")
+        discrete = bool(site["fn"].support.is_discrete)
+        return replace(term, kind="observed", discrete=discrete, censored="Censored" in kinds)
+
+
+def _padded(mask: np.ndarray, ndim: int) -> np.ndarray:
+    return mask.reshape(mask.shape + (1,) * (ndim - mask.ndim))

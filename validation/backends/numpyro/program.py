@@ -1,0 +1,142 @@
+"""Run a NumPyro model function at given values, in float64.
+
+Only NumPyro's own handlers reach inside `scan` and `cond`, so every value is set by `substitute`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from numpyro import distributions, handlers
+from numpyro.infer.util import potential_energy
+
+from validation.backends.numpyro import sites
+from validation.backends.numpyro.model import NumPyroModel
+from validation.backends.numpyro.sites import Entries, Site
+
+Setter = Callable[[Any], Any]
+"""A site's value. None leaves an observed one as it is, and has a latent one drawn."""
+
+_JACOBIAN = "is_jacobian"
+
+
+class Run:
+    """The sites of one run, and the factors that hold their Jacobians."""
+
+    def __init__(self, trace: Mapping[str, Site]) -> None:
+        self.sites: dict[str, Site] = {}
+        self.jacobians: dict[str, Site] = {}
+        pending = None  # a handler may rename a Jacobian, but it comes just before its site
+        for name, site in trace.items():
+            if site.get("infer", {}).get(_JACOBIAN):
+                pending = site
+                continue
+            if pending is not None:
+                self.jacobians[name], pending = pending, None
+            self.sites[name] = site
+
+    def named(self, kind: str) -> list[str]:
+        return [name for name, site in self.sites.items() if site["type"] == kind]
+
+    def value(self, name: str) -> Any:
+        return self.sites[name]["value"]
+
+    def log_jacobian(self, name: str) -> Any:
+        factor = self.jacobians.get(name)
+        return Entries.of(factor).log_density(factor["value"]) if factor else 0.0
+
+    def term(self, name: str) -> Any:
+        """A site's log density with its Jacobian, by entry."""
+        term = Entries.of(self.sites[name]).log_density(self.value(name))
+        if name not in self.jacobians:
+            return term
+        jacobian = self.log_jacobian(name)
+        if jacobian.ndim < term.ndim:
+            term = term.sum(tuple(range(jacobian.ndim, term.ndim)))
+        return term + jacobian.sum(tuple(range(term.ndim, jacobian.ndim)))
+
+
+class Program:
+    def __init__(self, model: NumPyroModel) -> None:
+        # JAX remembers an array that it has seen in float32: one that the function holds itself
+        # is forgotten here, and the arguments are copied.
+        jax.clear_caches()
+        with precisely():
+            self._args, self._kwargs = jax.tree.map(_widened, (model.args, model.kwargs))
+        self._function = model.function
+
+    def run(self, latent: Setter, observed: Setter = lambda _: None, key: Any = 0) -> Run:
+        def value(site: Any) -> Any:
+            if site["type"] != "sample" or sites.is_factor(site):
+                return None
+            sites.refuse(site)
+            return (observed if site["is_observed"] else latent)(site)
+
+        with (
+            handlers.trace() as trace,
+            handlers.seed(rng_seed=key),
+            handlers.substitute(substitute_fn=value),
+        ):
+            self._function(*self._args, **self._kwargs)
+        return Run(trace)
+
+    def frameworks_log_density(self, free: Mapping[str, Any], data: Mapping[str, Any]) -> Any:
+        function = handlers.condition(self._function, data) if data else self._function
+        return -potential_energy(function, self._args, self._kwargs, free)
+
+
+def precisely() -> Any:
+    return jax.enable_x64(True)
+
+
+def free_shape(site: Site) -> tuple[int, ...]:
+    return sites.transform_of(site).inverse_shape(site["fn"].shape(site["kwargs"]["sample_shape"]))
+
+
+def at_origin(site: Site) -> Any:
+    return sites.transform_of(site)(jnp.zeros(free_shape(site)))
+
+
+def from_free(free: Mapping[str, Any]) -> Setter:
+    """Constrains each latent site's array, and records the Jacobian as a factor.
+
+    NumPyro's sampler does the same, so a `scale` or a `mask` about a site acts on both alike.
+    """
+
+    def constrained(site: Any) -> Any:
+        transform, own = sites.transform_of(site), free[site["name"]]
+        if jnp.ndim(own) > len(free_shape(site)):
+            own = own[site["infer"]["_scan_current_index"]]
+        value = transform(own)
+        if site["fn"].support is not distributions.constraints.real:
+            log_slopes = transform.log_abs_det_jacobian(own, value)
+            within_an_event = jnp.ndim(log_slopes) - jnp.ndim(value) + site["fn"].event_dim
+            numpyro.sample(
+                f"_{site['name']}_log_det",
+                distributions.Unit(log_slopes).to_event(within_an_event),
+                obs=jnp.zeros((*jnp.shape(log_slopes), 0)),
+                infer={_JACOBIAN: True},
+            )
+        return value
+
+    return constrained
+
+
+def drawn(site: Any) -> Any:
+    """An observed site drawn afresh, in the shape that was observed."""
+    rows = jnp.shape(site["value"])[: jnp.ndim(site["value"]) - site["fn"].event_dim]
+    site["fn"] = site["fn"].expand(jnp.broadcast_shapes(rows, site["fn"].batch_shape))
+    value = site["fn"].sample(numpyro.prng_key())
+    # A `scan` that carries the value on needs it to keep its type.
+    return value.astype(jnp.result_type(value, site["value"]))
+
+
+def _widened(value: Any) -> Any:
+    """The same kind of array: a JAX one can be indexed by a traced value, and has `.at`."""
+    if not isinstance(value, np.ndarray | jax.Array):
+        return value
+    dtype = float if jnp.issubdtype(value.dtype, jnp.floating) else value.dtype
+    return np.array(value, dtype) if isinstance(value, np.ndarray) else jnp.array(value, dtype)
