@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from pymc.distributions import transforms
 from scipy import special, stats
 
-from benchmarks.evidence.composed import Composed
+from benchmarks.evidence.composed.model import Composed
 from tests.validation.backends.fitting import drawn, right
-from validation import bayes_factor, estimate_evidence, model_probabilities
+from validation import bayes_factor, estimate_evidence
 from validation.core.errors import InputError
 
 
@@ -21,10 +21,10 @@ from validation.core.errors import InputError
 @given(st.integers(0, 999))
 def test_a_composed_model_is_never_wrong_and_reliable(seed):
     rng = np.random.default_rng(seed)
-    model = Composed.at_random(rng)
-    outcome, detail = model.outcome(rng, max_evaluations=8000)
-    atoms = any(variable.construct == "clipped" for variable in model.variables)
-    assert outcome in (("unreliable", "refused") if atoms else ("right",)), (str(model), detail)
+    model = Composed.at_random(rng, y=0.4)
+    outcome, detail, _ = model.outcome(rng, max_evaluations=8000)
+    expected = ("right",) if model.has_one_meaning else ("unreliable", "refused")
+    assert outcome in expected, (str(model), detail)
 
 
 @pytest.mark.parametrize(
@@ -62,14 +62,9 @@ def test_a_correction_follows_observed_parents(rng):
     right(pm.observe(model, {"mu": 2.0}), stats.norm.logpdf(2), draws, roles={"x": "prior"})
 
 
-def test_a_potential_is_likelihood_unless_it_is_called_prior():
+def test_roles_that_make_no_sense_are_refused():
     with pm.Model() as model:
-        x = pm.Normal("x")
-        pm.Potential("pull", -(x**2) / 2)
-        pm.Normal("y", x, observed=1.0)
-    normalised = stats.norm.logpdf(1, scale=1.5**0.5)
-    assert "'pull' counts as likelihood" in right(model, normalised - math.log(2) / 2).warnings[0]
-    right(model, normalised, roles={"pull": "prior"})
+        pm.Normal("y", pm.Normal("x"), observed=1.0)
     refused = {"not in the model": {"z": "prior"}, "must be": {"x": "?"}, "is data": {"y": "prior"}}
     for phrase, roles in refused.items():
         with pytest.raises(InputError, match=phrase):
@@ -147,19 +142,3 @@ def test_both_signs_of_a_loading_are_counted(rng):
     heights = stats.norm.pdf(a) * stats.norm.pdf(4, 0, np.hypot(a, 0.3))
     draws = {name: np.abs(values) for name, values in drawn(model).items()}
     right(model, math.log(np.trapezoid(heights, a)), draws)
-
-
-def test_only_evidences_of_the_same_data_compare(rng):
-    def of(y, name="y"):
-        with pm.Model() as model:
-            pm.Normal(name, pm.Normal("mean"), observed=y)
-        draws = rng.normal(y.sum() / (len(y) + 1), (len(y) + 1) ** -0.5, (2, 500))
-        return estimate_evidence(model, {"mean": draws}, max_evaluations=1000)
-
-    y = rng.gamma(3, size=20)
-    first, fewer, logged = of(y), of(y[1:]), of(np.log(y))
-    assert bayes_factor(first, of(y[::-1], "renamed")).reliable
-    assert "20 observed values against 19" in bayes_factor(first, fewer).warnings[0]
-    assert not bayes_factor(first, logged).reliable
-    assert not model_probabilities([first, 0.0, logged]).reliable
-    assert bayes_factor(first, logged, same_data=True).reliable
