@@ -8,12 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from validation.backends.base import Backend, Findings, labels_of
-from validation.core.arrays import Array, strided
+from validation.core.arrays import Array
 from validation.core.text import quote
 from validation.evidence.budget import DEFAULT_BUDGET, Budget
 from validation.evidence.estimator import checked_options, integrate
 from validation.evidence.integrand import Integrand
-from validation.evidence.mass.sampler import CHAINS, sample
 from validation.evidence.result import Evidence
 from validation.evidence.space import Space
 
@@ -39,8 +38,11 @@ def integral(
     part = density.part([parameter.name for parameter in density.parameters])
     prior = Integrand(part.log_density, part.gradient if smooth else None)
     space = space_of(density, found, points.shape[2])
-    prior_draws = _prior_draws(density, prior, points, np.random.default_rng([seed, 4]))
-    estimate = integrate(posterior, points, space, seed, method, budget, prior, prior_draws)
+    # Drawing can cost a compilation, and only an unusual prior has spikes for a scan to miss.
+    unusual = any(t.kind == "parameter" and (t.unchecked or t.mixture) for t in found.terms)
+    starts = forward_draws(density, np.random.default_rng([seed, 4])) if unusual else None
+    rows = sum(values.size for values in density.observed().values())
+    estimate = integrate(posterior, points, space, seed, method, budget, prior, starts, rows)
     if gone := estimate.integrated_out:
         owners = [
             p.name for p in density.parameters if np.isin(np.r_[p.columns], gone.columns).any()
@@ -57,25 +59,19 @@ def _default_budget(cost: int) -> Budget:
     return Budget(usual, more, most, max(usual // 8, min(_SEARCH_WORK // cost, _WIDEST_SEARCH)))
 
 
-def _prior_draws(
-    density: Backend, prior: Integrand, points: Array, rng: np.random.Generator
-) -> Array:
-    """Rough draws, to start a search from. Where the model cannot draw them, a random walk does."""
-    count = int(np.clip(_SEARCH_WORK // 10 // density.cost(), 8, CHAINS))
+def forward_draws(density: Backend, rng: np.random.Generator) -> Array:
+    """A few unconstrained draws from the prior, to search from: (n, d), and none if it has none.
+
+    An entry that falls outside a cut, or is rounded onto a bound, is not finite.
+    """
+    count = int(np.clip(_SEARCH_WORK // 10 // density.cost(), 8, 64))
     try:
         with warnings.catch_warnings(action="ignore"):
             drawn = [density.simulate(rng) for _ in range(count)]
             values = {p.name: np.array([one[p.name] for one in drawn]) for p in density.parameters}
-            x = density.unconstrain(values)
+            return density.unconstrain(values)
     except Exception:  # each framework has its own way to say that a variable cannot be drawn
-        x = np.full((count, points.shape[2]), np.nan)
-    # A draw may fall outside a cut, or be rounded onto a bound: its other entries still serve.
-    flat = points.reshape(-1, points.shape[2])
-    starts = flat[strided(len(flat), count)]
-    if np.isfinite(x).mean(axis=0).min() < 0.2:
-        walk = Integrand(prior.log_density, None).forgiving()
-        starts = sample(walk, starts, 1, rng)[:, 0]
-    return np.where(np.isfinite(x), x, np.resize(starts, x.shape))
+        return np.empty((0, density.parameters[-1].columns.stop))
 
 
 def column_labels(density: Backend) -> list[str]:

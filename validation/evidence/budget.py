@@ -22,11 +22,16 @@ class Budget(NamedTuple):
         """With what the caller allows in place of each allowance."""
         return Budget(most, most, most, min(self.search, most // 4))
 
-    def shared(self, spent: int, parts: int) -> "Budget":
-        """For each of so many modes."""
-        most = (self.most - spent) // parts
-        usual, loose = (max(each // parts, min(each, _FOR_A_MODE)) for each in self[:2])
-        return Budget(min(usual, most), min(loose, most), most, 0)
+    def after(self, spent: int) -> "Budget":
+        most = self.most - spent
+        return Budget(min(self.usual, most), min(self.for_a_loose_fit, most), most, self.search)
+
+    def part(self, fraction: float, parts: int) -> "Budget":
+        """For one of so many modes. Each has enough to be bridged, as far as the total allows."""
+        least = min(_FOR_A_MODE, self.most // parts)
+        most = least + int(fraction * (self.most - least * parts))
+        usual, loose = (min(max(int(fraction * each), least), most) for each in self[:2])
+        return Budget(usual, loose, most, 0)
 
 
 DEFAULT_BUDGET = Budget(50_000, 50_000, 400_000, 6000)

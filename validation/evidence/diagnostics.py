@@ -50,6 +50,15 @@ def overlap(solution: Solution, slowest: float) -> list[str]:
     return []
 
 
+def coarse(rounding: float) -> list[str]:
+    if rounding > 1:
+        return [
+            f"the log density is so coarsely rounded that its integral may be off by {rounding:.2g}"
+            ": write it so that large terms do not cancel"
+        ]
+    return []
+
+
 def unvisited(
     weights: Weights, solution: Solution, effective: Array, labels: np.ndarray
 ) -> tuple[float, float, list[str]]:

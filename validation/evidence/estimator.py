@@ -8,7 +8,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from validation.core.arrays import Array, strided
+from validation.core.arrays import Array
 from validation.core.errors import InputError
 from validation.evidence import diagnostics, rounding
 from validation.evidence.bridging import bridge
@@ -95,17 +95,15 @@ def integrate(
     budget: Budget = DEFAULT_BUDGET,
     prior: Integrand | None = None,
     prior_draws: Array | None = None,
+    rows: int = 1,
 ) -> Evidence:
     """`bridge_sample`, for a caller who knows more of the model than its density.
 
     ``prior_draws`` are (n, d). They only say where to look for modes, so rough ones will do.
+    ``rows`` is how many terms the density adds up.
     """
     rng, start = np.random.default_rng(seed), integrand.evaluations
-
-    def left(parts: int) -> Budget:
-        return budget.shared(integrand.evaluations - start, parts)
-
-    noise = _noise(integrand, draws)
+    rounded = rounding.allowance(integrand, draws, rows)
     problem = without_mirrors(Problem(integrand, draws), space, prior, budget.usual // 4, rng)
     problem = space.one_turn(problem)
     atlas = charted(
@@ -113,20 +111,26 @@ def integrate(
         space,
         prior,
         draws[0, :0] if prior_draws is None else prior_draws,
-        budget._replace(most=left(1).most),
+        budget.after(integrand.evaluations - start),
         np.random.default_rng([seed, 3]),
     )
-    share = left(len(atlas.cells))
-    estimates = [_one_cell(cell, space, method, share, rng) for cell in atlas.cells]
+    # A mode's error counts in proportion to its mass, and falls with the root of its evaluations.
+    left, needs = (
+        budget.after(integrand.evaluations - start),
+        np.cbrt([c.share for c in atlas.cells]),
+    )
+    estimates = [
+        _one_cell(cell, space, method, left.part(need / needs.sum(), len(needs)), rng)
+        for cell, need in zip(atlas.cells, needs.tolist(), strict=True)
+    ]
     estimate = accounted(atlas, estimates, problem.draws).resting_on(
         Premise.tested(Claim.MODES, "", problem.doubts),
         Premise.tested(Claim.DRAWS, _DRAWS_TESTED),
-        Premise.tested(Claim.ERROR, _ERROR_TESTED),
+        Premise.tested(Claim.ERROR, _ERROR_TESTED, diagnostics.coarse(rounded)),
     )
     return replace(
         estimate,
-        # Terms that are the same at every point are rounded as coarsely, and never average out.
-        mcse=math.hypot(estimate.mcse, 2 * noise),
+        mcse=math.hypot(estimate.mcse, rounded),
         warnings=tuple(dict.fromkeys([*estimate.warnings, *problem.notes])),
         method=method,
         draws=draws.shape[0] * draws.shape[1],
@@ -134,25 +138,29 @@ def integrate(
     )
 
 
-def _noise(integrand: Integrand, draws: Array) -> float:
-    chain = draws[0, strided(draws.shape[1], 6)]
-    return rounding.noise(integrand, chain[1:], -np.diff(chain, axis=0))
-
-
 def _one_cell(
     cell: Cell, space: Space, method: str, budget: Budget, rng: np.random.Generator
-) -> Evidence | None:
-    """None if it is a mode that no chain visited, and we could not draw from it either."""
+) -> Evidence:
+    """From the caller's draws if there are any, and otherwise from our own."""
     if cell.draws is not None:
         return _one_mode(cell.integrand, cell.draws, space, method, budget, rng)
-    assert cell.mode is not None
+    assert cell.modes is not None
     integrand, start = cell.integrand.forgiving(), cell.integrand.evaluations
-    draws = drawn(integrand, cell.mode, budget.most - min(budget.usual, budget.most // 2), rng)
+    found = drawn(integrand, *cell.modes, budget.most - min(budget.usual, budget.most // 2), rng)
     with suppress(InputError):
-        if draws is not None:
-            budget = budget.shared(integrand.evaluations - start, 1)
-            return _one_mode(integrand, checked_draws(draws), space, method, budget, rng)
-    return None
+        if found.draws is not None:
+            budget = budget.after(integrand.evaluations - start)
+            estimate = _one_mode(integrand, checked_draws(found.draws), space, method, budget, rng)
+            # Two routes to one mass. The rough one can miss some, but seldom finds too much.
+            if estimate.reliable and estimate.log_evidence > found.log_mass - 3:
+                return estimate
+            log_mass = max(estimate.log_evidence, found.log_mass)
+            return Evidence(
+                log_mass,
+                reliable=False,
+                warnings=() if estimate.reliable else estimate.warnings[:1],
+            )
+    return Evidence(found.log_mass, reliable=False)
 
 
 def _one_mode(

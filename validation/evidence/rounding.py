@@ -2,10 +2,20 @@
 
 import numpy as np
 
-from validation.core.arrays import Array
+from validation.core.arrays import Array, strided
 from validation.evidence.integrand import Integrand
 
 _POINTS = 7  # on each line
+
+
+def allowance(integrand: Integrand, draws: Array, rows: int) -> float:
+    """What rounding may do to the log of the integral, for a density that is a sum of ``rows``.
+
+    A row's constant terms are rounded as coarsely as those that vary, but their errors never
+    average out. They can also be alike in every row, and so add up faster than the noise does.
+    """
+    chain = draws[0, strided(draws.shape[1], 6)]
+    return max(3, rows**0.5) * noise(integrand, chain[1:], -np.diff(chain, axis=0))
 
 
 def noise(integrand: Integrand, points: Array, steps: Array) -> float:

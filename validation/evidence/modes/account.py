@@ -18,23 +18,20 @@ _SLIGHT = 0.005  # a share of the mass that the error can stand for, if it canno
 _LISTED = 8
 
 
-def accounted(atlas: Atlas, estimates: list[Evidence | None], draws: Array) -> Evidence:
-    """From each cell's estimate, or None where there is none."""
+def accounted(atlas: Atlas, estimates: list[Evidence], draws: Array) -> Evidence:
+    """From each cell's estimate. A slight mode whose own is unreliable only widens the error."""
     counted, found, unsure, reasons = [], [], atlas.omitted, list[str]()
-    log_total = logsumexp([each.log_evidence for each in estimates if each])
+    log_total = logsumexp([each.log_evidence for each in estimates])
     for cell, estimate in zip(atlas.cells, estimates, strict=True):
-        if estimate and cell.draws is not None:
+        if cell.draws is not None:
             counted.append(estimate)
-        elif estimate:
-            # The draws were ours, so nothing that is said of them concerns the caller.
-            sure = replace(estimate, reliable=True, warnings=(), premises=(), unvisited=0.0)
-            found.append(sure if estimate.reliable else replace(sure, mcse=0.0))
-            if not estimate.reliable:
-                unsure += max(cell.share / 3, math.exp(estimate.log_evidence - log_total))
-                reasons.append(estimate.warnings[0])
-        else:
-            unsure += cell.share
-    total = summed([*counted, *found] or [Evidence(math.nan)])
+            continue
+        if not estimate.reliable:
+            unsure += max(cell.share / 2, math.exp(estimate.log_evidence - log_total))
+            reasons += estimate.warnings
+        # The draws were ours, so nothing that is said of them concerns the caller.
+        found.append(replace(estimate, reliable=True, warnings=(), premises=(), unvisited=0.0))
+    total = summed([*counted, *found])
     added = sum(math.exp(each.log_evidence - total.log_evidence) for each in found)
 
     doubts, notes, unsure = [], [], min(unsure, 1.0)
@@ -71,8 +68,8 @@ def _left_out(atlas: Atlas, share: float, reasons: list[str]) -> str:
         )
     if not atlas.survey.finished:
         return (
-            f"the chains missed {len(atlas.survey.modes)} or more modes, the largest "
-            f"{atlas.where}, and the search for the rest ran out of evaluations: {advice}"
+            f"the chains missed a mode {atlas.where}, and the search for more stopped with "
+            f"{len(atlas.survey.modes)} found, short of evaluations: {advice}"
         )
     why = f" (in the attempt, {reasons[0]})" if reasons else ""
     return (
@@ -85,9 +82,8 @@ def _how(survey: Survey, dimension: int) -> str:
     lines = "every coordinate"
     if len(survey.coordinates) < dimension:
         lines = f"{len(survey.coordinates):,} of {dimension:,} coordinates"
-    outcome = "no mode that the draws leave out"
-    if weighty := int((survey.shares() > FAINT).sum()):
-        outcome = f"{weighty} more, each then drawn from and bridged if it could be"
+    weighty = int((survey.shares() > FAINT).sum())
+    outcome = f"{weighty or 'no'} {'mode' if weighty < 2 else 'modes'} that some chain left out"
     return f"a search along {lines} and uphill from {survey.starts:,} starts found {outcome}"
 
 

@@ -25,12 +25,13 @@ _MOST_MODES = 64
 class Cell:
     """The density confined to one mode, and the caller's draws there if there are enough.
 
-    A mode that the search found has its approximation and its rough ``share`` of the mass.
+    If the search found any mode, each cell has a rough ``share`` of the mass, and ``modes`` holds
+    its own approximation and that of the neighbour whose tail is likeliest to reach it.
     """
 
     integrand: Integrand
     draws: Array | None
-    mode: Mode | None = None
+    modes: tuple[Mode, Mode] | None = None
     share: float = 1.0
 
 
@@ -67,10 +68,10 @@ def charted(
         hints += (
             [] if mixed else [draws[strided(len(draws), 8)][:, [0, -1]].reshape(-1, draws.shape[2])]
         )
-    limited = whole.limited(start + min(budget.most * 3 // 5, budget.most - _LEAST * len(visited)))
-    search = Search(limited, homes, space.variables, problem.placed, prior, prior_draws, rng)
+    search = Search(whole, homes, space.variables, problem.placed, prior, prior_draws, rng)
+    limit = start + min(budget.most * 3 // 5, budget.most - _LEAST * len(visited))
     most = min(budget.most // 2 // _EVALUATIONS_PER_MODE, _MOST_MODES)
-    survey = search.run(np.vstack(hints), budget.search, most)
+    survey = search.run(np.vstack(hints), budget.search, limit, most)
 
     shares = survey.shares()
     room = (budget.most - whole.evaluations + start) // _EVALUATIONS_PER_MODE - len(visited)
@@ -97,21 +98,37 @@ def charted(
     def cell(k: int, mode: Mode, share: float, fewest: float) -> Cell:
         own = selected(problem.draws, labels == k)
         confined = _confined(whole, lambda x: owners(x) == k)
-        return Cell(confined, own if own[..., 0].size >= fewest else None, mode, share)
+        return Cell(
+            confined,
+            own if own[..., 0].size >= fewest else None,
+            (mode, _neighbour(mode, [*shapes, *new])),
+            share,
+        )
 
     labels = owners(problem.draws.reshape(-1, problem.draws.shape[2]))
     fewest = max(FEWEST_DRAWS, len(labels) / 20)
-    cells = [cell(k, shape, 1.0, 64) for k, shape in enumerate(shapes)]
+    cells = [
+        cell(k, shape, (1 - shares.sum()) / len(shapes) + 1e-3, 64)
+        for k, shape in enumerate(shapes)
+    ]
     cells += [cell(len(shapes) + i, new[i], float(shares[k]), fewest) for i, k in enumerate(kept)]
     return Atlas(cells, survey, omitted, differing)
 
 
 def _confined(whole: Integrand, inside: Callable[[Array], np.ndarray]) -> Integrand:
-    return Integrand(
-        lambda x: np.where(inside(x), whole.log_density(x), -np.inf),
-        whole.gradient if whole.has_gradient else None,
-        whole,
-    )
+    def log_density(x: Array) -> Array:
+        values, within = np.full(len(x), -np.inf), inside(x)
+        values[within] = whole.log_density(x[within])
+        return values
+
+    return Integrand(log_density, whole.gradient if whole.has_gradient else None, whole)
+
+
+def _neighbour(mode: Mode, modes: list[Mode]) -> Mode:
+    """The other that would be highest at its summit, if all had Cauchy tails."""
+    power = (len(mode.centre) + 1) / 2
+    others = (other for other in modes if other is not mode)
+    return max(others, key=lambda m: m.height - power * np.log1p(m.distances(mode.centre)[0]))
 
 
 def _core(whole: Integrand, draws: Array) -> Mode:

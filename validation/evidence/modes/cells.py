@@ -29,17 +29,18 @@ class Partition:
         count, d = len(modes), len(modes[0].centre)
         self._modes, self._nested = modes, np.zeros((count, count), dtype=bool)
         self._normals, self._levels = np.zeros((count, count, d)), np.zeros((count, count))
-        covariances = [mode.root.T @ mode.root for mode in modes]
         for (i, a), (j, b) in combinations(enumerate(modes), 2):
-            gap, scale = b.centre - a.centre, np.hypot(a.sds, b.sds)
-            pooled = (covariances[i] + covariances[j]) / scale / scale[:, None]
-            normal = np.linalg.solve(pooled + 1e-14 * np.eye(d), gap / scale) / scale
+            gap, normal = b.centre - a.centre, _normal(a, b)
             sds = np.linalg.norm([a.root @ normal, b.root @ normal], axis=1) + 1e-300
             apart, unlike = gap @ normal / sds.sum(), np.abs(np.log(a.sds / b.sds)).max() > _UNLIKE
             self._nested[i, j] = apart < (_APART if unlike else 0.5)
             share = np.clip(sds[0] / sds.sum(), 0.2, 0.8)
-            if i < visited <= j and (floor := land.valley(a.centre, b.centre)) is not None:
-                share = floor
+            if i < visited <= j:
+                # Coordinates that the plane ignores may change early, late or along the way.
+                step = np.where(normal, gap, 0)
+                starts = np.array([a.centre, a.centre, b.centre - step])
+                ends = np.array([b.centre, a.centre + step, b.centre])
+                share = land.valley(starts, ends) or share
             self._normals[i, j], self._levels[i, j] = normal, (a.centre + share * gap) @ normal
 
     def owners(self, x: Array) -> np.ndarray:
@@ -52,6 +53,15 @@ class Partition:
             wins = np.where(self._nested[holder, k], logs[k] > logs[holder, each], past)
             holder[wins] = k
         return holder
+
+
+def _normal(a: Mode, b: Mode) -> Array:
+    """Fisher's discriminant, unless one coordinate will do: correlations seldom hold far out."""
+    gap, scale = b.centre - a.centre, np.hypot(a.sds, b.sds)
+    if (apart := np.abs(gap) / (a.sds + b.sds)).max() > _APART:
+        return np.where(np.arange(len(gap)) == apart.argmax(), gap, 0)
+    roots = np.vstack([a.root, b.root]) / scale
+    return np.linalg.solve(roots.T @ roots + 1e-14 * np.eye(len(gap)), gap / scale) / scale
 
 
 def summed(estimates: list[Evidence]) -> Evidence:

@@ -1,63 +1,84 @@
 """Draw from a mode that no chain visited."""
 
+import math
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from validation.core.arrays import Array
 from validation.evidence.fitting import log_oversampling
 from validation.evidence.flow.base import squared_norm
 from validation.evidence.integrand import Integrand
 from validation.evidence.mass import sampler
+from validation.evidence.modes.clusters import FEWEST_DRAWS
 from validation.evidence.modes.summits import Mode
 
 _WIDTHS = ((1, 0.4), (1.3, 0.25), (2, 0.12), (4, 0.08), (12, 0.06), (50, 0.05), (300, 0.04))
 _MOST_POINTS, _CHAINS = 12_000, 16
-_EVEN = 0.12  # the effective share of points at which they serve as they are
+_OWN = 0.75  # the share of points that lie about the mode itself
+_EVEN = 0.08  # the effective share of points at which they serve as they are
 
 
-def drawn(cell: Integrand, mode: Mode, budget: int, rng: np.random.Generator) -> Array | None:
-    """(chain, draw, d) from a density that is confined to the mode, or None if it is too hard.
+class Drawn(NamedTuple):
+    """A rough log mass by importance sampling, and (chain, draw, d) unless that was too hard."""
+
+    log_mass: float
+    draws: Array | None
+
+
+def drawn(
+    cell: Integrand, mode: Mode, neighbour: Mode, budget: int, rng: np.random.Generator
+) -> Drawn:
+    """From a density that is confined to the cell of a mode, into which a neighbour's tail reaches.
 
     Near a normal, independent proposals cost one evaluation each and reach any tail. Otherwise it
     takes Hamiltonian Monte Carlo.
     """
     stop, count = cell.evaluations + budget, min(budget, _MOST_POINTS)
     with np.errstate(all="ignore"):
-        for _ in range(2):
-            mode = _refitted(mode, *_proposed(cell, mode, count // 6, rng))
-        x, log_weights = _proposed(cell, mode, count * 2 // 3, rng)
-        if (inside := np.isfinite(log_weights)).sum() < _CHAINS:
-            return None
-        if _effective(log_weights) > _EVEN * len(x):
-            chain = _metropolis(x[inside], log_weights[inside], rng)
-            return (
-                chain[: len(chain) // 4 * 4].reshape(4, -1, x.shape[1]) if len(chain) > 99 else None
-            )
-        length = min(
-            (stop - cell.evaluations) // _CHAINS // sampler.STEP_COST - sampler.WARM_UP, 250
-        )
-        if length < 40:
-            return None
-        whitened = Integrand(
-            lambda z: cell.log_density(mode.centre + z @ mode.root),
-            (lambda z: cell.gradient(mode.centre + z @ mode.root) @ mode.root.T)
-            if cell.has_gradient
-            else None,
-        )
-        starts = mode.whitened(x[np.argsort(-log_weights)[:_CHAINS]])
-        return mode.centre + sampler.sample(whitened, starts, length, rng, roam=False) @ mode.root
+        for _ in range(3):
+            mode = _refitted(mode, *_proposed(cell, mode, neighbour, count // 8, rng))
+        x, log_weights = _proposed(cell, mode, neighbour, count * 5 // 8, rng)
+        log_mass, inside = float(logsumexp(log_weights, b=1 / len(x))), np.isfinite(log_weights)
+        if inside.sum() < FEWEST_DRAWS:
+            return Drawn(log_mass, None)
+        length = (stop - cell.evaluations) // _CHAINS // sampler.STEP_COST - sampler.WARM_UP
+        if _effective(log_weights) > _EVEN * len(x) or length < 40:
+            return Drawn(log_mass, _metropolis(x[inside], log_weights[inside], rng))
+        starts = x[np.argsort(-log_weights)[:_CHAINS]]
+        return Drawn(log_mass, _hamiltonian(cell, mode, starts, min(length, 250), rng))
+
+
+def _hamiltonian(
+    cell: Integrand, mode: Mode, starts: Array, length: int, rng: np.random.Generator
+) -> Array:
+    def gradient(z: Array) -> Array:
+        return cell.gradient(mode.centre + z @ mode.root) @ mode.root.T
+
+    whitened = Integrand(
+        lambda z: cell.log_density(mode.centre + z @ mode.root),
+        gradient if cell.has_gradient else None,
+    )
+    z = sampler.sample(whitened, mode.whitened(starts), length, rng, roam=False)
+    return mode.centre + z @ mode.root
 
 
 def _proposed(
-    cell: Integrand, mode: Mode, count: int, rng: np.random.Generator
+    cell: Integrand, mode: Mode, neighbour: Mode, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Points from normals of many widths, and their log importance weights."""
-    sds, shares = np.transpose(_WIDTHS)
-    z = rng.normal(size=(count, len(mode.root))) * rng.choice(sds, (count, 1), p=shares)
-    x, size = mode.centre + z @ mode.root, squared_norm(z)
-    log_weights = cell.log_density(x) + size / 2 - log_oversampling(size, z.shape[1], _WIDTHS)
+    """Points from normals of many widths about either mode, and their log importance weights."""
+    (sds, shares), d = np.transpose(_WIDTHS), len(mode.root)
+    z = rng.normal(size=(count, d)) * rng.choice(sds, (count, 1), p=shares)
+    own = rng.random((count, 1)) < _OWN
+    x = np.where(own, mode.centre + z @ mode.root, neighbour.centre + z @ neighbour.root)
+    logs = []
+    for each, share in ((mode, _OWN), (neighbour, 1 - _OWN)):
+        size = each.distances(x)
+        log_normal = math.log(share) - size / 2 - each.log_volume
+        logs.append(log_normal + log_oversampling(size, d, _WIDTHS))
+    log_weights = cell.log_density(x) - np.logaddexp(*logs)
     return x, np.where(log_weights < np.inf, log_weights, -np.inf)
 
 
@@ -82,10 +103,10 @@ def _refitted(mode: Mode, x: Array, log_weights: Array) -> Mode:
 
 
 def _metropolis(x: Array, log_weights: Array, rng: np.random.Generator) -> Array:
-    """The independence sampler, from a start that is drawn by its weight."""
+    """The independence sampler, from a start that is drawn by its weight, as four stretches."""
     at, chain = int(rng.choice(len(x), p=softmax(log_weights))), []
     logs = log_weights.tolist()
     for i, slack in enumerate(rng.exponential(size=len(x)).tolist()):
         at = i if logs[i] + slack > logs[at] else at
         chain.append(at)
-    return x[chain]
+    return x[chain[: len(chain) // 4 * 4]].reshape(4, -1, x.shape[1])

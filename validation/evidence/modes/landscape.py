@@ -31,6 +31,10 @@ class Landscape:
     blur: Array | None = None
 
     @property
+    def offset(self) -> Array | float:
+        return 0.0 if self.blur is None else self.blur
+
+    @property
     def cost(self) -> int:
         """Evaluations for one height."""
         return 1 if self.blur is None else 2
@@ -59,8 +63,12 @@ class Landscape:
         return np.nan_to_num(slopes, posinf=0, neginf=0).clip(-1e100, 1e100)
 
     def valley(self, a: Array, b: Array) -> float | None:
-        """How far along the straight way from a to b its deepest valley lies, if there is one."""
-        heights = self.heights(a + _ALONG[:, None] * (b - a)).clip(-1e300)
+        """How far along the straight way from a to b its deepest valley lies, if there is one.
+
+        Given several ways, as (ways, d), the highest of them counts at each stage.
+        """
+        points = a + _ALONG[:, None, None] * np.atleast_2d(b - a)
+        heights = self.heights(points).max(axis=1).clip(-1e300)
         rims = np.minimum(*(np.maximum.accumulate(heights[::s])[::s] for s in (1, -1)))
         if not (dips := heights < rims - 0.02).any():
             return None
@@ -85,29 +93,40 @@ def climb(
     rng: np.random.Generator,
     steps: int,
     known: Callable[[Array, Array], np.ndarray] | None = None,
+    pinned: np.ndarray | None = None,
 ) -> Climbed:
     """By L-BFGS from all starts at once, so that a step is two calls of the density.
 
     Steps lengthen gradually, which keeps a climb in its own basin. As the budget runs down, the
     lowest climbs are given up first. One that reaches a point and height that are ``known`` ends.
+    Each may have a ``pinned`` column, which it leaves as it is.
     """
     stop, (count, d) = land.integrand.evaluations + budget, starts.shape
     x, heights = starts.copy(), land.heights(starts)
     slopes, moves, bends = np.zeros((count, d)), *np.zeros((2, _MEMORY, count, d))
-    reach, idle = np.full(count, math.sqrt(d) / 2), np.zeros(count, dtype=int)
+    reach, idle = (
+        np.full(count, math.sqrt(d) / 2 if pinned is None else 30.0 * d),
+        np.zeros(count, dtype=int),
+    )
     blocked, stale = np.zeros(count, dtype=bool), np.ones(count, dtype=bool)
     active = np.flatnonzero(np.isfinite(heights))
+    barred = np.zeros((count, d)) if pinned is None else land.root.T[pinned]
+    barred /= np.sqrt(squared_norm(barred))[:, None] + 1e-300
+
+    def free(rows: np.ndarray, vectors: Array) -> Array:
+        return vectors - barred[rows] * np.einsum("nd,nd->n", vectors, barred[rows])[:, None]
+
     for _ in range(steps):
         affordable = (stop - land.integrand.evaluations) // land.step_cost
         active = active[np.argsort(-heights[active])[: max(affordable // 6, min(affordable, 1), 0)]]
         if not active.size:
             break
         if (moved := active[stale[active]]).size:
-            fresh = land.slopes(x[moved], heights[moved], land.root)
+            fresh = free(moved, land.slopes(x[moved], heights[moved], land.root))
             bends[0, moved], slopes[moved] = slopes[moved] - fresh, fresh
         step = _direction(slopes[active], moves[:, active], bends[:, active])
         # Against an edge of the support, some coordinates may still be free to move.
-        step *= ~blocked[active, None] | (rng.random(step.shape) < 0.5)
+        step = free(active, step * (~blocked[active, None] | (rng.random(step.shape) < 0.5)))
         step /= np.maximum(np.sqrt(squared_norm(step)) / reach[active], 1)[:, None]
         trials = x[active] + _TRIALS[:, None, None] * (step @ land.root)
         found = land.heights(trials)

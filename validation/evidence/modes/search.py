@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
 from validation.core.arrays import Array, strided
@@ -22,9 +23,11 @@ from validation.evidence.modes import starts
 from validation.evidence.modes.landscape import Climbed, Landscape, climb
 from validation.evidence.modes.summits import Mode, weighed, weighing_cost
 
-FAINT = 1e-6  # the share of the mass below which a mode only widens the error
+FAINT = 1e-5  # the share of the mass below which a mode only widens the error
 _CLIMBS = 96  # in a round
 _STEPS, _LONGEST = 16, 50  # of a climb
+_WEIGHTY = 1e-4  # and that above which it has to be searched from
+_HIGH = 12.0  # nats below the known summits, within which another is always weighed
 _BASES = 6  # modes that one round searches from
 
 
@@ -55,20 +58,26 @@ class _Home:
     def _furthest(self) -> float:
         return float(self.shape.distances(self.draws).max())
 
+    @cached_property
+    def central(self) -> Array:
+        return self.draws[self.shape.distances(self.draws).argmin()]
+
     def surrounds(self, x: Array, height: float) -> bool:
         """Whether a summit is where these draws would have theirs, if they were nearly normal."""
         central = (np.abs(x - self.shape.centre) < 2 * self.shape.sds).all()
         return bool(central and height < self.shape.height + 3 + len(x) / 8)
 
-    def holds(self, mode: Mode, odds: float) -> bool:
+    def holds(self, mode: Mode, odds: float, blur: Array | float) -> bool:
         """Whether the draws come near a mode about as often as its ``odds`` against home ask.
 
         Each coordinate is taken alone: draws that mix in every one need not hold every
         combination. The direction in which the mode is narrowest is taken too.
         """
         offsets = self.draws - mode.centre
-        seen = (np.abs(offsets) < 2 * mode.sds).mean(axis=0).min()
-        if seen <= odds / (1 + odds) / 5:
+        seen = (np.abs(offsets) < 2 * mode.sds + np.abs(blur)).mean(axis=0).min()
+        least_share = math.exp(min(mode.log_mass - self.shape.log_mass, 0))
+        # Where the draws mix among many summits, odds against the few known ones overstate it.
+        if seen <= min(odds / (1 + odds), max(least_share, 0.05)) / 5:
             return False
         if (np.ptp(offsets, axis=0) < mode.sds / 2).any():
             return False
@@ -76,7 +85,7 @@ class _Home:
             return False
         z = mode.whitened(self.draws)
         across = z @ np.linalg.eigh(z.T @ z)[1][:, -1]
-        least = len(z) * math.exp(min(mode.log_mass - self.shape.log_mass, 0)) / 10
+        least = len(z) * least_share / 10
         return bool(least < 5 or (np.abs(across) < 2).sum() > least)
 
 
@@ -100,35 +109,50 @@ class Search:
             height = integrand.at_draws(x[strided(len(x), 12)]).mean()
             self._homes.append(_Home(x, Mode.of(x, float(height))))
         first, self._prior = self._homes[0], prior and prior.forgiving()
-        self._region = starts.Region(first.draws, first.shape, variables, prior_draws)
+        self._region = starts.Region(first.shape, variables, first.draws[:0])
+        self._forward = prior_draws
         self._sharp = self._land = Landscape(integrand.forgiving(), first.shape.root)
         self._tops: list[tuple[Array, float]] = []  # each home's first, then all others seen
         self._summits: list[Mode] = []
         self._survey = Survey()
 
-    def run(self, hints: Array, each_round: int, most_modes: int) -> Survey:
-        """It is unfinished if it has found a mode that matters, and then had to stop."""
-        survey, searched = self._survey, list[Mode]()
+    def run(self, hints: Array, each_round: int, limit: int, most_modes: int) -> Survey:
+        """Until no mode is left to search from, or the evaluations reach ``limit``.
+
+        It is unfinished if it had to stop with a mode in sight that may matter.
+        """
+        self._sharp = self._land = replace(
+            self._sharp, integrand=self._sharp.integrand.limited(limit)
+        )
+        survey, done = self._survey, list[Mode]()
         with np.errstate(all="ignore"):
             try:
+                self._recall_prior(each_round)
                 self._settle(each_round // 6)
                 bases = np.array([top for top, _ in self._tops])
                 self._round(bases, hints, each_round * 5 // 6)
-                while waiting := [mode for mode in self._weighty() if mode not in searched]:
-                    if len(self._weighty(1e-4)) > most_modes or len(searched) > 2 * most_modes:
+                while waiting := [mode for mode in self._weighty() if mode not in done]:
+                    if len(self._weighty(_WEIGHTY)) > most_modes or len(done) > 2 * most_modes:
                         raise OverBudgetError
-                    searched += waiting[:_BASES]
                     bases = np.array([mode.centre for mode in waiting[:_BASES]])
                     self._round(bases, hints[:0], each_round * (2 + len(bases)) // 6)
+                    done += waiting[:_BASES]
             except OverBudgetError:
-                survey.finished = not self._weighty(1e-4) and not self._unweighed
+                survey.finished &= all(mode in done for mode in self._weighty(_WEIGHTY))
         return survey
-
-    _unweighed = False
 
     def _weighty(self, share: float = FAINT) -> list[Mode]:
         shares = self._survey.shares()
         return [self._survey.modes[i] for i in np.argsort(-shares) if shares[i] > share]
+
+    def _recall_prior(self, budget: int) -> None:
+        home, drawn = self._homes[0], self._forward
+        if self._prior:
+            more = starts.from_prior(self._prior, self._region, home.central, budget, self._rng)
+            drawn = np.vstack([drawn, more])
+        # An entry that could not be drawn takes a value from a much widened posterior.
+        wide = home.shape.centre + 30 * home.shape.sds * self._rng.normal(size=drawn.shape)
+        self._region = replace(self._region, prior_draws=np.where(np.isfinite(drawn), drawn, wide))
 
     def _settle(self, budget: int) -> None:
         """Find each home's summit, on a blurred landscape if a sharp one peaks off the draws."""
@@ -141,8 +165,7 @@ class Search:
         self._tops = [(end.points[0], float(end.heights[0])) for end in ends]
 
     def _climbed(self, home: _Home, budget: int, steps: int) -> Climbed:
-        central = home.draws[home.shape.distances(home.draws).argmin()]
-        points = np.array([home.shape.centre, central])
+        points = np.array([home.shape.centre, home.central])
         heights = self._land.heights(points)
         # The mean is the shorter climb, unless it lies in a hollow or off a bent ridge.
         return climb(self._land, points[[int(heights[1] > heights[0])]], budget, self._rng, steps)
@@ -153,12 +176,13 @@ class Search:
         offset = home.draws[np.argsort(home.shape.distances(home.draws))[len(home.draws) // 4]]
         sizes = list(map(len, self._region.variables))
         effects = np.repeat(sizes, sizes) > 2
-        return (offset - home.shape.centre) * (effects if effects.any() else 1)
+        low, middle, high = np.quantile(home.draws, [0.1, 0.5, 0.9], axis=0)
+        return (offset.clip(low, high) - middle) * (effects if effects.any() else 1)
 
     def _round(self, bases: Array, hints: Array, budget: int) -> None:
         land, rng, stop = self._land, self._rng, self._land.integrand.evaluations + budget
         count = int(np.clip(budget // 2 // (land.step_cost * _STEPS), 2, _CLIMBS))
-        offset = 0.0 if land.blur is None else land.blur
+        offset = land.offset
         # Heights are cheap beside the slopes, so every coordinate gets its line if it can.
         scanning = int(np.clip(20 * bases.size, budget // 3, budget))
         stop, each = stop + scanning - budget // 3, scanning // len(bases)
@@ -169,26 +193,40 @@ class Search:
         ]
         self._survey.coordinates |= {line.j for line in lines}
         peaks = starts.line_peaks(self._sharp, lines, self._unknown, 2 * count) - offset
-        chosen = [hints, peaks[: count * 2 // 3]]
-        far = self._region.scattered(bases, 4 * count, rng)
+        followed = starts.followed(land, self._region, lines, count // 3 + 1, rng)
+        chosen = [hints, peaks[: count * 2 // 3], followed]
+        far = self._region.scattered(bases, max(budget // 16 // land.cost, count), rng)
         if len(self._region.prior_draws):
             chosen.append(self._region.prior_middle[None])
         if self._prior and len(self._tops) == len(self._homes):
             points = np.vstack([bases[:1], far[: count // 16]])
             chosen.append(starts.likeliest(land, self._prior, points, budget // 20, rng))
-        # The best of each four, which spares the wildest and keeps the variety.
-        far = self._placed(far).reshape(count, 4, -1)
-        far = far[np.arange(count), land.heights(far).argmax(axis=1)]
         points = self._placed(np.vstack(chosen))
-        points = np.vstack([points, far[: max(count - len(points), count // 3, 1)]])
+        wanted = max(count - len(points), count // 3, 1)
+        points = np.vstack([points, self._promising(self._placed(far), wanted)])
         left = (stop - land.integrand.evaluations) * 9 // 10
         ends = climb(land, points, left, rng, _LONGEST, self._known)
         self._survey.starts += int(np.isfinite(ends.heights).sum())
-        self._sift(ends, stop + budget // 4)
+        self._sift(self._pursued(ends, budget // 8), stop + budget // 4)
         spans = np.max([np.ptp(home.draws, axis=0) for home in self._homes], axis=0)
         for x in (x for line in lines for x in line.shelves(spans[line.j]) - offset):
             if all(mode.distances(x)[0] > 12 for mode in self._summits):
                 self._consider(weighed(land, x, float(land.heights(x))))
+
+    def _promising(self, x: Array, count: int) -> Array:
+        """Half are the highest points from which the way to the nearest known summit is downhill.
+
+        The rest are each the best of a few, which spares the wildest and keeps the variety.
+        """
+        shape, tops = self._homes[0].shape, np.array([top for top, _ in self._tops])
+        nearest = cdist(shape.whitened(x), shape.whitened(tops)).argmin(axis=1)
+        heights, inward = self._land.heights(np.array([x, x + (tops[nearest] - x) / 50]))
+        order = np.argsort(-heights)
+        outward = order[(heights > inward)[order]][: count // 2]
+        groups = np.array_split(
+            np.arange(min(len(x), 4 * count)), min(count - len(outward), len(x))
+        )
+        return x[np.union1d(outward, [each[heights[each].argmax()] for each in groups])]
 
     def _known(self, x: Array, heights: Array) -> np.ndarray:
         """Which climbs are close under a home's summit in every coordinate."""
@@ -200,9 +238,29 @@ class Search:
 
     def _unknown(self, x: Array) -> np.ndarray:
         """Which points lie under none of the summits that were weighed."""
-        x = x - (0.0 if self._land.blur is None else self._land.blur)
+        x = x - self._land.offset
         near = [mode.distances(x) < 4 for mode in self._summits]
         return ~np.any([np.zeros(len(x), dtype=bool), *near], axis=0)
+
+    def _pursued(self, ends: Climbed, budget: int) -> Climbed:
+        """With the highest unfinished climbs that are across a valley taken further.
+
+        One then reaches its summit, or goes so far down a funnel's neck that it has no mass.
+        """
+        top, height = self._tops[0]
+        order = np.argsort(-ends.heights)
+        going = (
+            ~ends.arrived
+            & ~self._known(ends.points, ends.heights)
+            & (ends.heights > height - _HIGH)
+        )
+        chosen = [i for i in order[going[order]][:4] if self._land.valley(ends.points[i], top)]
+        if chosen:
+            further = climb(
+                self._land, ends.points[chosen], budget, self._rng, _LONGEST, self._known
+            )
+            ends.points[chosen], ends.heights[chosen], ends.arrived[chosen] = further
+        return ends
 
     def _sift(self, ends: Climbed, stop: int) -> None:
         """Weigh the summits that are new, highest first.
@@ -213,7 +271,7 @@ class Search:
         order = np.argsort(-ends.heights)
         for i in order[~self._known(ends.points, ends.heights)[order]]:
             x, height = ends.points[i], float(ends.heights[i])
-            high = height > max(top for _, top in self._tops) - 12
+            high = height > max(top for _, top in self._tops) - _HIGH
             spare = land.integrand.evaluations + weighing_cost(land) <= stop
             if height == -np.inf or not (high or (spare and ends.arrived[i])):
                 continue
@@ -227,9 +285,11 @@ class Search:
             ):
                 continue
             if land.valley(x, places[nearest]) is not None:
-                self._unweighed = high and not any(h.surrounds(x, height) for h in self._homes)
+                # If the evaluations run out here, a high summit off the draws goes unweighed.
+                strange = not any(home.surrounds(x, height) for home in self._homes)
+                self._survey.finished = not (high and strange and ends.arrived[i])
                 self._consider(weighed(land, x, height))
-                self._unweighed = False
+                self._survey.finished = True
 
     def _consider(self, mode: Mode) -> None:
         self._tops.append((mode.centre, mode.height))
@@ -239,14 +299,17 @@ class Search:
         if not rounding.noise(self._land.integrand, np.tile(mode.centre, (3, 1)), steps) < 0.1:
             return
         masses = self._home_masses
-        self._survey.log_visited = float(logsumexp(masses))
-        odds = np.exp(np.minimum(mode.log_mass - masses, 100))
-        if not any(home.holds(mode, each) for home, each in zip(self._homes, odds, strict=True)):
+        for k, home in enumerate(self._homes):
+            if home.holds(mode, math.exp(min(mode.log_mass - masses[k], 100)), self._land.offset):
+                masses[k] = min(np.logaddexp(masses[k], mode.log_mass), home.shape.log_mass)
+                break
+        else:
             self._survey.modes.append(mode)
+        self._survey.log_visited = float(logsumexp(masses))
 
     @cached_property
     def _home_masses(self) -> Array:
-        """By the same approximation as the new modes', so that its errors cancel."""
+        """Of the summits that each holds: by the new modes' approximation, so its errors cancel."""
         pairs = zip(self._homes, self._tops, strict=False)
         return np.array(
             [min(weighed(self._land, *top).log_mass, home.shape.log_mass) for home, top in pairs]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from validation.core.arrays import Array, strided
 from validation.evidence.integrand import Integrand
@@ -11,7 +12,8 @@ from validation.evidence.modes.landscape import Landscape, climb
 from validation.evidence.modes.summits import Mode
 
 _WIDENINGS = (1, 1, 1, 3, 3, 10)  # of the prior
-_SHORTEST_LINE, _LONGEST_LINE = 12, 1500  # points
+_PRIOR_DRAWS, _PRIOR_NUMBERS = 64, 2_000_000  # and how many numbers its lines may hold
+_SHORTEST_LINE, _LONGEST_LINE = 12, 3000  # points
 _DIFFERENCED = 100  # dimensions, up to which the prior's slope is taken by differences
 
 
@@ -21,15 +23,14 @@ class Region:
 
     Attributes
     ----------
-    draws : (n, d)
-        Of one known mode, and ``shape`` their normal approximation.
+    shape
+        The normal approximation of one known mode.
     variables
         The columns of each.
     prior_draws : (m, d)
         They need not be exact, and there may be none.
     """
 
-    draws: Array
     shape: Mode
     variables: list[np.ndarray]
     prior_draws: Array
@@ -111,6 +112,11 @@ class Line:
             own += side
         return peaks[peaks != own]
 
+    def is_parabola(self) -> bool:
+        slopes = np.diff(self.heights) / np.diff(self.values)
+        bends = np.diff(slopes) / (self.values[2:] - self.values[:-2])
+        return bool(np.allclose(np.quantile(bends, [0.1, 0.9]), np.median(bends), 0.01, 0))
+
     def _outward(self) -> Iterator[tuple[Array, Array]]:
         """Offsets from the base and their heights, on each side in turn, starting at the base."""
         own = int(np.searchsorted(self.values, self.base[self.j]))
@@ -118,14 +124,26 @@ class Line:
             yield self.values[side] - self.base[self.j], self.heights[side]
 
     def onward(self) -> Array:
-        """More values past an end where it falls no faster than a power, and so may rise again."""
+        """More values past an end where it is still high, or falls no faster than a power."""
         found = [np.empty(0)]
         for offsets, heights in self._outward():
             earlier = np.searchsorted(np.abs(offsets), abs(offsets[-1]) / 8, "right") - 1
             fall, before = heights[0] - heights[[-1, earlier]]
-            if earlier > 0 and fall < 3 * abs(before):
+            if earlier > 0 and fall < max(3 * abs(before), 10):
                 found.append(offsets[-1] * np.geomspace(1, 1e5, len(offsets) // 4 + 3)[1:])
         return self.base[self.j] + np.concatenate(found)
+
+    def drawn(self, count: int, rng: np.random.Generator) -> Array:
+        """Its quantiles as a density, and its highest peaks, shuffled. NaN if it has no mass."""
+        logs = self.heights + np.log(np.gradient(self.values))
+        if not logs.max() > max(logs[0], logs[-1]):
+            return np.full(count, np.nan)
+        shares, peaks = softmax(logs), self.peaks()
+        peaks = peaks[np.argsort(-logs[peaks])[: count // 8]]
+        values = np.interp(
+            _evenly(count - len(peaks), rng), shares.cumsum() - shares / 2, self.values
+        )
+        return np.r_[values, self.values[peaks]][rng.permutation(count)]
 
     def shelves(self, span: float) -> Array:
         """Points, further than ``span`` out, about which mass lies although there is no peak.
@@ -156,6 +174,20 @@ def scanned(
         heights, order = np.r_[lines[more.j].heights, more.heights], values.argsort()
         lines[more.j] = Line(base, more.j, values[order], heights[order])
     return list(lines.values())
+
+
+def from_prior(
+    prior: Integrand, region: Region, base: Array, budget: int, rng: np.random.Generator
+) -> Array:
+    """Each coordinate drawn from its prior given the rest of ``base``; NaN where that fails.
+
+    It is exact for independent priors, however they are written, and needs only their density.
+    """
+    draws, land = np.full((_PRIOR_DRAWS, len(base)), np.nan), Landscape(prior, region.shape.root)
+    budget = min(max(budget, 60 * len(base)), _PRIOR_NUMBERS // len(base))
+    for line in scanned(land, region, base, budget, rng):
+        draws[:, line.j] = line.drawn(_PRIOR_DRAWS, rng)
+    return draws
 
 
 def _measured(land: Landscape, base: Array, grids: dict[int, Array]) -> Iterator[Line]:
@@ -190,6 +222,28 @@ def line_peaks(
         found = np.vstack([height, land.heights(trials[1:])])
         x, height = trials[found.argmax(axis=0), np.arange(len(x))], found.max(axis=0)
     return x[np.argsort(-height)]
+
+
+def followed(
+    land: Landscape, region: Region, lines: list[Line], count: int, rng: np.random.Generator
+) -> Array:
+    """One coordinate is moved far and held there, while the others climb to suit it.
+
+    A parameter that others depend on shows no second peak along its own line: they pull it back.
+    """
+    if len(land.root) == 1 or not lines:
+        return np.empty((0, len(land.root)))
+    sizes = np.concatenate([np.full(len(each), len(each)) for each in region.variables])
+    odds = np.array([(0.01 if line.is_parabola() else 1) / sizes[line.j] ** 2 for line in lines])
+    points, columns = [], []
+    for line in (lines[i] for i in rng.choice(len(lines), count, p=odds / odds.sum())):
+        at, sd = line.base[line.j], region.shape.sds[line.j]
+        choices = [-at, at + sd * rng.choice([-1, 1]) * np.exp(rng.uniform(1.5, 5.5))]
+        choices += rng.permutation(region.prior_draws[:, line.j])[:3].tolist()
+        points.append(line.at(rng.choice(choices, 1)) - land.offset)
+        columns.append(line.j)
+    budget = 12 * count * land.step_cost
+    return climb(land, np.vstack(points), budget, rng, 6, pinned=np.array(columns)).points
 
 
 def likeliest(

@@ -33,9 +33,9 @@ def find_moves(
     found: list[Move] = []
     with suppress(OverBudgetError):
         search = _Search(function, draws, budget)
-        labels = orbits(found, search.size)
+        labels, lumpy = orbits(found, search.size), _lumpy(draws)
         for i, j in search.seeds():
-            if labels[i] == labels[j] or _interchange(draws, i, j):
+            if labels[i] == labels[j] or (_interchange(draws, i, j) and not lumpy[i]):
                 continue
             if (move := search.completed(i, j)) is not None and wanted(move):
                 found.append(move)
@@ -47,12 +47,22 @@ def find_moves(
 def _interchange(draws: Array, i: int, j: int) -> bool:
     """Whether signed entries i and j pass through each other freely, in every chain.
 
-    The draws then hold both labellings as one mode, which needs no help.
+    Unless they are lumpy, the draws then hold both labellings as one mode, which needs no help.
     """
     d = draws.shape[2]
     gap = draws[..., i] - (draws[..., j] if j < d else -draws[..., j - d])
     near = np.abs(gap) < np.abs(gap).mean() / 4  # 16% of a normal
     return bool(np.abs(np.sign(gap).mean(axis=1)).max() < 0.6 and near.mean() > 0.08)
+
+
+def _lumpy(draws: Array) -> np.ndarray:
+    """Which coordinates have a thin stretch between two dense ones.
+
+    A mixture's means do, although they change places freely by way of an empty component.
+    """
+    widths = np.diff(np.quantile(draws, np.linspace(0.02, 0.98, 13), axis=(0, 1)), axis=0)
+    flanks = np.maximum(*(np.minimum.accumulate(widths[::s])[::s] for s in (1, -1)))
+    return (widths > 2.5 * flanks).any(axis=0)
 
 
 class _Search:

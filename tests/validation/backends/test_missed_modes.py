@@ -1,0 +1,60 @@
+"""Models whose chains kept to one mode, and what messages call their parameters."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+from tests.validation.backends.fitting import right
+from tests.validation.backends.test_meaning import enumerated
+from validation.backends.evidence import estimate_evidence
+from validation.evidence.premises import Claim
+
+
+def from_grid(grid, heights, rng):
+    return rng.choice(grid, (4, 1000), p=heights / heights.sum())
+
+
+def test_a_decay_that_takes_each_value_twice(rng):
+    with pm.Model() as model:
+        k = pm.Uniform("k", 0, 10)
+        pm.Normal("y", k * pm.math.exp(-k), 0.01, observed=0.2)
+    grid = np.linspace(0.01, 1, 100_000)
+    draws = {"k": from_grid(grid, stats.norm.pdf(0.2, grid * np.exp(-grid), 0.01), rng)}
+    evidence = right(model, 0.0013, draws, digits=4)
+    assert evidence.unvisited == pytest.approx(1 - np.exp(-1.7414 - 0.0013), abs=0.002)
+    assert any("at other values of 'k'" in warning for warning in evidence.warnings)
+    (modes,) = (premise for premise in evidence.premises if premise.claim is Claim.MODES)
+    assert "starts found 1 mode" in modes.how
+
+
+@pytest.mark.parametrize("drawable", [True, False])
+def test_a_mean_that_is_nearly_even(drawable, rng):
+    with pm.Model() as model:
+        if drawable:
+            m = pm.Normal("m", 0, 3)
+        else:
+            m = pm.CustomDist("m", logp=lambda value: pm.logp(pm.Normal.dist(0, 3), value))
+        pm.Normal("y", m**2 + m**3 / 20, 0.5, observed=9.0)
+    grid = np.linspace(0, 5, 100_000)
+    heights = stats.norm.pdf(grid, 0, 3) * stats.norm.pdf(9, grid**2 + grid**3 / 20, 0.5)
+    right(model, -3.5953, {"m": from_grid(grid, heights, rng)}, digits=4)
+
+
+def test_a_mixture_with_a_component_to_spare(rng):
+    """Its means change places freely through the empty component, and must be folded even so."""
+    y = np.array([-3.1, -2.4, -2.9, -3.5, 2.6, 3.3, 2.8, 3.4])
+    with pm.Model() as model:
+        weights = pm.Dirichlet("weights", np.ones(3))
+        pm.NormalMixture("y", weights, pm.Normal("means", np.zeros(3), 3), 0.5, observed=y)
+    evidence = right(model, *enumerated(y, np.zeros(3), rng), max_evaluations=40_000)
+    assert any("6 relabellings" in warning for warning in evidence.warnings)
+
+
+def test_chains_that_have_not_mixed_name_the_entry(rng):
+    with pm.Model(coords={"site": ["north", "south"]}) as model:
+        pm.Normal("level", [0, 1], dims="site")
+    draws = rng.normal([0, 1], 0.6, (4, 500, 2))
+    draws[..., 1] += np.array([-0.8, -0.8, 0.8, 0.8])[:, None]
+    evidence = estimate_evidence(model, {"level": draws}, max_evaluations=4000)
+    assert any("for 'level[south]'" in warning for warning in evidence.warnings)
