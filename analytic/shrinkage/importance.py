@@ -10,7 +10,7 @@ from scipy import special
 from analytic.arrays import FloatArray, Seed, read_only
 from analytic.base import NoReferenceError, Reference
 from analytic.marginal import Marginal, Tabulated
-from analytic.pareto import MAX_PARETO_K, pareto_k
+from analytic.pareto import pareto_k, pareto_limit
 from analytic.shrinkage import cubature
 from analytic.shrinkage.joint import Joint
 from analytic.shrinkage.posterior import ShrinkagePosterior
@@ -50,7 +50,7 @@ class ImportancePosterior(ShrinkagePosterior):
     def _judged(self, log_weights: FloatArray) -> Reference:
         count, size, k = len(log_weights), self._effective_size(), pareto_k(log_weights)
         doubts = []
-        if k > MAX_PARETO_K and self._weights.max() > 1e-4:
+        if k > pareto_limit(count) and self._weights.max() > 1e-4:
             doubts.append(f"the importance weights have a heavy tail (Pareto k = {k:.2f})")
         if size < _LEAST_SIZE:
             doubts.append(f"importance sampling reached only {size:,.0f} effective draws")

@@ -12,6 +12,8 @@ from validation.backends.trace import Trace
 from validation.core.errors import InputError
 
 _STAN_STATISTICS = {"divergent__": "diverging", "energy__": "energy"}
+# How C libraries spell what is not finite. Windows has -nan(ind), and once had -1.#IND and 1.#INF.
+_SPELLINGS = {"nan": r"nan\(\w*\)|1\.#(ind|[qs]nan)[\w+-]*", "inf": r"1\.#inf[\w+-]*"}
 # How CmdStan and RStan each head such a file, and columns that only it has.
 _NOT_SAMPLERS = {
     "optimiser": (
@@ -51,12 +53,16 @@ def read_stan_csv(paths: Sequence[Path]) -> Trace:
 
 
 def _read_chain(path: Path) -> pd.DataFrame:
+    # The comments hold paths, in whatever encoding the system has.
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    for plain, spellings in _SPELLINGS.items():
+        text = re.sub(spellings, plain, text, flags=re.IGNORECASE)
     try:
-        text = path.read_text(encoding="utf-8-sig")
         table = pd.read_csv(io.StringIO(text), comment="#", dtype=str).astype(float)  # every digit
     except ValueError as error:
         raise InputError(f"{str(path)!r} is not a CmdStan CSV file: {error}") from None
-    if table.iloc[-1:].isna().any(axis=None) and not text.rstrip().splitlines()[-1].startswith("#"):
+    last = text.rstrip().splitlines()[-1]
+    if not last.startswith("#") and len(last.rstrip(",").split(",")) < table.shape[1]:
         raise InputError(f"{str(path)!r} ends in the middle of a draw: did its sampler finish?")
 
     def setting(name: str) -> str:

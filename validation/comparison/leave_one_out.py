@@ -13,14 +13,13 @@ from analytic.comparison.goodness import residual_root
 from analytic.conjugate import LinearPosterior
 from analytic.ensemble import Drawn, EnsemblePosterior
 from analytic.likelihood import Gaussian
-from validation.core.psis import leave_out_weights
+from validation.core.psis import leave_out_weights, pareto_limit
 from validation.data import Design
 from validation.runs.schema import LeaveOneOut
 
 DRAWS = 4000
 MAX_ROWS = 2000
 _BLOCK_ROWS = 250
-MAX_PARETO_K = 0.7
 
 
 class LeftOut(NamedTuple):
@@ -53,12 +52,12 @@ def pair_up(scores: Sequence[LeftOut], count: int) -> None:
         score.entry["difference_se"] = float(np.sqrt(count * np.var(both[0] - both[1], ddof=1)))
 
 
-def psis_warnings(pareto_k: FloatArray) -> list[str]:
-    doubtful = int((~(pareto_k <= MAX_PARETO_K)).sum())
+def psis_warnings(pareto_k: FloatArray, draws: float = DRAWS) -> list[str]:
+    limit = pareto_limit(draws)
+    if not (doubtful := int((~(pareto_k <= limit)).sum())):
+        return []
     where = f"in {doubtful:,} of {len(pareto_k):,} rows"
-    return [f"leave-one-out is unreliable: Pareto k exceeds {MAX_PARETO_K} {where}"] * bool(
-        doubtful
-    )
+    return [f"leave-one-out is unreliable: Pareto k exceeds {limit:.2g} {where}"]
 
 
 def leave_one_out(posterior: Posterior, design: Design, rng: Generator) -> LeftOut:
@@ -106,9 +105,8 @@ def _by_importance_sampling(posterior: Posterior, design: Design, rng: Generator
         value = rough.sum() + n * gaps.mean()
         variance += n * (n - len(rows)) * gaps.var(ddof=1) / len(rows)
         method += f", from {len(rows):,} random rows"
-    entry = LeaveOneOut(
-        value=value, method=method, mcse=np.sqrt(variance), warnings=psis_warnings(pareto_k)
-    )
+    warnings = psis_warnings(pareto_k, min(DRAWS, posterior.reference.effective_size))
+    entry = LeaveOneOut(value=value, method=method, mcse=np.sqrt(variance), warnings=warnings)
     return LeftOut(entry, densities)
 
 

@@ -93,3 +93,14 @@ def test_rounding_is_named_only_where_it_matters(rng):
 
     assert "6 significant digits" in written(1234.5)
     assert written(1.2345) is None
+
+
+@pytest.mark.parametrize("end", ["# Elapsed Time: 1 s\r\n", ""])
+def test_every_spelling_of_what_is_not_finite_is_read(tmp_path, end):
+    nans = ["-nan(ind)", "nan(snan)", "NaN", "-nan", "-1.#IND", "1.#QNAN0", "-1.#IND0e+000"]
+    cells = ["1.#INF", "-1.#INF00", "+inf", *nans]
+    lines = [r"# file = C:\Users\José", "a,b,c", *(f"{cell},2.5,{cell}" for cell in cells), end]
+    (file := tmp_path / "a.csv").write_bytes("\r\n".join(lines).encode("cp1252"))
+    values = read_trace(file).values
+    np.testing.assert_array_equal(values["c"][0], [np.inf, -np.inf, np.inf] + [np.nan] * len(nans))
+    assert (values["b"] == 2.5).all()

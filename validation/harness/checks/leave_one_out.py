@@ -1,4 +1,4 @@
-"""ArviZ's PSIS-LOO against the exact leave-one-out densities."""
+"""PSIS-LOO against the exact leave-one-out densities."""
 
 from dataclasses import replace
 from functools import lru_cache
