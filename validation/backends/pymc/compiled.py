@@ -38,7 +38,7 @@ class Compiled:
             key = (kind, tuple((name, v.shape) for name, v in start.items()), tuple(self.data))
             self._file = shelf.file_for(key) if isinstance(kind, str) else None
             kept = _TEMPLATES.pop(key, None) or (self._file and shelf.load(self._file))
-            kept = kept or (cloudpickle.loads(cloudpickle.dumps(model)), {}, set())
+            kept = kept or (_unlabelled(model), {}, set())
             self._template, self._parts, self._shelved = _TEMPLATES[key] = kept
             if len(_TEMPLATES) > _KEPT:
                 del _TEMPLATES[next(iter(_TEMPLATES))]
@@ -68,9 +68,11 @@ class Compiled:
     @contextmanager
     def without_data(self) -> Iterator[None]:
         """A template that is bound for the disk holds ones meanwhile, and zeros for indices."""
-        for variable in self._template.data_vars if self._file else ():
-            value = variable.get_value(borrow=True)
-            variable.set_value(np.full_like(value, value.dtype.kind == "f"))
+        if self._file:
+            for variable in self._template.data_vars:
+                value = variable.get_value(borrow=True)
+                variable.set_value(np.full_like(value, value.dtype.kind == "f"))
+            self._lend_start(np.zeros(sum(map(len, self.start))))
         try:
             yield
         finally:
@@ -81,6 +83,20 @@ class Compiled:
             data = self.data
             for key, variable in _shared(self._template).items():
                 variable.set_value(data[key], borrow=True)
+            self._lend_start(np.concatenate(self.start))
+
+    def _lend_start(self, point: np.ndarray) -> None:
+        """A density's initial point is computed from the data, so it changes hands with them."""
+        for part in self._parts.values():
+            if hasattr(part, "initial_point"):
+                part.initial_point = point
+
+
+def _unlabelled(model: pm.Model) -> pm.Model:
+    """A copy whose coordinates are numbered, since it will serve data with other labels."""
+    copy = cloudpickle.loads(cloudpickle.dumps(model))
+    copy.coords.update({k: tuple(range(len(v))) for k, v in copy.coords.items() if v is not None})
+    return copy
 
 
 def _shared(model: pm.Model) -> dict[str, Any]:
