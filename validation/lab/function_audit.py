@@ -6,7 +6,6 @@ import numpy as np
 import pytensor.tensor as pt
 from numpy.random import Generator
 from pymc.pytensorf import rewrite_pregrad
-from scipy import special, stats
 
 from analytic.arrays import FloatArray
 from pymc_models.own_function import PREFIX, PriorFunction
@@ -15,11 +14,10 @@ from validation.backends.prior import Prior
 from validation.backends.pymc.batching import first_nan
 from validation.core.checks import Check, Verdict
 from validation.core.errors import InputError
-from validation.harness.checks.series import judge
 from validation.harness.own_function import SLOPES, PriorAlone
+from validation.lab.generator_audit import check_draws
 
-_DRAWS, _STEPS, _GRADIENTS = 6000, 6, 500
-_FALSE_ALARM_RATE = 1e-6
+_DRAWS, _GRADIENTS = 9000, 500
 
 
 def audit_function(prior: PriorFunction, terms: Sequence[str], rng: Generator) -> tuple[Check, ...]:
@@ -33,7 +31,7 @@ def audit_function(prior: PriorFunction, terms: Sequence[str], rng: Generator) -
         generator = Check("generator", Verdict.FAIL, f"it cannot be drawn from: {reason}")
     else:
         points = density.unconstrain(drawn)
-        generator = _check_draws(alone, points, rng)
+        generator = check_draws(density, alone.found, points, rng)
         points = points[np.isfinite(points).all(1)]
     if len(points) < _GRADIENTS:
         points = density.initial_point + rng.normal(size=(_GRADIENTS, density.dimension))
@@ -73,49 +71,6 @@ def _check_mass(alone: PriorAlone, points: FloatArray, seed: int) -> Check:
         Verdict.PASS,
         f"its mass is 1, within {5 * sum(v for v, _ in found.errors) ** 0.5 + 1e-6:.0e}",
     )
-
-
-def _check_draws(alone: PriorAlone, points: FloatArray, rng: Generator) -> Check:
-    """If a draw follows the density, it and the end of a reversible chain from it are exchangeable.
-
-    So each is as likely as the other to be the higher, and to be the further out.
-    """
-    density, z_scores = alone.density, {}
-    usable = np.isfinite(points).all(1)
-    usable[usable] = np.isfinite(density.log_density(points[usable])) if usable.any() else False
-    if usable.mean() < 0.99:
-        detail = f"{1 - usable.mean():.0%} of its draws lie where its density is zero or NaN"
-        return Check("generator", Verdict.FAIL, detail)
-    pilot, start = np.split(points[usable], [_GRADIENTS])
-    low, middle, high = np.quantile(pilot, [0.25, 0.5, 0.75], axis=0)
-    for parameter in density.parameters:
-        now, height, rows = start.copy(), density.log_density(start), np.arange(len(start))
-        column = rng.choice(np.r_[parameter.columns], len(start))
-        for _ in range(_STEPS):
-            trial = now.copy()
-            trial[rows, column] += (
-                (high - low)[column]
-                * rng.normal(size=len(rows))
-                * np.exp(rng.normal(size=len(rows)))
-            )
-            there = density.log_density(trial)
-            taken = there > height - rng.exponential(size=len(rows))
-            now[taken], height[taken] = trial[taken], there[taken]
-        before, after = (each[rows, column] - middle[column] for each in (start, now))
-        for what, change in (
-            ("location", after - before),
-            ("spread", np.abs(after) - np.abs(before)),
-        ):
-            up, moved = int((change > 0).sum()), int((change != 0).sum())
-            tail = stats.binom.cdf(min(up, moved - up), moved, 0.5).clip(1e-300, 0.5)
-            z_scores[f"the {what} of {parameter.name}"] = float(
-                np.sign(moved - 2 * up) * special.ndtri(tail)
-            )
-    check = judge("generator", z_scores, _FALSE_ALARM_RATE)
-    detail = f"{len(points):,} draws follow the density"
-    if check.verdict == Verdict.FAIL:
-        detail = f"its draws do not follow its density: {check.detail}"
-    return Check("generator", check.verdict, detail, check.z_scores, check.limit)
 
 
 def _check_gradients(alone: PriorAlone, draws: FloatArray) -> Check:
