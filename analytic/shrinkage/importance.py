@@ -1,5 +1,6 @@
 """Importance sampling, with its own error, for any design of moderate size."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,12 +10,15 @@ from scipy import special
 
 from analytic.arrays import FloatArray, Seed, read_only
 from analytic.base import NoReferenceError, Reference
+from analytic.factor import upper_root
+from analytic.integration.peak import climb
 from analytic.marginal import Marginal, Tabulated
 from analytic.pareto import pareto_k, pareto_limit
 from analytic.shrinkage import cubature
 from analytic.shrinkage.joint import Joint
 from analytic.shrinkage.posterior import ShrinkagePosterior
-from analytic.shrinkage.proposal import Proposal, Proposals
+from analytic.shrinkage.proposal import Elliptical, Proposal, Proposals
+from analytic.shrinkage.summits import Summits, widened
 
 MAX_COLUMNS = 60
 _LEAST_SIZE = 2000  # effective draws, below which the error itself is not to be trusted
@@ -22,6 +26,8 @@ _WANTED_SIZE = 100_000
 _BLOCK = 10_000
 _MAX_VALUES = 12_000_000  # draws × columns
 _ADAPTATIONS = 6
+_STARTS = 200
+_RARE, _UNREACHED = np.log(1000), 3e-4  # a log weight, and the most mass that may lie past it
 
 
 class ImportancePosterior(ShrinkagePosterior):
@@ -37,19 +43,19 @@ class ImportancePosterior(ShrinkagePosterior):
                 f"importance sampling takes up to {MAX_COLUMNS} columns, not {self.factor.columns}"
             )
         rng = np.random.default_rng(0)
-        w, log_weights = _sample(joint, _adapted(joint, rng), rng)
+        proposal, doubts = _covering(joint, rng)
+        w, log_weights = _sample(joint, proposal, rng)
         self._weights = weights = special.softmax(log_weights)
         self._sample = joint.with_noise(w, rng)
         mean = weights @ w
         self._moments = mean, ((w - mean).T * weights) @ (w - mean)
         self._tables = {name: Tabulated.of_sample(v, weights) for name, v in self._sample.items()}
-        self._reference = self._judged(log_weights)
+        self._reference = self._judged(log_weights, doubts)
         if self.factor.columns <= cubature.MAX_COLUMNS:
             self._refine(cubature.cubature(joint, *self._moments))
 
-    def _judged(self, log_weights: FloatArray) -> Reference:
+    def _judged(self, log_weights: FloatArray, doubts: list[str]) -> Reference:
         count, size, k = len(log_weights), self._effective_size(), pareto_k(log_weights)
-        doubts = []
         if k > pareto_limit(count) and self._weights.max() > 1e-4:
             doubts.append(f"the importance weights have a heavy tail (Pareto k = {k:.2f})")
         if size < _LEAST_SIZE:
@@ -128,9 +134,44 @@ def _kish_size(log_weights: FloatArray) -> float:
     return float(1 / (special.softmax(log_weights) ** 2).sum())
 
 
-def _adapted(joint: Joint, rng: Generator) -> Proposal:
+def _covering(joint: Joint, rng: Generator) -> tuple[Proposal, list[str]]:
+    """A proposal that reaches every mode that a search finds, or else the reason to doubt it."""
+    proposal = _adapted(joint, (), rng)
+    if joint.landmarks is None:
+        return proposal, []
+    w, log_weights = _weighted(joint, proposal, rng)
+    fitted, sd = w[log_weights.argmax()], np.subtract(*np.quantile(w, [0.84, 0.16], axis=0)) / 2
+    scattered = np.tile(fitted, (2 * _STARTS, 1))
+    slopes = rng.choice(joint.landmarks, (_STARTS, joint.slopes))
+    scattered[:, joint.first_slope :] = widened(slopes, rng)
+    # Least squares, and points about it, are where the data would go without the prior.
+    likeliest = np.linalg.lstsq(joint.factor.design, joint.factor.response[:, 0])[0]
+    spread = np.geomspace(1e-2, 30, _STARTS // 4)[:, None] * sd
+    scattered = np.vstack([likeliest + spread * rng.normal(size=spread.shape), scattered])
+    with np.errstate(all="ignore"):
+        first = climb(joint.log_marginal, fitted, np.diag(sd))
+    found = Summits(joint.log_marginal, scattered, sd, crowd=64).search(first)
+    modes = [Elliptical(p.centre, upper_root(np.linalg.inv(p.root)), 5.0) for p in found.peaks]
+    if _unreached(joint, proposal, modes, rng) < _UNREACHED:
+        return proposal, []
+    proposal = _adapted(joint, modes, rng)
+    if found.complete and _unreached(joint, proposal, modes, rng) < _UNREACHED:
+        return proposal, []
+    return proposal, ["the posterior has more modes than importance sampling can cover"]
+
+
+def _unreached(joint: Joint, proposal: Proposal, modes: list[Elliptical], rng: Generator) -> float:
+    """The mass about these modes that the proposal all but never draws, over what it does."""
+    log_total = special.logsumexp(_weighted(joint, proposal, rng)[1], b=1 / _BLOCK)
+    local = Proposal(tuple(modes), np.full(len(modes), 1 / len(modes)))
+    w, log_weights = _weighted(joint, local, rng)
+    rare = joint.log_marginal(w) - np.logaddexp.reduce(proposal.log_parts(w)) > log_total + _RARE
+    return float(np.exp((log_weights[rare] - log_total).clip(max=50)).sum() / _BLOCK)
+
+
+def _adapted(joint: Joint, modes: Sequence[Elliptical], rng: Generator) -> Proposal:
     """The draws that shape the proposal are thrown away, so the estimate is unbiased."""
-    proposals = Proposals(joint)
+    proposals = Proposals(joint, modes)
     proposal = proposals.first()
     for _ in range(_ADAPTATIONS):
         w, log_weights = _weighted(joint, proposal, rng)

@@ -86,10 +86,14 @@ class Shared:
 
 @dataclass(frozen=True, eq=False)
 class Joint(Shared):
-    """`log_prior` is the density of one slope, and `width` its median absolute value."""
+    """`log_prior` is the density of one slope, and `width` its median absolute value.
+
+    If it may have several peaks, `landmarks` are draws from it, which show where to look.
+    """
 
     log_prior: Callable[[FloatArray], FloatArray]
     width: float
+    landmarks: FloatArray | None = None
 
     def log_prior_of(self, column: int, values: FloatArray) -> FloatArray:
         if column < self.first_slope:

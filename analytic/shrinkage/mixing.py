@@ -1,6 +1,7 @@
 """Slopes that are Gaussian given some unknown scales, so that only those need integrating."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
@@ -17,13 +18,15 @@ from analytic.groups.gaussian import GaussianGivenScales, Scales
 from analytic.groups.scales import LOG_REACH
 from analytic.integration.integrable import Outer
 from analytic.integration.peak import Peak
-from analytic.integration.rule import Integrand
+from analytic.integration.rule import Integrand, in_blocks
 from analytic.mixture import log_inverse_gamma
 from analytic.shrinkage.importance import MAX_COLUMNS
 from analytic.shrinkage.joint import Shared
+from analytic.shrinkage.summits import Summits, widened
 from analytic.structure import Data
 
 _GOAL = 2e-3  # for the error: there is a dimension for each slope
+_LANDMARKS, _SEARCH_NANOSECONDS = 100, 2e8
 
 
 class Mixing(ABC):
@@ -58,6 +61,10 @@ class Mixing(ABC):
         self, noise_sd: FloatArray, rng: Generator
     ) -> tuple[dict[str, FloatArray], FloatArray]:
         """The scales and the slopes, for each noise sd."""
+
+    def landmarks(self, count: int, rng: Generator) -> FloatArray | None:
+        """Points drawn from the prior, if it may have several modes. They show where to look."""
+        return None
 
 
 class NamedScales(Mixing):
@@ -192,7 +199,21 @@ class ScaleMixture(GaussianGivenScales):
         if not len(self._start):
             raise NoReferenceError("the prior is a plain Gaussian: KnownNoise is its exact model")
         plain = super().integrand()
-        return replace(plain, goal=_GOAL, nanoseconds=plain.nanoseconds + self._mixing.nanoseconds)
+        plain = replace(plain, goal=_GOAL, nanoseconds=plain.nanoseconds + self._mixing.nanoseconds)
+        return replace(plain, peaks=self._modes(plain))
+
+    def _modes(self, plain: Integrand) -> Sequence[Peak]:
+        rng, first = np.random.default_rng(0), plain.highest
+        if (drawn := self._mixing.landmarks(_LANDMARKS, rng)) is None:
+            return plain.peaks
+        scattered = np.tile(first.centre, (2 * len(drawn), 1))
+        scattered[:, : drawn.shape[1]] = widened(drawn, rng)
+        size, cost = len(first.centre), plain.nanoseconds
+        crowd = int(np.clip(_SEARCH_NANOSECONDS / (20 * size * cost), 8, 64))
+        found = Summits(in_blocks(plain.log_density, cost), scattered, np.ones(size), crowd)
+        if not found.search(first).complete:
+            raise NoReferenceError("the posterior of the scales has too many modes to integrate")
+        return found.peaks
 
 
 class Tilted(ScaleMixture):

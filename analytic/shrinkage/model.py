@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +11,15 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from analytic.arrays import FloatArray, Parameters
-from analytic.base import Model, Posterior, Support
+from analytic.base import Model, NoReferenceError, Posterior, Support
 from analytic.covariates import Covariates
 from analytic.factor import Factor
-from analytic.integration.posterior import IntegratedPosterior
 from analytic.likelihood import Gaussian, Likelihood
 from analytic.shrinkage.importance import ImportancePosterior
 from analytic.shrinkage.joint import DrawSlopes, Joint, Noise, Shared
 from analytic.shrinkage.mixing import Mixing, ScaleMixture, Tilted
 from analytic.shrinkage.orthogonal import OrthogonalPosterior, factorises
+from analytic.shrinkage.several_modes import ScalesPosterior
 from analytic.structure import Data, Structure
 
 
@@ -93,7 +94,7 @@ class Shrinkage(Model[Posterior]):
     def fit_factor(self, factor: Factor) -> Posterior:
         structure = self._mixture(factor)
         assert structure is not None
-        return IntegratedPosterior(structure)
+        return ScalesPosterior(structure)
 
     def _slope_drawer(self, shared: Shared) -> DrawSlopes:
         mixing = self._mixing(shared)
@@ -140,17 +141,31 @@ class Independent(Shrinkage):
 
     def _joint(self, factor: Factor) -> Joint:
         shared = self._shared(factor)
-        return Joint(factor, shared.noise, shared.intercept, self.log_prior, self.prior_median)
+        return Joint(
+            factor,
+            shared.noise,
+            shared.intercept,
+            self.log_prior,
+            self.prior_median,
+            self._landmarks(),
+        )
+
+    def _landmarks(self) -> FloatArray | None:
+        """Draws of one slope, if its density may have more than the one peak at zero."""
+        return None
 
     def _structure(self, data: Data, factor: Factor) -> Structure:
         return self._mixture(factor) or _Independent(self, data)
 
     def _fit_joint(self, joint: Joint) -> Posterior:
-        return OrthogonalPosterior(joint) if factorises(joint) else ImportancePosterior(joint)
+        if factorises(joint):
+            with suppress(NoReferenceError):
+                return OrthogonalPosterior(joint)
+        return ImportancePosterior(joint)
 
     def fit_factor(self, factor: Factor) -> Posterior:
         mixture = self._mixture(factor)
-        return IntegratedPosterior(mixture) if mixture else self._fit_joint(self._joint(factor))
+        return ScalesPosterior(mixture) if mixture else self._fit_joint(self._joint(factor))
 
     def _slope_drawer(self, shared: Shared) -> DrawSlopes:
         def draw(noise_sd: FloatArray, rng: Generator) -> tuple[dict[str, FloatArray], FloatArray]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from analytic.arrays import FloatArray, Seed, read_only
-from analytic.base import Reference
+from analytic.base import NoReferenceError, Reference
 from analytic.marginal import Marginal, Tabulated
 from analytic.quadrature import integrate
 from analytic.shrinkage.joint import Joint
@@ -40,6 +40,13 @@ class OrthogonalPosterior(ShrinkagePosterior):
 
         grid = integrate(log_integrand)
         w, fine = tiny * np.sinh(grid.nodes), grid.refined(log_integrand, 16)
+        if joint.landmarks is not None:
+            # A narrow peak of the prior can lie between regular nodes, but not between its draws.
+            near = estimate + sd * np.linspace(-8, 8, 2000)
+            t = np.union1d(fine.nodes, np.arcsinh(np.r_[joint.landmarks, near] / tiny))
+            ratios = np.exp((log_integrand(t) - grid.log_integral).clip(max=50))
+            if not abs(np.trapezoid(ratios, t) - 1) < 1e-4:
+                raise NoReferenceError("the quadrature passed over a peak of the prior")
         mean = grid.weights @ w
         variance = grid.weights @ (w - mean) ** 2
         table = Tabulated.of_density(tiny * np.sinh(fine.nodes), fine.weights, mean, variance)

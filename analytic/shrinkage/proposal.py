@@ -1,5 +1,6 @@
 """An importance proposal: Gaussian and Student t posteriors, and one that knows about the cusp."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -100,10 +101,14 @@ class Proposal:
 
 
 class Proposals:
-    """The first proposal comes from the prior's width, each later one from a weighted sample."""
+    """The first proposal comes from the prior's width, each later one from a weighted sample.
 
-    def __init__(self, joint: Joint) -> None:
-        self._joint = joint
+    Each of the `modes` is a part of them all.
+    """
+
+    def __init__(self, joint: Joint, modes: Sequence[Elliptical] = ()) -> None:
+        self._joint, self._modes = joint, modes
+        self._least = np.array([0.02, 0.1, 0.02, 0.1, *(0.2 / len(modes) for _ in modes)])
 
     def first(self) -> Proposal:
         joint = self._joint
@@ -114,7 +119,8 @@ class Proposals:
             spread = (linalg.inv(conjugate.root) ** 2).sum(1)
             precision = 1 / (conjugate.mean**2 + spread + joint.width**2)[joint.first_slope :]
             noise = joint.noise.mode(float(joint.rss(conjugate.mean)), joint.factor.rows)
-        return self._around(conjugate, precision, noise, np.full(4, 1 / 4))
+        even = np.full(len(self._least), 1 / len(self._least))
+        return self._around(conjugate, precision, noise, even)
 
     def refit(self, last: Proposal, w: FloatArray, weights: FloatArray) -> Proposal:
         joint, mean = self._joint, weights @ w
@@ -122,9 +128,7 @@ class Proposals:
         fitted = Elliptical(mean, upper_root(linalg.inv(upper).T))
         precision = 1 / (weights @ w**2)[joint.first_slope :]
         noise = joint.noise.mode(float(weights @ joint.rss(w)), joint.factor.rows - 2)
-        shares = np.maximum(
-            special.softmax(last.log_parts(w), axis=0) @ weights, [0.02, 0.1, 0.02, 0.1]
-        )
+        shares = np.maximum(special.softmax(last.log_parts(w), axis=0) @ weights, self._least)
         return self._around(fitted, precision, noise, shares / shares.sum())
 
     def _around(
@@ -138,7 +142,7 @@ class Proposals:
             )
             for p, v in ((precision, noise), (precision / 25, 1.2 * noise))
         ]
-        return Proposal((fitted, heavy, *sequential), shares)
+        return Proposal((fitted, heavy, *sequential, *self._modes), shares)
 
     def _conjugate(self, precision: FloatArray, noise_variance: float) -> FloatArray:
         data = self._joint.factor.triangle / np.sqrt(noise_variance)

@@ -21,6 +21,7 @@ from validation.core.errors import InputError
 from validation.core.user_code import users_code
 
 NOT_GAUSSIAN = "the slopes are not Gaussian about zero given the prior's other variables"
+_RAYS = 29
 SLOPES = "slopes"
 _REACH = 100.0  # further out, the likelihood no longer moves with an unconstrained scale
 
@@ -101,14 +102,27 @@ class PriorAlone:
         base = self.density.initial_point + rng.normal(size=(6, self.density.dimension))
         step = np.zeros(base.shape)
         step[:, columns] = rng.normal(size=(6, len(columns))) * np.geomspace(0.1, 30, 6)[:, None]
+        # A narrow spike shows only from inside, and a far component only from afar.
+        rays = np.tile(base[0], (_RAYS, 1))
+        rays[:, columns] *= np.geomspace(1e-8, 1e6, _RAYS)[:, None]
+        own = np.isin(np.arange(self.density.dimension), columns)
+        drawn = self._drawn[(np.abs(self._drawn) < np.where(own, np.inf, _REACH / 2)).all(1)]
+        lows = np.vstack([base - step, np.where(own, 0, rays), drawn])
+        highs = np.vstack([base + 2 * step, rays, np.where(own, np.roll(drawn, 1, axis=0), drawn)])
         gradient = self.density.part(names).gradient
         assert gradient is not None
         for function in (self.slopes, lambda at: gradient(at)[:, columns]):
-            low, middle, high = (function(base + k * step) for k in (-1, 0.5, 2))
+            low, middle, high = (function(at) for at in (lows, (lows + highs) / 2, highs))
             size = np.abs([low, high]).max((0, 2))[:, None]
-            if not (np.abs(low + high - 2 * middle) <= 1e-9 * size).all():
+            if not (
+                np.isfinite(size).all() and (abs(low + high - 2 * middle) <= 1e-9 * size).all()
+            ):
                 return False
         return True
+
+    @cached_property
+    def _drawn(self) -> FloatArray:
+        return self.density.unconstrain(self.forward(200, np.random.default_rng(0)))
 
     def covariance_root(self, points: FloatArray) -> FloatArray:
         """Upper triangular U, with UᵀU the slopes' covariance given the points' other columns."""
@@ -175,6 +189,11 @@ class _OwnMixing(Mixing):
             name: density.evaluate(name, whole.clip(-_REACH, _REACH)) for name in self.supports
         }
         return scales, log_prior - sum(term.log_mass for term in self._terms)
+
+    def landmarks(self, count: int, rng: Generator) -> FloatArray | None:
+        points = self._alone.density.unconstrain(self._alone.forward(count, rng))[:, self._columns]
+        # A draw that has rounded onto a bound stands at the end of the reach.
+        return np.nan_to_num(points).clip(-_REACH, _REACH) if self._terms else None
 
     def precision_root(
         self, points: FloatArray, scales: Parameters, noise_sd: FloatArray

@@ -39,6 +39,9 @@ class OwnPrior(Independent):
     def _draw_slopes(self, size: int, rng: Generator) -> FloatArray:
         return self.scale * np.asarray(self.prior.random(rng, (size,)), dtype=float)
 
+    def _landmarks(self) -> FloatArray:
+        return self._draw_slopes(20_000, np.random.default_rng(0))
+
     def rescaled(self, factor: float) -> Self:
         return replace(self, scale=self.scale * factor)
 
