@@ -1,61 +1,31 @@
 """Two codings compared at the same points, term by term."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.random import Generator
-from scipy import optimize
 from scipy.sparse.csgraph import connected_components
 
-from validation.backends.base import Backend, Term
-from validation.core.arrays import Array, spaced
+from validation.backends.base import Term
+from validation.core.arrays import Array
 from validation.core.text import listing
 from validation.studies.diff.mapping import Following, dimension
+from validation.studies.diff.places import Places
+from validation.studies.diff.rounding import RELATIVE, Gap, Side, gap_between
 from validation.studies.fit import entry_labels
 
 MAX_DIMENSION = 3000
-_POINTS, _LEAST_POINTS, _WORK = 48, 12, 3e10  # the work is in cubes of the dimension
-# Frameworks keep the logarithms of some literals, and some data, in single precision.
-_RELATIVE = 3e-7
+_LEAST_POINTS = 12
+# Each point costs a determinant, and some evaluations for each dimension.
+_CUBES, _COLUMNS, _NANOSECONDS = 3e10, 8000, 5e8
+_SUSPECTS = 4  # of each pairing, inside the posteriors and again outside
 
 
-def probes(backend: Backend, rng: Generator) -> Array:
-    """From the prior, about the origin, and along a climb to where the posterior lies."""
-    size = dimension(backend)
-    count = int(np.clip(_WORK / size**3, _LEAST_POINTS, _POINTS)) // 3
-    found = [rng.normal(size=(count, size)) * np.geomspace(0.3, 2.5, count)[:, None]]
-    with suppress(Exception):  # a flat prior cannot be drawn from
-        drawn = [backend.simulate(rng) for _ in range(count)]
-        found.append(
-            backend.unconstrain(
-                {p.name: np.array([d[p.name] for d in drawn]) for p in backend.parameters}
-            )
-        )
-    points = np.vstack(found)
-    points = points[np.isfinite(points).all(1)]
-    heights = np.nan_to_num(backend.log_density(points), nan=-np.inf)
-    path = [points[heights.argmax()]]
-
-    def surprise(point: Array) -> tuple[float, Array]:
-        value = np.nan_to_num(-backend.log_density(point[None])[0], nan=1e300, posinf=1e300)
-        return value, np.nan_to_num(-backend.gradient(point[None])[0], posinf=0, neginf=0)
-
-    if backend.has_gradient:
-        with np.errstate(all="ignore"):
-            optimize.minimize(
-                surprise,
-                path[0],
-                jac=True,
-                method="L-BFGS-B",
-                callback=lambda at: path.append(at.copy()),
-                options={"maxiter": 100},
-            )
-    along = np.array(path)[np.resize(spaced(len(path), count)[::-1], count)]
-    return np.vstack([along + rng.normal(0, 0.03, along.shape), points])
+def _affordable(following: Following) -> int:
+    size, cost = dimension(following.source), following.source.cost()
+    return max(int(min(_CUBES / size**3, _COLUMNS / size, _NANOSECONDS / cost)), _LEAST_POINTS)
 
 
 class Pairing(NamedTuple):
@@ -74,61 +44,109 @@ class Pairing(NamedTuple):
         )
 
 
-class Gap(NamedTuple):
-    """The source's log density less the target's at each point, and what rounding could explain."""
-
-    values: Array
-    tolerance: Array
-
-    @property
-    def broken(self) -> np.ndarray:
-        return ~(np.abs(self.values) <= self.tolerance)
-
-    @property
-    def constant(self) -> float | None:
-        """Its value, if that is the same everywhere."""
-        best = self.tolerance.argmin()
-        rest = Gap(self.values - self.values[best], self.tolerance + self.tolerance[best])
-        return None if rest.broken.any() else float(self.values[best])
-
-
 @dataclass(frozen=True, eq=False)
 class Densities:
-    """At those of `tried` where the source has a density."""
+    """At those of `tried` where either has a density. `floors` are those of their `Places`.
+
+    `seen` says whether the map could be followed through both posteriors.
+    """
 
     following: Following
     tried: Array
+    floors: tuple[float, float]
+    screened: int = 0
+    seen: bool = True
+
+    @classmethod
+    def at_a_glance(cls, following: Following, points: Array) -> Self:
+        """Before either posterior is known, every point is taken to lie far in a tail."""
+        return cls(following, points[: _affordable(following)], (1e300, 1e300))
+
+    @classmethod
+    def of(cls, following: Following, ours: Places, theirs: Places, *, both_ways: bool) -> Self:
+        """If the target is not a source in its turn, its posterior is brought back to look at."""
+        count = _affordable(following)
+        floors, many = (ours.floor, theirs.floor), np.vstack([ours.draws, ours.around, ours.afar])
+        first = cls(following, ours.some(count), floors)
+        if not first.count:
+            return first
+        drawn = len(ours.draws[: count // 2])
+        seen = np.isin(first.tried[:drawn, 0], first._followed[0][:, 0]).mean() > 0.9
+        back = many[:0]
+        if not both_ways:
+            images = theirs.draws[: np.clip(count // 8, 4, 200)]
+            back = following.inverse(images, first._followed[0])
+            back = back[np.isfinite(back).all(1)]
+            seen &= len(back) > 0.9 * len(images)
+        tried = np.vstack([first.tried, back, first._suspects(many)])
+        return cls(following, tried, floors, len(many), bool(seen))
+
+    def _suspects(self, points: Array) -> Array:
+        """The few of many points at which some gap strays most, judged without the Jacobian."""
+        points, mapped, depths = self._living(points)
+        strays = np.isnan(mapped).any(1)
+        chosen = [points[strays][np.argsort(depths[0][strays])[:_SUSPECTS]]]
+        kept = np.isfinite(mapped).all(1)
+        points, mapped, depths = points[kept], mapped[kept], depths[:, kept]
+        pieces = 1 + len(points) * self.following.source.cost() // (4 * 10**7)
+        blocks = np.array_split(np.arange(len(points)), min(pieces, len(points)))
+        for pairing in self.pairings:
+            usual = gap_between(*self._sides(pairing, *self._followed[:2]), 0.0, self._depth)
+            centre = np.nan_to_num(usual.values[usual.tolerance.argmin()], posinf=0, neginf=0)
+            gaps = [
+                gap_between(*self._sides(pairing, points[b], mapped[b]), centre, depths[:, b])
+                for b in blocks
+            ]
+            excess = np.concatenate([np.abs(gap.values) / gap.tolerance for gap in gaps])
+            order = np.argsort(-np.nan_to_num(excess, nan=np.inf))
+            order = order[~(excess[order] <= 1)]
+            chosen += [points[order[depths.all(0)[order] == deep][:_SUSPECTS]] for deep in (0, 1)]
+        return np.vstack(chosen)
+
+    def _depths(self, points: Array, mapped: Array) -> tuple[Array, Array]:
+        """How far each model's log density lies below its floor."""
+        source, target = self.following.source, self.following.target
+        heights = source.log_density(points), target.log_density(mapped)
+        ours, theirs = (
+            np.where(np.isfinite(height), np.maximum(floor - height, 0), np.inf)
+            for floor, height in zip(self.floors, heights, strict=True)
+        )
+        return ours, theirs
+
+    def _living(self, points: Array) -> tuple[Array, Array, Array]:
+        """The points at which either model has a density, their images, and both depths."""
+        mapped = self.following(points)
+        depths = np.array(self._depths(points, np.nan_to_num(mapped, posinf=0, neginf=0)))
+        depths[1, ~np.isfinite(mapped).all(1)] = np.inf
+        kept = np.isfinite(depths).any(0)
+        return points[kept], mapped[kept], depths[:, kept]
 
     @cached_property
-    def _alive(self) -> tuple[Array, Array]:
-        points = self.tried[np.isfinite(self.following.source.log_density(self.tried))]
-        return points, self.following(points) if len(points) else points
+    def _alive(self) -> tuple[Array, Array, Array]:
+        return self._living(self.tried)
 
     @property
     def outside(self) -> list[str]:
         """The target's parameters for which the source has values that they cannot take."""
-        points, mapped = self._alive
-        usual = (
-            np.abs(points).max(1, initial=0) < 12
-        )  # further out, a value may round onto its bound
-        return [
-            p.name
-            for p in self.following.target.parameters
-            if not np.isfinite(mapped[usual, p.columns]).all()
-        ]
+        points, mapped, depths = self._alive
+        # Further out, rounding may take a value off its support.
+        telling = (np.abs(points).max(1, initial=0) < 8) | (depths[0] == 0)
+        parameters = self.following.target.parameters
+        return [p.name for p in parameters if np.isnan(mapped[telling, p.columns]).any()]
 
     @cached_property
-    def _followed(self) -> tuple[Array, Array, list[Array], Array]:
+    def _followed(self) -> tuple[Array, Array, Array, Array]:
         """The points at which the Jacobian is known well, their images, it, and its error."""
-        points, mapped = (each[np.isfinite(self._alive[1]).all(1)] for each in self._alive)
-        found = [self.following.jacobian(point) for point in points]
-        kept = np.flatnonzero([error < 1e-4 for _, error in found])
-        return (
-            points[kept],
-            mapped[kept],
-            [found[i][0] for i in kept],
-            np.array([found[i][1] for i in kept]),
-        )
+        points, mapped = (each[np.isfinite(self._alive[1]).all(1)] for each in self._alive[:2])
+        if not len(points):
+            return points, mapped, np.empty(0), np.empty(0)
+        jacobians, errors = self.following.jacobians(points)
+        kept = errors < 1e-4
+        return points[kept], mapped[kept], jacobians[kept], errors[kept]
+
+    @cached_property
+    def _depth(self) -> Array:
+        return np.array(self._depths(*self._followed[:2]))
 
     @property
     def count(self) -> int:
@@ -137,8 +155,8 @@ class Densities:
     @property
     def one_to_one(self) -> bool:
         """A map that folds, as a square does, turns some of the points over."""
-        signs = {np.linalg.slogdet(jacobian).sign for jacobian in self._followed[2]}
-        return len(signs) == 1 and self.count >= _LEAST_POINTS // 2
+        enough = self.count >= _LEAST_POINTS // 2
+        return enough and not np.ptp(np.linalg.slogdet(self._followed[2]).sign)
 
     @cached_property
     def pairings(self) -> list[Pairing]:
@@ -156,7 +174,7 @@ class Densities:
             if all(end in node for end in ends):
                 edges[node[ends[0]], [node[end] for end in ends]] = True
         alone = edges.sum(0) + edges.sum(1) == 2
-        moves = np.any([jacobian != 0 for jacobian in self._followed[2][:4]], axis=0)
+        moves = (self._followed[2][:4] != 0).any(0)
         for p in source.parameters:
             for q in target.parameters:
                 i, j = node[0, p.name], node[1, q.name]
@@ -187,14 +205,13 @@ class Densities:
             for k in range(count)
         ]
 
-    def _entries(self, pairing: Pairing, points: Array, mapped: Array) -> list[Array]:
-        sides = zip(
-            (self.following.source, self.following.target), pairing, (points, mapped), strict=True
+    def _sides(self, pairing: Pairing, points: Array, mapped: Array) -> tuple[Side, Side]:
+        models = self.following.source, self.following.target
+        ours, theirs = (
+            Side(model, model.part([t.name for t in terms]) if terms else None, at)
+            for model, terms, at in zip(models, pairing, (points, mapped), strict=True)
         )
-        return [
-            model.part([t.name for t in terms]).pointwise(at) if terms else at[:, :0]
-            for model, terms, at in sides
-        ]
+        return ours, theirs
 
     def _columns(self, pairing: Pairing) -> tuple[list[int], ...]:
         models = self.following.source, self.following.target
@@ -210,23 +227,12 @@ class Densities:
 
     def gap(self, pairing: Pairing) -> Gap:
         """A mass that is known to be off, as an ordered prior's is, has been divided out."""
-        points, mapped, jacobians, errors = self._followed
-        (ours, theirs), (across, down) = (
-            self._entries(pairing, points, mapped),
-            self._columns(pairing),
-        )
+        (points, mapped, jacobians, errors), (across, down) = self._followed, self._columns(pairing)
         square = len(across) == len(down) > 0
-        volume = np.array(
-            [
-                np.linalg.slogdet(j[np.ix_(down, across)]).logabsdet if square else 0
-                for j in jacobians
-            ]
-        )
+        volume = np.linalg.slogdet(jacobians[:, down][:, :, across]).logabsdet if square else 0
         mass = sum(t.log_mass for t in pairing.ours) - sum(t.log_mass for t in pairing.theirs)
-        size = (np.abs(ours) + 1).sum(1) + np.nan_to_num(np.abs(theirs), posinf=0).sum(1)
-        return Gap(
-            ours.sum(1) - theirs.sum(1) - volume - mass, _RELATIVE * (size + 1) + errors * square
-        )
+        gap = gap_between(*self._sides(pairing, points, mapped), volume + mass, self._depth)
+        return gap._replace(tolerance=gap.tolerance + errors * square)
 
     @cached_property
     def gaps(self) -> list[tuple[Pairing, Gap]]:
@@ -241,10 +247,8 @@ class Densities:
         )
         if not self.gaps or len(self.gaps) == len(self.pairings):
             return whole
-        part = Gap(
-            *(np.sum(each, axis=0) for each in zip(*(gap for _, gap in self.gaps), strict=True))
-        )
         with np.errstate(invalid="ignore"):
+            part = Gap(*np.sum([gap for _, gap in self.gaps], axis=0))
             adds_up = ~np.isfinite(whole.values) | (
                 np.abs(whole.values - part.values) <= 2 * whole.tolerance
             )
@@ -254,7 +258,7 @@ class Densities:
         """Which entries differ, and which parameters move the gap."""
         points, mapped, *_ = self._followed
         source, at = self.following.source, np.where(gap.broken, gap.tolerance, np.inf).argmin()
-        ours, theirs = self._entries(pairing, points, mapped)
+        ours, theirs = (side.entries() for side in self._sides(pairing, points, mapped))
         words = []
         single = len(pairing.ours) == len(pairing.theirs) == 1
         if (
@@ -267,12 +271,12 @@ class Densities:
                 "for a broadcast or a lost row"
             )
         if len(pairing.ours) == 1 and ours.shape == theirs.shape and ours.shape[1] > 1:
-            words += self._differing_entries(pairing, ours, theirs)
+            words += self._differing_entries(pairing, ours, theirs, gap.broken)
         if gap.constant is None and np.isfinite(gap.values[at]):
             moved = np.repeat(points[at : at + 1], len(source.parameters), axis=0)
             for row, parameter in zip(moved, source.parameters, strict=True):
                 row[parameter.columns] += 0.2 * np.cos(np.r_[parameter.columns])
-            near = Densities(self.following, moved)
+            near = replace(self, tried=moved)
             if near.count == len(moved):
                 again = near.gap(pairing)
                 change = Gap(again.values - gap.values[at], again.tolerance + gap.tolerance[at])
@@ -287,7 +291,9 @@ class Densities:
             )
         return "; ".join(words)
 
-    def _differing_entries(self, pairing: Pairing, ours: Array, theirs: Array) -> list[str]:
+    def _differing_entries(
+        self, pairing: Pairing, ours: Array, theirs: Array, broken: np.ndarray
+    ) -> list[str]:
         source, name = self.following.source, pairing.ours[0].name
         shapes = {p.name: p.shape for p in source.parameters} | {
             k: v.shape for k, v in source.observed().items()
@@ -295,8 +301,12 @@ class Densities:
         across, down = self._columns(pairing)
         if len(across) == len(down) == ours.shape[1]:
             with np.errstate(divide="ignore"):
-                theirs = theirs + np.log(np.abs([j[down, across] for j in self._followed[2]]))
-        differ = Gap(ours - theirs, 10 * _RELATIVE * (1 + np.abs(ours))).broken.any(0)
+                theirs = theirs + np.log(np.abs(self._followed[2][:, down, across]))
+        # Points in a posterior say it best, since far out rounding can move any entry.
+        rows = inside if (inside := broken & ~self._depth.all(0)).any() else broken
+        size = 1 + np.fmin(np.abs(ours), np.abs(theirs))
+        with np.errstate(invalid="ignore"):
+            differ = Gap(ours - theirs, 10 * RELATIVE * size).broken[rows].any(0)
         if differ.all() or not differ.any():
             return [f"in all {len(differ):,} entries"] * bool(differ.any())
         labels = entry_labels(source, name, shapes.get(name, differ.shape), len(differ))

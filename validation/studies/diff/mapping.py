@@ -16,6 +16,7 @@ Links = list[tuple[tuple[str, ...], tuple[str, ...]]]
 """Variables of one model that, flattened and joined, are those of the other."""
 
 _STEP = 1e-3
+_NEWTON_STEPS, _REACHED = 40, 1e-3  # the latter in posterior sds
 _STENCIL = {-2: 1 / 12, -1: -8 / 12, 1: 8 / 12, 2: -1 / 12}
 
 
@@ -78,7 +79,7 @@ class Following:
         )
 
     def __call__(self, points: Array) -> Array:
-        """Not finite where the source's values lie outside the target's support."""
+        """NaN where the source's values lie outside the target's support; infinite on a bound."""
         shapes, values = {p.name: p.shape for p in self.target.parameters}, {}
         for ours, theirs in self._used:
             first = self.source.evaluate(ours[0], points)
@@ -93,29 +94,66 @@ class Following:
             pieces = np.hsplit(joined(self.source, ours, points), ends)
             values |= {k: v.reshape(-1, *shapes[k]) for k, v in zip(theirs, pieces, strict=True)}
         mapped = self.target.unconstrain(values)
+        finite = np.isfinite(mapped).all(1)
         with np.errstate(invalid="ignore"):  # a transform may quietly project onto its surface
             back = self.target.constrain(np.nan_to_num(mapped, posinf=0, neginf=0))
             for parameter in self.target.parameters:
                 given = values[parameter.name].reshape(len(points), -1)
                 gaps = np.abs(back[parameter.name].reshape(given.shape) - given).max(1)
-                mapped[~(gaps <= 1e-6 * (1 + np.abs(given).max(1))), parameter.columns] = np.nan
+                off = ~(gaps <= 1e-6 * (1 + np.abs(given).max(1))) & finite
+                mapped[off, parameter.columns] = np.nan
         return mapped
 
-    def jacobian(self, point: Array) -> tuple[Array, float]:
-        """d target / d source, by central differences; and the error of its log determinant."""
-        steps = _STEP * np.eye(len(point))
-        moved = dict(
-            zip(
-                _STENCIL,
-                np.split(self(np.vstack([point + k * steps for k in _STENCIL])), 4),
-                strict=True,
-            )
+    def jacobians(self, points: Array) -> tuple[Array, Array]:
+        """d target / d source, by central differences; and the errors of their log determinants."""
+        blocks = np.array_split(
+            points, min(len(points), 1 + points.size * points.shape[1] // 2**20)
         )
-        fine = np.sum([weight * moved[k].T for k, weight in _STENCIL.items()], axis=0) / _STEP
-        rough = (moved[1] - moved[-1]).T / (2 * _STEP)
+        found, errors = map(np.concatenate, zip(*map(self._jacobians, blocks), strict=True))
+        return found, errors
+
+    @np.errstate(all="ignore")
+    def _jacobians(self, points: Array) -> tuple[Array, Array]:
+        size = points.shape[1]
+        lengths = _STEP * np.maximum(np.abs(points[:, None]) / 100, 1)
+        moved = {
+            k: self((points[:, None] + k * lengths * np.eye(size)).reshape(-1, size))
+            .reshape(-1, size, size)
+            .mT
+            for k in _STENCIL
+        }
+        fine = np.sum([weight * moved[k] for k, weight in _STENCIL.items()], axis=0) / lengths
+        rough = (moved[1] - moved[-1]) / (2 * lengths)
         # Rounding leaves specks where there is no dependence at all.
-        noise = 1e-15 * np.abs(moved[1]).max(0)[:, None] / _STEP
+        noise = 1e-15 * np.abs(moved[1]).max(2, keepdims=True) / lengths
         fine[np.abs(fine) < 4 * noise] = 0
-        with np.errstate(all="ignore"):
-            change = abs(np.linalg.slogdet(fine).logabsdet - np.linalg.slogdet(rough).logabsdet)
-            return fine, float(change / 10 + (noise[:, 0] / np.abs(fine).max(1)).sum() * 10)
+        change = np.abs(np.linalg.slogdet(fine).logabsdet - np.linalg.slogdet(rough).logabsdet)
+        return fine, change / 10 + 10 * (noise / np.abs(fine)).min(2).sum(1)
+
+    @np.errstate(all="ignore")
+    def inverse(self, images: Array, known: Array) -> Array:
+        """Points that map to these, by Newton's method from the nearest of `known`; else NaN."""
+        mapped = self(known)
+        known, mapped = (each[np.isfinite(mapped).all(1)] for each in (known, mapped))
+        unit = images.std(0) + 1e-9 * np.abs(images[0]) + 1e-300
+        points = known[[(((mapped - image) / unit) ** 2).sum(1).argmin() for image in images]]
+
+        def distance(at: Array, rows: np.ndarray) -> Array:
+            return np.nan_to_num(np.abs((self(at) - images[rows]) / unit).max(1), nan=np.inf)
+
+        left = distance(points, np.arange(len(points)))
+        rows = np.flatnonzero(left > _REACHED)
+        for _ in range(_NEWTON_STEPS):
+            if not len(rows):
+                break
+            jacobians = np.nan_to_num(self.jacobians(points[rows])[0], posinf=0, neginf=0)
+            regular = np.linalg.slogdet(jacobians).sign != 0
+            jacobians[~regular] = np.eye(points.shape[1])
+            steps = np.linalg.solve(jacobians, (images[rows] - self(points[rows]))[..., None])
+            start, before = points[rows], left[rows]
+            for length in (1, 0.4, 0.1, 0.01):
+                there = distance(trial := start + length * steps[..., 0], rows)
+                better = there < left[rows]
+                points[rows[better]], left[rows[better]] = trial[better], there[better]
+            rows = rows[(left[rows] < before) & (left[rows] > _REACHED)]
+        return np.where(left[:, None] <= _REACHED, points, np.nan)

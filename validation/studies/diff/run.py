@@ -1,6 +1,7 @@
 """The verdict on two codings."""
 
 import logging
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -8,13 +9,15 @@ from validation.backends.base import Backend
 from validation.backends.frameworks import draws_of
 from validation.backends.sampling import Effort
 from validation.core.checks import Cause, Check, Verdict
+from validation.core.errors import InputError
 from validation.core.text import listing
 from validation.core.verdict import Fault, decide
 from validation.harness.result import Result
 from validation.runs.schema import DifferenceEntry, Row
-from validation.studies.diff.densities import MAX_DIMENSION, Densities, Pairing, probes
+from validation.studies.diff.densities import MAX_DIMENSION, Densities, Pairing
 from validation.studies.diff.draws import by_draws
 from validation.studies.diff.mapping import Following, Names, dimension, links_between
+from validation.studies.diff.places import Places, scattered
 from validation.studies.fit import Fit
 
 log = logging.getLogger(__name__)
@@ -24,20 +27,23 @@ _FAULT = Fault(Cause.MODEL, "These are not one model.")
 
 
 def diff(
-    a: Backend, b: Backend, names: Names | None, seed: int, effort: Effort
+    a: Backend,
+    b: Backend,
+    names: Names | None,
+    seed: int,
+    effort: Effort,
+    roles: Mapping[str, str] | None = None,
 ) -> tuple[Result, DifferenceEntry]:
     links, rng = links_between(a, b, names), np.random.default_rng([seed, 4])
     ways = {+1: Following(a, b, links), -1: Following(b, a, [(v, k) for k, v in links])}
-    compared = {
-        sign: Densities(way, probes(way.source, rng))
-        for sign, way in ways.items()
-        if dimension(a) <= MAX_DIMENSION and way.exists
-    }
-    found = _by_densities(compared)
+    ways = {sign: way for sign, way in ways.items() if dimension(a) <= MAX_DIMENSION and way.exists}
+    own_roles = _own_roles(a, b, roles or {})
+    found = _point_by_point(ways, {+1: a, -1: b}, rng) if ways else None
     if found is None:
         log.info("the densities cannot be matched point by point, so both models are sampled")
         fits = [
-            Fit(model, draws_of(model, None, seed + k, effort)) for k, model in enumerate((a, b))
+            Fit(model, draws_of(model, None, seed + k, effort), own_roles[k])
+            for k, model in enumerate((a, b))
         ]
         detail = "skipped: neither model exposes the other's parameters one to one, by name"
         checks = [
@@ -53,6 +59,31 @@ def diff(
         agreed = "The two densities agree: these are one model."
     result = Result(*decide(checks, agreed, lambda _: _FAULT), tuple(checks))
     return result, {**result.to_dict(), "coefficients": None, **details}
+
+
+def _own_roles(a: Backend, b: Backend, roles: Mapping[str, str]) -> list[dict[str, str]]:
+    """A role goes to each model that has a term of its name."""
+    terms = [{term.name for term in model.inspect().terms} if roles else set() for model in (a, b)]
+    for name in roles.keys() - terms[0] - terms[1]:
+        raise InputError(f"{name!r} has a role but is in neither model")
+    return [{name: roles[name] for name in own & roles.keys()} for own in terms]
+
+
+def _point_by_point(
+    ways: dict[int, Following], models: dict[int, Backend], rng: np.random.Generator
+) -> tuple[list[Check], DifferenceEntry] | None:
+    """Most slips show anywhere. Only if none does are the posteriors found, and looked at."""
+    afar = {sign: scattered(model, rng) for sign, model in models.items()}
+    found = _by_densities({k: Densities.at_a_glance(way, afar[k]) for k, way in ways.items()})
+    if found and found[1]["kind"] == "shape":
+        return found
+    places = {sign: Places.of(model, afar[sign], rng) for sign, model in models.items()}
+    return _by_densities(
+        {
+            sign: Densities.of(way, places[sign], places[-sign], both_ways=len(ways) == 2)
+            for sign, way in ways.items()
+        }
+    )
 
 
 def _by_densities(compared: dict[int, Densities]) -> tuple[list[Check], DifferenceEntry] | None:
@@ -108,10 +139,10 @@ def _by_densities(compared: dict[int, Densities]) -> tuple[list[Check], Differen
     whole = [
         each for each in usable.values() if len(usable) == 2 or all(map(_accounted, each.pairings))
     ]
-    if not whole:
+    if not whole or len(whole) < len(compared) or not all(each.seen for each in whole):
         return None
     count, hidden = (
-        sum(each.count for each in whole),
+        sum(each.count + each.screened for each in whole),
         min(each.total.tolerance.min() for each in whole),
     )
     same: DifferenceEntry = {"kind": "none", "constant": None, "terms": []}
@@ -119,7 +150,7 @@ def _by_densities(compared: dict[int, Densities]) -> tuple[list[Check], Differen
         detail = f"rounding could hide a gap of {hidden:.2g}; compare them on fewer rows"
         return [Check("densities", Verdict.INCONCLUSIVE, detail)], same | {"kind": None}
     detail = (
-        f"agree at {count} points, from the prior to the posterior's peak; a "
+        f"agree at {count:,} points, in both posteriors, around them and from the priors; a "
         f"constant gap of {hidden:.0e} would show"
     )
     return [Check("densities", Verdict.PASS, detail)], same
