@@ -1,110 +1,66 @@
-"""A model in which one prior is wider or narrower."""
+"""How one prior is made wider or narrower, without being moved."""
 
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
-from validation.backends.base import Part
-from validation.core.arrays import Array, strided
+from validation.backends.roles import Roles
 from validation.core.errors import InputError
 from validation.core.text import closest, listing
-from validation.evidence.integrand import Integrand
 from validation.studies.fit import Fit
-
-_PROBES = 400
+from validation.studies.widening.rescaling import Rescaling
+from validation.studies.widening.stretch import Stretch
 
 
 @dataclass(frozen=True, eq=False)
 class Widening:
-    """The prior of θ becomes that of m + c(θ − m): m is its centre, or 0 if θ is positive.
+    """A prior that has a scale of its own gets that multiplied. Any other is stretched.
 
-    For any location-scale prior that multiplies the scale by c. Either way it is an affine map of
-    the unconstrained `columns`, so the prior's mass is kept. `centre` gives m from a point with a 1
-    put before it, and is None for a positive θ.
+    Where the two agree, as for a normal or a half-normal, stretching spares rebuilding the model.
     """
 
     name: str
-    term: Part
-    columns: slice
-    parents: np.ndarray
-    centre: Array | None
+    way: Stretch | Rescaling
 
     @classmethod
     def of(cls, fit: Fit, name: str) -> Self:
-        backend, terms = fit.backend, {term.name: term for term in fit.found.terms}
-        parameters = {parameter.name: parameter for parameter in backend.parameters}
-        if name not in parameters:
-            near = closest(str(name), list(parameters))
-            hint = f"did you mean {near!r}?" if near else f"it has {listing(list(parameters))}"
+        names = [parameter.name for parameter in fit.backend.parameters]
+        if name not in names:
+            near = closest(str(name), names)
+            hint = f"did you mean {near!r}?" if near else f"it has {listing(names)}"
             raise InputError(f"the model has no parameter {name!r}; {hint}")
-        for term in terms.values():
-            prior = term.kind == "parameter" or (fit.roles or {}).get(term.name) == "prior"
-            measured = term.improper or term.cut or (term.unchecked and term.name != name)
-            if prior and measured and (term.name == name or name in term.parents):
-                raise InputError(
-                    f"the prior of {term.name!r} is flat, cut or not normalised, so that "
-                    f"of {name!r} has no scale to vary"
-                )
-        columns, points = parameters[name].columns, fit.flat[strided(len(fit.flat), _PROBES)]
-        parents = [np.r_[parameters[other].columns] for other in sorted(terms[name].parents)]
-        plain = cls(
-            name, backend.part([name]), columns, np.concatenate([np.zeros(0, int), *parents]), None
+        if any(term.improper and term.name == name for term in fit.found.terms):
+            raise InputError(f"the prior of {name!r} is flat, so it has no scale to vary")
+        plain, cut = Stretch(fit, name), _may_change_the_mass(fit, name)
+        if not cut and (symmetric := plain.symmetric()):
+            return cls(name, symmetric)
+        rescaling, bounded = Rescaling.of(fit, name, keeps_mass=not cut), plain.from_bound()
+        if rescaling and rescaling.is_share:
+            raise InputError(
+                f"the prior of {name!r} fills the range of a share, so it has no scale to vary: "
+                "write it as a Beta, which is stretched on the logit scale"
+            )
+        # With no location, a larger scale would carry the mode along, unless that is at zero.
+        if rescaling and (rescaling.locations or bounded):
+            alike = bounded and not cut and len(rescaling.locations) < 2
+            return cls(name, bounded if bounded and alike else rescaling)
+        if not cut and (stretch := bounded or plain.about_mode()):
+            return cls(name, stretch)
+        why = (
+            f"stretching it would change the mass that {cut!r} leaves to the prior"
+            if cut
+            else "it has no scale argument, and no one centre that is linear in its parents"
         )
-        values = backend.evaluate(name, points)
-        if np.allclose(backend.evaluate(name, plain._back(points, 0.5)), 2 * values, 1e-9, 0):
-            return plain
-        for middle in (backend.centre(name, points), 0 * values):
-            free = backend.unconstrain(backend.constrain(points) | {name: middle})[:, columns]
-            if np.isfinite(free).all():
-                centre = np.linalg.lstsq(plain._given(points), free)[0]
-                widening = cls(name, plain.term, columns, plain.parents, centre)
-                mirror, wide = widening._back(points, -1.0), widening._back(points, 0.25)
-                here, there = map(plain.term.log_density, (points, mirror))
-                symmetric = np.allclose(here, there, 1e-7, 1e-7)
-                linear = np.allclose(
-                    backend.evaluate(name, wide) - middle,
-                    4 * (values - middle),
-                    1e-6,
-                    1e-6 * values.std(),
-                )
-                if symmetric and linear:
-                    return widening
-        raise InputError(
-            f"the prior of {name!r} has no scale to vary: it must be positive, or unbounded and "
-            "symmetric about a centre that is linear in its parents"
-        )
+        raise InputError(f"the prior of {name!r} has no scale to vary: {why}")
 
-    def _given(self, points: Array) -> Array:
-        return np.column_stack([np.ones(len(points)), points[:, self.parents]])
 
-    def _back(self, points: Array, scale: float) -> Array:
-        """The points of the stated prior that these stand for."""
-        moved = points.copy()
-        if self.centre is None:
-            moved[:, self.columns] -= np.log(scale)
-        else:
-            middle = self._given(points) @ self.centre
-            moved[:, self.columns] = middle + (points[:, self.columns] - middle) / scale
-        return moved
-
-    def log_prior(self, points: Array, scale: float) -> Array:
-        stretched = 0 if self.centre is None else self.centre.shape[1]
-        return self.term.log_density(self._back(points, scale)) - stretched * np.log(scale)
-
-    def _slope(self, points: Array, scale: float) -> Array:
-        assert self.term.gradient is not None
-        slope = self.term.gradient(self._back(points, scale))
-        if self.centre is not None:
-            slope[:, self.parents] += (1 - 1 / scale) * slope[:, self.columns] @ self.centre[1:].T
-            slope[:, self.columns] /= scale
-        return slope
-
-    def posterior(self, others: Part, scale: float) -> Integrand:
-        """`others` are all the other terms of the model."""
-
-        def log_density(points: Array) -> Array:
-            return others.log_density(points) + self.log_prior(points, scale)
-
-        slope = others.gradient
-        return Integrand(log_density, slope and (lambda at: slope(at) + self._slope(at, scale)))
+def _may_change_the_mass(fit: Fit, name: str) -> str | None:
+    """A term of the prior, at `name` or below it, whose mass may depend on what is above."""
+    terms, below = fit.found.terms, [name]
+    roles = Roles.of(fit.backend, fit.found, fit.roles or {}, fit.flat).every
+    for parent in below:
+        below += [t.name for t in terms if parent in t.parents and t.name not in below]
+    for term in terms:
+        measured = term.improper or term.cut or (term.unchecked and term.name != name)
+        if term.name in below and measured and roles[term.name] == "prior":
+            return term.name
+    return None
