@@ -13,9 +13,7 @@ from numpy.random import Generator
 from scipy import special, stats
 
 from analytic.arrays import FloatArray
-from validation.backends.base import Findings, Parameter, Part, labels_of
-from validation.backends.pymc.batching import without_compiler
-from validation.backends.pymc.density import ModelDensity
+from validation.backends.base import Backend, Findings, Parameter, Part, labels_of
 from validation.core.checks import Check, Verdict
 from validation.harness.checks.series import judge
 
@@ -24,9 +22,7 @@ _ENTRIES = 36_000  # of one variable, over all draws
 _FALSE_ALARM_RATE = 1e-6
 
 
-def check_draws(
-    density: ModelDensity, found: Findings, points: FloatArray, rng: Generator
-) -> Check:
+def check_draws(density: Backend, found: Findings, points: FloatArray, rng: Generator) -> Check:
     usable = np.isfinite(points).all(1)
     usable[usable] = np.isfinite(density.log_density(points[usable])) if usable.any() else False
     if usable.mean() < 0.99:
@@ -42,22 +38,13 @@ def check_draws(
             if term.name == parameter.name
             or (term.kind == "potential" and parameter.name in term.parents)
         ]
-        columns, ranks = _ranks(_together(density, own), parameter, pilot, draws, rng)
+        columns, ranks = _ranks(density.part(own), parameter, pilot, draws, rng)
         z_scores |= _z_scores(parameter, columns, ranks)
     check = judge("generator", z_scores, _FALSE_ALARM_RATE)
     detail = f"{len(points):,} draws follow the density, by {len(z_scores):,} counts of their ranks"
     if check.verdict == Verdict.FAIL:
         detail = f"its draws do not follow its density: {check.detail}"
     return Check("generator", check.verdict, detail, check.z_scores, check.limit)
-
-
-def _together(density: ModelDensity, names: list[str]) -> Part:
-    """One term's entries, or several terms' total. Joining entries would loop over the points."""
-    with without_compiler():
-        term = density.model.logp([density.model[name] for name in names], sum=len(names) > 1)
-        (graph,) = density.express(term if len(names) == 1 else [term])
-    function = density.batched(graph)
-    return Part(lambda points: function(points).reshape(len(points), -1), None)
 
 
 @np.errstate(all="ignore")

@@ -94,7 +94,9 @@ class Densities:
             usual = gap_between(*self._sides(pairing, *self._followed[:2]), 0.0, self._depth)
             centre = np.nan_to_num(usual.values[usual.tolerance.argmin()], posinf=0, neginf=0)
             gaps = [
-                gap_between(*self._sides(pairing, points[b], mapped[b]), centre, depths[:, b])
+                gap_between(
+                    *self._sides(pairing, points[b], mapped[b]), centre, depths[:, b], quick=True
+                )
                 for b in blocks
             ]
             excess = np.concatenate([np.abs(gap.values) / gap.tolerance for gap in gaps])

@@ -46,11 +46,14 @@ class Side(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def gap_between(ours: Side, theirs: Side, offset: Array | float, depths: Array) -> Gap:
+def gap_between(
+    ours: Side, theirs: Side, offset: Array | float, depths: Array, *, quick: bool = False
+) -> Gap:
     """`depths` say how far each side's log density lies below that of any of its draws: (2, n).
 
     Far in a tail one coding may lose every digit: 1 − Φ(9) is zero, though its logarithm is −44.
     Such a loss is excused only as far as it could not matter, for want of mass at that depth.
+    If `quick`, cancellation is not looked for, so the tolerance may be too small.
     """
     entries = ours.entries(), theirs.entries()
     values = entries[0].sum(1) - entries[1].sum(1) - offset
@@ -62,7 +65,7 @@ def gap_between(ours: Side, theirs: Side, offset: Array | float, depths: Array) 
     depth = depths.min(0)
     explained = np.abs(values) <= tolerance + np.minimum(lost, _harmless(depth))
     suspects = np.flatnonzero(~explained & depths.any(0))
-    if len(suspects):
+    if len(suspects) and not quick:
         noise = np.array([_jaggedness(side, suspects) for side in (ours, theirs)])
         lost[suspects] += noise.sum(0)
         # Rounding can also lift a density into a mode of its own. The lower side then knows better.
