@@ -5,12 +5,10 @@ from scipy import special
 
 from analytic.arrays import FloatArray
 
-MAX_PARETO_K = 0.7
-
 
 def pareto_limit(draws: int) -> float:
     """The largest k at which this many draws give a usable estimate (Vehtari and others 2024)."""
-    return float(min(1 - 1 / np.log10(draws), MAX_PARETO_K))
+    return float(min(1 - 1 / np.log10(draws), 0.7))
 
 
 def pareto_k(log_weights: FloatArray) -> float:

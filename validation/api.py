@@ -218,8 +218,8 @@ def prior_sensitivity(
 ) -> Sensitivity:
     """The log evidence when the scale of the prior of `name` is multiplied by each of `scales`.
 
-    A prior on the whole line is stretched about its centre, and a positive one about zero. The
-    draws are reweighted where that is sound, and the model is refitted where it is not.
+    The prior is widened and not moved; the result's `widened` says about what. The draws are
+    reweighted where that is sound, and the model is refitted where it is not.
     """
     require_integer("seed", seed, 0, 2**63)
     values, backend = checked_scales(scales), as_backend(model)
@@ -234,6 +234,7 @@ def diff_models(
     model_b: Any,
     names: Names | None = None,
     *,
+    roles: Mapping[str, str] | None = None,
     draws: int = 5000,
     chains: int = 4,
     seed: int = 0,
@@ -241,11 +242,13 @@ def diff_models(
     """Say whether two codings are one model, and if not, where they part.
 
     `names` maps a variable of the first to its name in the second, or to several that it joins;
-    the rest are matched by name. The models are sampled only if neither exposes all of the other's
-    parameters, as its own or as deterministics.
+    the rest are matched by name. Their draws and evidences are compared only if neither exposes all
+    of the other's parameters, as its own or as deterministics. `roles` then serves both evidences.
     """
     effort = checked_effort(draws, chains, seed)
-    result, entry = diffing.diff(as_backend(model_a), as_backend(model_b), names, seed, effort)
+    result, entry = diffing.diff(
+        as_backend(model_a), as_backend(model_b), names, seed, effort, roles
+    )
     details: Any = {
         "kind": entry["kind"],
         "constant": entry["constant"],

@@ -14,7 +14,7 @@ from analytic.base import NoReferenceError, Reference
 from analytic.integration.fold import Fold
 from analytic.integration.peak import LogDensity, Peak
 from analytic.integration.proposal import REPLICATES, Proposal, sobol
-from analytic.pareto import MAX_PARETO_K, pareto_k
+from analytic.pareto import pareto_k, pareto_limit
 
 # An error and the nanoseconds that it is worth: a rule grows until it meets or has spent each.
 _GOALS = ((3e-4, 6e8), (9e-4, 1e10))
@@ -174,7 +174,7 @@ class Rule:
             error = float(np.hypot(error, np.abs(fine - usual).mean()))
         doubts = []
         if self.weights.max() > max(1e-3, 30 / len(self.weights)) and (
-            (k := pareto_k(self.log_weights)) > MAX_PARETO_K
+            (k := pareto_k(self.log_weights)) > pareto_limit(len(self.weights))
         ):
             doubts.append(f"the nodes' weights have a heavy tail (Pareto k = {k:.2f})")
         if self.efficiency < _LEAST_EFFICIENCY:

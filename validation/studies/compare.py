@@ -180,7 +180,7 @@ def _left_out(fits: Sequence[Fit], *, alike: bool) -> tuple[list[LeaveOneOut], l
         for fit in fits
     ]
     aligned = all(d.shape == data[0].shape and np.allclose(d, data[0], 1e-6, 0) for d in data)
-    known = [score for score in scores if score]
+    known = [score for score in scores if score and score.entry["value"] is not None]
     if not alike:
         return entries, [
             "The models may not describe the same data in the same sense, so their leave-one-out "

@@ -19,7 +19,6 @@ from validation.studies.fit import Fit
 
 log = logging.getLogger(__name__)
 
-_INFLUENTIAL = 0.7  # Pareto k
 _MEANING = (Claim.ROLES, Claim.PRIOR, Claim.LIKELIHOOD)  # which are no fault of the chains
 _SOUND = "The chains are healthy, and the model reproduces the main features of the data."
 
@@ -53,7 +52,8 @@ def diagnose(fit: Fit, seed: int, allow_improper: bool = False) -> tuple[Result,
             "Make sure that the trace is of this model and these data, then take more draws."
         )
     influential = _influential(fit)
-    if doubtful := [row["label"] for row in influential if row["pareto_k"] > _INFLUENTIAL]:
+    limit = fit.left_out.limit if fit.left_out else np.inf
+    if doubtful := [row["label"] for row in influential if row["pareto_k"] > limit]:
         advice.append(
             f"Look at {listing(doubtful)}: leaving out such a row moves the posterior so far that "
             "leave-one-out is unreliable. It may be an outlier, or all that is known of its group."
@@ -130,7 +130,7 @@ def _influential(fit: Fit) -> list[Row]:
     """The rows of greatest Pareto k, and those that the others predict worst."""
     if fit.left_out is None:
         return []
-    score, pareto_k, labels = fit.left_out
+    score, pareto_k, labels, _ = fit.left_out
     rows = dict.fromkeys([*np.argsort(-pareto_k)[:6], *np.argsort(score.pointwise)[:3]])
     return [
         {"label": labels[i], "pareto_k": pareto_k[i], "log_density": score.pointwise[i]}

@@ -14,7 +14,7 @@ from validation.core.text import listing
 from validation.studies.diff.mapping import Following, dimension
 from validation.studies.diff.places import Places
 from validation.studies.diff.rounding import RELATIVE, Gap, Side, gap_between
-from validation.studies.fit import entry_labels
+from validation.studies.left_out import entry_labels
 
 MAX_DIMENSION = 3000
 _LEAST_POINTS = 12

@@ -13,7 +13,8 @@ from validation.harness.checks.power import MEAN_ERROR, POWER
 from validation.harness.checks.series import judge, normal_equivalent, z_limit
 from validation.studies.diagnosis import chains
 from validation.studies.diff.mapping import Links, exposed, joined
-from validation.studies.fit import Fit, entry_labels
+from validation.studies.fit import Fit
+from validation.studies.left_out import entry_labels
 
 _FALSE_ALARM_RATE = 5e-4  # for the draws, and again for the evidence
 _ENTRIES = 20  # of each variable
