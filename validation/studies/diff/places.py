@@ -145,9 +145,9 @@ def _elsewhere(
     """Points from each other mode that a search finds."""
     each_round = int(np.clip(_WORK // (4 * backend.cost()), 500, _SEARCH))
     variables = [np.r_[parameter.columns] for parameter in backend.parameters]
-    limited = density.limited(density.evaluations + 4 * each_round)
-    search = Search(limited, [draws], variables, lambda at: at, None, afar, rng)
-    survey, found = search.run(afar[:0], each_round, _MOST_MODES), []
+    limit = density.evaluations + 4 * each_round
+    search = Search(density, [draws], variables, lambda at: at, None, afar, rng)
+    survey, found = search.run(afar[:0], each_round, limit, _MOST_MODES), []
     for i in np.argsort(-survey.shares())[:_MOST_MODES]:
         if survey.shares()[i] > FAINT:
             mode = survey.modes[i]
