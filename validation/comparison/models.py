@@ -113,9 +113,12 @@ def compare_models(
     best = max((fitted.evidence for fitted in fits), key=lambda evidence: evidence.log_evidence)
     cases: list[Record | Entry] = []
     members, entries = [], case_entries(candidates, fits, streams)
+    labels = shared_labels([candidate.design for candidate in candidates])
     for i, (candidate, fitted) in enumerate(zip(candidates, fits, strict=True)):
+        named = zip(entries[i]["effects"], labels[i], strict=False)
         entry: ComparedEntry = {
             **entries[i],
+            "effects": [{**row, "name": label} for row, label in named],
             "prior_probability": prior_odds.probabilities[i],
             "probability": odds.probabilities[i],
             "probability_mcse": odds.mcse[i],
@@ -142,9 +145,7 @@ def compare_models(
         "inclusion": inclusion(
             designs, [fitted.evidence for fitted in fits], prior_odds.probabilities
         ),
-        "averaged_effects": averaged_effects(
-            shared_labels(designs), posteriors, odds.probabilities
-        ),
+        "averaged_effects": averaged_effects(labels, posteriors, odds.probabilities),
         "scale": _by_scale(candidates, fits, prior),
         "empirical_bayes": [
             e

@@ -87,6 +87,7 @@ def test_one_effect_and_one_term_however_they_are_spelt(command):
     document = command("compare", table, formulas).document
     names = [row["name"] for row in document["averaged_effects"]]
     assert names == ["Intercept", "trt[T.b]", "b[T.v]", "trt[T.b]:b[T.v]", "cage"]
+    assert {row["name"] for row in document["cases"][1]["effects"]} == {*names}
     assert len(document["inclusion"]) == 4
 
 
