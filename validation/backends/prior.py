@@ -23,6 +23,7 @@ from validation.evidence.result import Correction, Evidence, pooled_error
 from validation.evidence.space import Space
 
 _DRAWS = 250  # in each chain
+_WALKED = 3  # dimensions in which a random walk finds the tails, with no gradient to compile
 _AS_WRITTEN = "compare only with models that share it"
 
 
@@ -142,10 +143,14 @@ class Prior:
 
     def _constant_mass(self, term: Term) -> Evidence | None:
         """Its mass, if that needs no sampling and is the same whatever its parents are."""
+        if not (parents := sorted(self._with_ancestors(term.parents))):
+            return self._same_mass(term, self._starts[:1])
+        # Most masses that vary do so within the posterior, which saves sampling the parents.
+        near = self._same_mass(term, self._starts[[0, -1]])
+        return near and self._same_mass(term, self._spanning(parents))
+
+    def _same_mass(self, term: Term, bases: Array) -> Evidence | None:
         part = term.simpler or self._backend.part([term.name])
-        bases = self._starts[:1]
-        if parents := sorted(self._with_ancestors(term.parents)):
-            bases = self._spanning(parents)
         if (masses := self._exactly(part, bases, self._columns[term.name])) is None:
             return None
         logs, errors = (column[~np.isnan(masses.logs)] for column in masses)
@@ -162,6 +167,8 @@ class Prior:
     def _spanning(self, parents: list[str]) -> Array:
         """Points at which these parameters run from their posterior to their prior's far tails."""
         integrand, columns, _ = self._restricted(parents)
+        if len(columns) <= _WALKED:
+            integrand = Integrand(integrand.log_density, None)
         drawn = sample(integrand, self._starts[:, columns], 1, self._rng)[:, 0]
         centre, bases = np.median(drawn, axis=0), self._starts[:7].copy()
         low, high = (centre + 2 * (np.quantile(drawn, q, axis=0) - centre) for q in (0.03, 0.97))

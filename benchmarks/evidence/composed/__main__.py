@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.evidence.composed.model import Composed
 from validation import bayes_factor
+from validation.core.process import collect_seldom
 
 
 def pair(seed, max_evaluations):
@@ -42,7 +43,9 @@ def main():
     options, counts = parser.parse_args(), Counter()
     seeds = range(options.first_seed, options.first_seed + options.pairs)
     budgets = [options.max_evaluations] * len(seeds)
-    results = get_reusable_executor(options.jobs).map(pair, seeds, budgets)
+    results = get_reusable_executor(options.jobs, initializer=collect_seldom).map(
+        pair, seeds, budgets
+    )
     for seed, lines in zip(seeds, results, strict=True):
         for kind, outcome, detail in lines:
             counts[kind, outcome] += 1
