@@ -70,5 +70,10 @@ def _show(document: Document[EvidenceEntry]) -> None:
     (case,) = document["cases"]
     show_table((case["name"], ""), [(label, value) for label, value, _ in facts(case)])
     say()
-    if (verdict := document["verdict"]) and (estimate := case["log_evidence"]["estimate"]):
+    estimate = case["log_evidence"]["estimate"]
+    assert estimate is not None
+    premises = [(p["claim"], p["standing"], p["how"]) for p in estimate["premises"]]
+    show_table(("premise", "standing", "how it was tested"), premises)
+    say()
+    if verdict := document["verdict"]:
         show_verdict(verdict, f"Do not use this estimate: {estimate['warnings'][0]}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from html import escape
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from validation.runs.schema import (
     EstimateEntry,
     LogEvidence,
     Numbers,
+    PremiseEntry,
     ReferenceEntry,
 )
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from analytic.arrays import FloatArray
     from analytic.base import Reference
     from validation.data import Design
+    from validation.evidence.premises import Premise
     from validation.evidence.result import Evidence
 
 _COLOURS = {"pass": "#1c8c4a", "fail": "#d33a2f", "inconclusive": "#b07400", "skipped": "#808890"}
@@ -135,9 +138,20 @@ def log_evidence_entry(reference: Reference | None, estimate: Evidence | None) -
         )
     if e := estimate:
         entry["estimate"] = EstimateEntry(
-            value=e.log_evidence, mcse=e.mcse, reliable=e.reliable, warnings=e.warnings
+            value=e.log_evidence,
+            mcse=e.mcse,
+            reliable=e.reliable,
+            warnings=e.warnings,
+            premises=premise_entries(e.premises),
         )
     return entry
+
+
+def premise_entries(premises: Sequence[Premise]) -> list[PremiseEntry]:
+    return [
+        PremiseEntry(claim=p.claim, standing=p.standing, how=p.how, doubts=p.doubts)
+        for p in premises
+    ]
 
 
 def coefficients_of(design: Design, weights: FloatArray) -> dict[str, Numbers]:

@@ -21,11 +21,19 @@ class ReferenceEntry(TypedDict):
     doubts: Sequence[str]
 
 
+class PremiseEntry(TypedDict):
+    claim: str
+    standing: str
+    how: str
+    doubts: Sequence[str]
+
+
 class EstimateEntry(TypedDict):
     value: float
     mcse: float
     reliable: bool
     warnings: Sequence[str]
+    premises: NotRequired[Sequence[PremiseEntry]]
 
 
 class LogEvidence(TypedDict):
@@ -234,6 +242,7 @@ class ComparisonSummary(TypedDict, total=False):
     notes: list[str]
     reliable: bool
     warnings: Sequence[str]
+    premises: Sequence[PremiseEntry]
     scale: ScaleEntry | None
     empirical_bayes: list[Row]
     predictions: AveragedEntry | None

@@ -22,7 +22,7 @@ from validation.evidence.observed import Observed, Rows, Sense
 from validation.evidence.odds import ModelProbabilities, model_probabilities
 from validation.evidence.premises import Claim
 from validation.evidence.result import Evidence
-from validation.harness.result import log_evidence_entry
+from validation.harness.result import log_evidence_entry, premise_entries
 from validation.runs.folder import Finished, Record
 from validation.runs.schema import ComparedEntry, ComparisonSummary, LeaveOneOut, ScaleEntry
 from validation.studies.fit import Fit
@@ -77,27 +77,31 @@ def compare(
         evidences[name] = fits[name].evidence(seed, options.allow_improper)
     odds = model_probabilities(evidences, options.prior, same_data=options.same_data)
 
+    alike = not any(p.doubts for p in odds.premises if p.claim == Claim.SAME_DATA)
+    scores, notes = _left_out(list(fits.values()), alike=alike)
     curve: ScaleEntry | None = None
     if options.sensitivity is not None:
         curves: dict[str, Sequence[Evidence]] = {
             name: [each] * len(scales) for name, each in evidences.items()
         }
         for name in varied:
-            curves[name] = sensitivity(
+            found = sensitivity(
                 fits[name],
                 Widening.of(fits[name], options.sensitivity),
                 scales,
                 evidences[name],
                 options.seed,
-            ).evidences
+            )
+            curves[name] = found.evidences
+            notes.append(
+                f"To vary the prior of {options.sensitivity!r} in {name}, {found.widened}."
+            )
         held = [name for name in entrants if name not in varied]
         curve = ScaleCurves(scales.tolist(), curves, options.prior, options.same_data).to_entry(
             held
         )
         curve["of"] = options.sensitivity
 
-    alike = not any(p.doubts for p in odds.premises if p.claim == Claim.SAME_DATA)
-    scores, notes = _left_out(list(fits.values()), alike=alike)
     best, cases = max(evidences.values(), key=lambda evidence: evidence.log_evidence), []
     for i, (name, fit) in enumerate(fits.items()):
         entry: ComparedEntry = {
@@ -118,6 +122,7 @@ def compare(
         "notes": notes,
         "reliable": odds.reliable,
         "warnings": odds.warnings,
+        "premises": premise_entries(odds.premises),
         "scale": curve,
         "empirical_bayes": [],
         "predictions": None,

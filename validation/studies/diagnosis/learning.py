@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 from arviz_stats.base import array_stats
+from scipy import special
 
 from validation.core.arrays import Array, side_by_side, spaced, strided
 from validation.core.text import listing
@@ -99,8 +100,8 @@ def _sensitivity(draws: Array, log_density: Array) -> Array:
     """How far each column's distribution moves when the density is raised to a power near 1."""
     if not np.ptp(log_density) > 1e-9 or not draws.size:
         return np.zeros(draws.shape[1])
-    weights = (np.exp((power - 1) * (log_density - log_density.mean())) for power in _POWERS)
-    lower, upper = [np.tile(each / each.sum(), (draws.shape[1], 1, 1)) for each in weights]
+    weights = (special.softmax((power - 1) * log_density) for power in _POWERS)
+    lower, upper = [np.tile(each, (draws.shape[1], 1, 1)) for each in weights]
     return np.ravel(array_stats.power_scale_sense(draws.T[:, None], lower, upper, *_POWERS))
 
 
