@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
-from validation.backends.base import Backend, Findings, labels_of
+from validation.backends.base import Backend, Findings
 from validation.core.arrays import Array
 from validation.core.text import quote
 from validation.evidence.budget import DEFAULT_BUDGET, Budget
@@ -78,7 +78,7 @@ def column_labels(density: Backend) -> list[str]:
     """What messages call each unconstrained coordinate: its entry, if it has one to itself."""
     labels = []
     for parameter in density.parameters:
-        size, own = len(np.r_[parameter.columns]), labels_of(parameter.name, parameter.axes)
+        size, own = len(np.r_[parameter.columns]), parameter.labels
         labels += own if len(own) == size else [parameter.name] * size
     return list(map(quote, labels))
 

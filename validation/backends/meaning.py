@@ -114,7 +114,7 @@ class Meaning:
         doubt = (
             f"{listing(names)} could be prior or likelihood{''.join(odd[:1])}. As likelihood the "
             f"log evidence is {as_written:.4f}, and with {listing(tried)} as prior it {as_prior}: "
-            f"pass {argument(dict.fromkeys(names, 'prior'))}, with 'likelihood' for any that is data"
+            f"pass {argument(dict.fromkeys(names, 'prior'))}, or 'likelihood' for any that is data"
         )
         return Premise.tested(Claim.ROLES, how, [doubt]), set()
 

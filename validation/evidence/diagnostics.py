@@ -13,7 +13,6 @@ from validation.evidence.weights import Weights
 _FALSE_ALARMS = 1e-7
 _LARGE_WEIGHT = 20  # times the evidence; good fits stay below 5
 _FOREIGN = "they come from another model or other data, or the sampler is biased"
-UNREACHED = "lies beyond every draw"
 
 
 def agree(draws: Array) -> bool:
@@ -81,7 +80,7 @@ def unvisited(
     gap *= surprise > np.where(large, 1.5, np.log(ends) + 4)
     worst = int(gap.argmax())
     warning = (
-        f"at least {mass[worst]:.1%} of the posterior {UNREACHED} of "
+        f"at least {mass[worst]:.1%} of the posterior lies beyond every draw of "
         f"{labels[worst % len(labels)]}, and the error is widened for it: reparameterise"
     )
     if gap[worst] and large[worst]:
