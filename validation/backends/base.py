@@ -96,12 +96,14 @@ class Findings:
     """What a model's constructs mean for its evidence.
 
     ``atoms`` are latent variables with point masses. ``hidden`` are observed ones whose data could
-    not be recovered. ``priors`` are given where the framework can choose them for the user.
+    not be recovered. ``dropped`` labels the rows that the framework left out of a table.
+    ``priors`` are given where the framework can choose them for the user.
     """
 
     terms: list[Term] = field(default_factory=list)
     atoms: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
+    dropped: tuple[str, ...] = ()
     priors: dict[str, TermPrior] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     angles: list[int] = field(default_factory=list)

@@ -27,6 +27,7 @@ _USUAL_SPACES = [
     SampleSpace(whole=False, low=0),
     SampleSpace(whole=False, low=0, high=1),
     SampleSpace(whole=False, low=-math.pi, high=math.pi),
+    SampleSpace(whole=False, low=0, high=2 * math.pi),
     SampleSpace(whole=True),
     SampleSpace(whole=True, low=0),
     SampleSpace(whole=True, low=1),
@@ -44,6 +45,7 @@ class Likelihood:
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     routes: dict[str, list[str]] = field(default_factory=dict)
+    vectors: int = 0
 
     def log_masses(self, name: str) -> Array | float:
         """What each of a variable's entries is too high by."""
@@ -74,6 +76,7 @@ def likelihood_of(
             reading, route = Reading(variable.as_declared(), np.zeros(1)), "taken as written"
         result.routes.setdefault(route, []).append(name)
         result.rows.append(reading.rows if reading else variable.as_declared())
+        result.vectors += variable.entries if Sense.TIED in result.rows[-1].senses[:1] else 0
         if reading is None:
             result.doubts.append(variable.doubt())
             continue
@@ -112,15 +115,17 @@ class _Variable:
         # The rows of a family that is used as it comes differ enough among themselves.
         self._bases = bases if term.unchecked else bases[:1]
         self._at_data = self._evaluated(self._bases[0], self._data[None])[0]
-        self.by_rows = self._at_data.size == self._data.size and self._rows_are_apart()
+        self.entries = self._at_data.size
+        self.by_rows = self.entries == self._data.size and self._rows_are_apart()
 
     def read(self, imputing: bool) -> tuple[Reading | None, str]:
         """With how it was measured. A vector of which some is imputed has no mass of its own."""
-        if self._at_data.size > self._data.size or not np.isfinite(self._at_data).all():
+        if self.entries > self._data.size or not np.isfinite(self._at_data).all():
             return None, "not measured"
         if self.by_rows:
             return self._read_by_rows(), "each row was summed or integrated"
-        masses = None if imputing and not self._term.unchecked else self._gaussian_masses()
+        believed = not self._term.unchecked and (imputing or self._term.censored)
+        masses = None if believed else self._gaussian_masses()
         if masses is None:
             if self._term.unchecked:
                 return None, "not measured"
@@ -168,17 +173,20 @@ class _Variable:
     def _read_by_rows(self) -> Reading | None:
         """Under the first sample space that explains a sample of rows, if possible as they are."""
         term, every = self._term, np.arange(len(self._data))
-        sample, chosen = spaced(len(every), _SAMPLED_ROWS), None
+        sample, readings = spaced(len(every), _SAMPLED_ROWS), {}
         for space in _USUAL_SPACES if term.unchecked else [SampleSpace(term.discrete)]:
             suits = space.holds(self._data).all() and (space.whole or not term.discrete)
             if suits and (reading := self._some(sample, space).reading()):
                 if not reading.log_masses.any():
-                    chosen = space, reading
+                    readings = {space: reading}
                     break
-                chosen = chosen or (space, reading)
-        if chosen is None:
+                readings[space] = reading
+        # exp(−y²/2) of positive data may be a normal or a half-normal, with different constants.
+        constants = [each.log_masses for s, each in readings.items() if s.high == math.inf]
+        constants = constants or [each.log_masses for each in readings.values()]
+        if not constants or np.ptp(constants, axis=0).max() > 1e-3:
             return None
-        space, reading = chosen
+        space, reading = next(iter(readings.items()))
         if len(sample) < len(every) and not (term.unchecked or term.censored):
             return Reading(self._some(every, space).exact_rows(), np.zeros(len(every)))
         if len(sample) < len(every):
@@ -231,14 +239,14 @@ class _Variable:
         name = self._term.name
         if not np.isfinite(self._at_data).all():
             return f"some values of {name!r} lie outside the support of its distribution"
-        if (entries := self._at_data.size) > self._data.size:
+        if self.entries > self._data.size:
             return (
-                f"{name!r} has {self._data.size:,} values but {entries:,} terms, so broadcasting "
-                "counts each several times: make its parameters' shapes match the data's"
+                f"{name!r} has {self._data.size:,} values but {self.entries:,} terms, so "
+                "broadcasting counts each several times: make its parameters' shapes match the data's"
             )
         because = f" ({self._term.unchecked})" if self._term.unchecked else ""
         problem = (
-            "does not have mass 1 over its data, nor the same mass at every draw"
+            "does not have mass 1 over its data, nor lack just a constant"
             if self.by_rows
             else "is of all its values at once, so its mass over them could not be measured"
         )

@@ -9,7 +9,7 @@ import numpy as np
 from validation.backends.base import Backend, Findings
 from validation.backends.likelihood import likelihood_of
 from validation.backends.prior import Normalisation, Prior
-from validation.backends.roles import Roles, argument
+from validation.backends.roles import Roles, argument, fixed_bounds
 from validation.backends.unit_mass import UnitMass
 from validation.core.arrays import Array
 from validation.core.text import listing
@@ -17,7 +17,6 @@ from validation.evidence.observed import Observed, Rows, Sense
 from validation.evidence.premises import Claim, Premise
 from validation.evidence.result import Correction, Evidence
 
-_FAR = 1e4  # in unconstrained coordinates, where any transform has reached its bound
 _NO_MATTER = 0.01  # the largest error with which two readings can be said to agree
 
 
@@ -61,6 +60,7 @@ class Meaning:
         ]
         rows, unbounded = self._censored_rows(masses.censored)
         observed = Observed.of([*likelihood.rows, *rows], [*potentials, *found.hidden, *unbounded])
+        observed = replace(observed, vectors=likelihood.vectors, dropped=found.dropped)
         estimate = replace(masses.applied(integral), observed=observed)
         notes = self._roles.notes(found, masses.censored)
         return estimate.qualified([], [*notes, *likelihood.notes, *found.notes]).resting_on(
@@ -121,17 +121,10 @@ class Meaning:
     def _censored_rows(self, names: list[str]) -> tuple[list[Rows], list[str]]:
         """The bounds of cut variables that stand for data, and those that have no fixed bounds."""
         rows, unbounded = [], []
-        for parameter in (p for p in self._backend.parameters if p.name in names):
-            at = np.repeat(self._points[[0, -1]], 2, axis=0)
-            at[:, parameter.columns] = np.tile([[-_FAR], [_FAR]], (2, 1))
-            with np.errstate(all="ignore"):
-                ends = self._backend.constrain(at)[parameter.name].reshape(2, 2, -1)
-            (low, high), again = np.sort(ends, axis=1)
-            if (
-                not np.allclose([low, high], again)
-                or (np.abs([low, high]) >= _FAR).all(axis=0).any()
-            ):
-                unbounded.append(parameter.name)
-            for bound, sense in ((low, Sense.AT_LEAST), (high, Sense.AT_MOST)):
-                rows.append(Rows.alike(bound[np.isfinite(bound)].round(12), sense))
+        for name in names:
+            if (bounds := fixed_bounds(self._backend, name, self._points)) is None:
+                unbounded.append(name)
+                continue
+            for bound, sense in zip(bounds, (Sense.AT_LEAST, Sense.AT_MOST), strict=True):
+                rows.append(Rows.alike(bound[np.isfinite(bound)], sense))
         return rows, unbounded

@@ -117,7 +117,10 @@ class Prior:
                 result.divide(name, term.why, Evidence(term.log_mass))
             return True
         if term.kind == "potential":
-            return False
+            if not term.parents:
+                value = float(self._backend.part([name]).log_density(self._starts[:1])[0])
+                result.divide(name, "a constant in a prior cancels", Evidence(value))
+            return not term.parents
         if term.improper:
             result.divide(name, term.why, Evidence(term.log_mass))
             shaping = (t for t in self._found.terms if t.kind == "potential" and name in t.parents)
@@ -224,8 +227,6 @@ class Prior:
         part = self._backend.part(names)
         own = [self._columns[name] for name in names if name in self._columns]
         columns = np.concatenate([np.zeros(0, dtype=int), *own])
-        if not columns.size:
-            raise InputError(f"{names[0]!r} depends on no parameter, so it cannot be a prior")
 
         def whole(x: Array) -> Array:
             points = np.tile(self._starts[0], (len(x), 1))

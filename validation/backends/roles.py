@@ -16,6 +16,7 @@ from validation.core.text import listing
 
 ROLES = ("prior", "likelihood")
 _PROBES = 512
+_FAR = 1e4  # in unconstrained coordinates, where any transform has reached its bound
 _IMPOSSIBLE = -700  # a log density that people write for −∞, and that is 0 in floating point
 
 
@@ -35,14 +36,18 @@ class Roles:
     def of(cls, backend: Backend, found: Findings, given: Mapping[str, str], points: Array) -> Self:
         """A cut on a variable that nothing uses has no purpose but to be censored data.
 
-        Nor has a constant any purpose in a prior. Any other potential may be a penalty or data,
-        unless the model has no other data.
+        Nor has a constant any purpose in a prior, unless it makes up for a mass that is not 1. Any
+        other potential may be a penalty or data, unless the model has no other data.
         """
         potentials = [t for t in found.terms if t.kind == "potential" and t.parents]
         cutting = {t.name for t in potentials if _only_cuts(backend, t, points)}
         soft = [t for t in potentials if t.name not in cutting and t.name not in given]
         plain = any(t.kind == "observed" or given.get(t.name) == "likelihood" for t in found.terms)
         used = {name for t in found.terms if t.name not in cutting for name in t.parents}
+        # Cuts that differ from row to row are data even if there are no others.
+        leaves = [t.name for t in found.terms if t.cut and t.parents and t.name not in used]
+        bounds = [b for n in leaves if (b := fixed_bounds(backend, n, points)) is not None]
+        plain = plain or (bool(bounds) and np.unique(np.hstack(bounds), axis=1).shape[1] > 1)
 
         def is_data(term: Term) -> bool:
             if term.name in given:
@@ -53,11 +58,17 @@ class Roles:
             return term.kind != "parameter"
 
         only_data = len(soft) == 1 and not plain and not soft[0].needs_role
+        unsettled = [] if only_data else [term.name for term in soft]
+        if any(
+            t.unchecked or t.cut for t in found.terms if t.kind == "parameter" and not is_data(t)
+        ):
+            constants = (t.name for t in found.terms if t.kind == "potential" and not t.parents)
+            unsettled += [name for name in constants if name not in given]
         return cls(
             given,
             {term.name: "likelihood" if is_data(term) else "prior" for term in found.terms},
             frozenset(cutting),
-            () if only_data else tuple(term.name for term in soft),
+            tuple(unsettled),
         )
 
     def notes(self, found: Findings, censored: list[str]) -> Iterator[str]:
@@ -72,6 +83,17 @@ class Roles:
                 )
             elif is_data and term.kind == "potential" and name not in self.unsettled:
                 yield f"Potential {name!r} counts as likelihood, as it stands{unless}"
+
+
+def fixed_bounds(backend: Backend, name: str, draws: Array) -> Array | None:
+    """Each entry's lower and upper bound, (2, entries), if it has one and they never move."""
+    at = np.repeat(draws[[0, -1]], 2, axis=0)
+    (columns,) = (p.columns for p in backend.parameters if p.name == name)
+    at[:, columns] = np.tile([[-_FAR], [_FAR]], (2, 1))
+    with np.errstate(all="ignore"):
+        bounds, again = np.sort(backend.constrain(at)[name].reshape(2, 2, -1), axis=1).round(12)
+    unbounded = (np.isinf(bounds) | (np.abs(bounds) == _FAR)).all(axis=0)
+    return bounds if np.allclose(bounds, again) and not unbounded.any() else None
 
 
 def _only_cuts(backend: Backend, term: Term, draws: Array) -> bool:

@@ -64,18 +64,26 @@ class Sketch:
             return self.count == other.count
         a, b = np.array(self.means), np.array(other.means)
         # Single precision keeps data the same, unless their spread is lost in it.
-        slack = np.minimum(2e-7 * np.abs(a), 1e-4 * np.ptp(a) or np.inf) + 1e-12 * np.abs(a).max()
+        sized = np.where(np.isfinite(a), a, 0)
+        slack = np.minimum(2e-7 * np.abs(sized), 1e-4 * np.ptp(sized) or np.inf)
+        slack += 1e-12 * np.abs(sized).max()
         return bool(np.isclose(a, b, rtol=1e-12, atol=slack).all())
 
 
 @dataclass(frozen=True)
 class Observed:
-    """All the values, and those of each sense. ``hidden`` terms hold data that cannot be seen."""
+    """All the values, and those of each sense.
+
+    ``hidden`` terms hold data that cannot be seen. Tied values make up some ``vectors``. The
+    framework may have ``dropped`` rows of its table.
+    """
 
     values: Sketch
     senses: Mapping[Sense, Sketch] = field(hash=False)
     weighted: bool = False
     hidden: tuple[str, ...] = ()
+    vectors: int = 0
+    dropped: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, rows: Iterable[Rows], hidden: Sequence[str] = ()) -> Self:
@@ -96,6 +104,10 @@ class Observed:
             return f"{self.rows:,} observed values against {other.rows:,}{weights}"
         if not self.values.matches(other.values):
             return "other observed values"
+        if self.dropped and other.dropped and self.dropped != other.dropped:
+            return "other rows were dropped for their missing values"
+        if self.vectors and other.vectors and self.vectors != other.vectors:
+            return f"{self.vectors:,} constrained vectors against {other.vectors:,}"
         # Given that all the values match, a wild card takes whichever sense the other leaves.
         wild = self.senses[Sense.EITHER].count or other.senses[Sense.EITHER].count
         settled = [s for s in Sense if not (wild and s in _EXACT)]

@@ -82,6 +82,23 @@ LIKELIHOODS = {
         own(lambda y, m: pt.log(pt.sigmoid(y + 0.05 - m) - pt.sigmoid(y - 0.05 - m)), TIMES),
         {P: 6},
     ),
+    "own indices": (
+        own(
+            lambda y, m: pt.special.log_softmax(m.ravel()[0] * pt.arange(5.0), axis=0)[
+                y.astype(int)
+            ],
+            COUNTS,
+        ),
+        {P: 6},
+    ),
+    "half or whole": (
+        own(lambda y, m: -((y / m) ** 2) / 2 - pt.log(m), TIMES),
+        "does not have mass 1",
+    ),
+    "flat start": (
+        lambda m: pm.GaussianRandomWalk("y", 0, m, init_dist=pm.Flat.dist(), observed=TIMES),
+        "could not be measured",
+    ),
     "no factorial": (own(lambda y, m: y * pt.log(m) - m, COUNTS), "does not have mass 1"),
     "no rate": (own(lambda t, m: -m * t, TIMES), "lacks its normaliser"),
     "joint": (

@@ -14,8 +14,9 @@ from numpyro.infer import MCMC, NUTS
 from scipy import integrate, stats
 
 from tests.validation.backends.fitting import doubted, drawn, right
-from validation import NumPyroModel, bayes_factor, diagnose
+from validation import Evidence, NumPyroModel, bayes_factor, diagnose
 from validation.backends.frameworks import as_backend
+from validation.backends.meaning import Meaning
 from validation.evidence.premises import Claim
 
 STEPS = np.array([1.0, 2, 3, 4])
@@ -216,3 +217,56 @@ def test_a_density_that_is_misread_is_doubted(monkeypatch):
     draws, ours = drawn(backend), backend.log_density
     monkeypatch.setattr(backend, "log_density", lambda points: ours(points) + 0.001)
     assert "differs from the framework's" in doubted(backend, Claim.DENSITY, draws)
+
+
+def meaning(function):
+    """The premises on masses and roles, which need no true draws."""
+    backend = as_backend(NumPyroModel(function))
+    points = np.random.default_rng(0).normal(0.5, 0.1, (50, backend.dimension))
+    return Meaning(backend, backend.inspect(), {}, points, False, 0).applied(Evidence(0.0))
+
+
+def test_a_residual_over_known_errors_gets_its_jacobian():
+    errors = np.array([0.1, 0.2, 0.3, 0.2, 2])
+    found = meaning(
+        residuals(lambda m: numpyro.sample("y", dist.Normal(), obs=(Y - m) / errors)).function
+    )
+    assert found.reliable
+    assert found.log_evidence == pytest.approx(-np.log(errors).sum())
+
+
+def test_a_soft_constraint_is_no_datum():
+    def observe(m):
+        numpyro.sample("y", dist.Normal(m), obs=Y)
+        numpyro.sample("c", dist.Normal(0, 0.1), obs=m - 1.0)
+
+    assert "'c' could be prior" in meaning(residuals(observe).function).warnings[0]
+
+
+def test_a_vector_that_a_plate_repeats_is_doubted():
+    def observe(m):
+        with numpyro.plate("rows", 3):
+            numpyro.sample("y", dist.Multinomial(6, logits=m * STEPS), obs=np.array([1, 2, 3, 0]))
+
+    assert "broadcasting" in meaning(residuals(observe).function).warnings[0]
+
+
+def test_intervals_and_ordered_shares_are_ordinary():
+    def model():
+        to_cuts = transforms.SimplexToOrderedTransform()
+        cuts = numpyro.sample(
+            "cuts", dist.TransformedDistribution(dist.Dirichlet(np.ones(3)), to_cuts)
+        )
+        law = dist.IntervalCensoredDistribution(dist.Normal(cuts[0]), np.zeros(3), np.zeros(3))
+        numpyro.sample("y", law, obs=np.array([[0.0, 1], [1, 2], [-1, 3]]))
+
+    found = meaning(model)
+    assert (found.reliable, found.corrections) == (True, ())
+
+
+def test_a_reversed_scan_gives_back_the_values_that_it_takes(rng):
+    def model():
+        scan(lambda x, _: (numpyro.sample("x", dist.LogNormal(x)), None), 0.0, STEPS, reverse=True)
+
+    backend, points = as_backend(NumPyroModel(model)), rng.normal(size=(2, 4))
+    assert backend.unconstrain(backend.constrain(points)) == pytest.approx(points)

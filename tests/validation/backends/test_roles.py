@@ -68,3 +68,36 @@ def test_a_constant_and_the_only_data_are_likelihood():
     with model:
         pm.Potential("penalty", -(model["slope"] ** 2))
     assert "'y', 'penalty' could be prior or likelihood" in doubted(model, Claim.ROLES)
+
+
+def test_cuts_that_join_two_parameters_are_not_measured_apart(rng):
+    """They keep an eighth of the prior, and nearly all of the posterior."""
+    y = np.array([8.0, 20])
+    with pm.Model() as model:
+        a, b = pm.Normal("a", 0, 10, initval=1), pm.Normal("b", 0, 10, initval=2)
+        pm.Potential("c1", pm.math.switch(b > a, 0, -np.inf))
+        pm.Potential("c0", pm.math.switch(a > 0, 0, -np.inf))
+        pm.Normal("y", pm.math.stack([a, b]), observed=y)
+    draws = dict(
+        zip("ab", rng.normal(y / 1.01, 1.01**-0.5, (2, 500, 2)).transpose(2, 0, 1), strict=True)
+    )
+    right(model, stats.norm.logpdf(y, 0, 101**0.5).sum() + math.log(8), draws)
+
+
+def test_cuts_that_differ_by_row_are_data_though_there_are_no_others():
+    low = np.array([1.0, 2, 3])
+    with pm.Model() as model:
+        cut = pm.distributions.transforms.Interval(bounds_fn=lambda *_: (low, low + 1))
+        pm.Normal("z", pm.Normal("mean", 0, 2), shape=3, transform=cut, initval=low + 0.5)
+    mean = np.linspace(-10, 14, 2001)
+    rows = stats.norm.cdf(low[:, None] + 1 - mean) - stats.norm.cdf(low[:, None] - mean)
+    right(model, math.log(np.trapezoid(stats.norm.pdf(mean, 0, 2) * rows.prod(axis=0), mean)))
+
+
+def test_a_constant_that_may_normalise_a_prior_is_not_counted_twice(rng):
+    with pm.Model() as model:
+        pm.Normal("x", transform=pm.distributions.transforms.log, initval=1)
+        pm.Potential("doubled", pm.math.constant(math.log(2)))
+    draws = {"x": np.abs(rng.normal(size=(2, 500)))}
+    assert "'doubled' could be prior" in doubted(model, Claim.ROLES, draws)
+    right(model, 0.0, draws, roles={"doubled": "prior"})

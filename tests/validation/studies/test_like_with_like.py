@@ -1,5 +1,7 @@
 """A ratio of evidences needs the same data in the same sense, and priors that were chosen."""
 
+from dataclasses import replace
+
 import bambi
 import numpy as np
 import numpyro
@@ -172,9 +174,24 @@ def test_a_default_prior_that_differs_between_models_is_a_doubt():
 
 def test_setting_one_prior_does_not_hide_the_other_defaults():
     model = bambi.Model("y ~ x", table(2000))
-    model.set_priors({"x": bambi.Prior("Normal", mu=0, sigma=1)})
+    model.set_priors(common=bambi.Prior("Normal", mu=0, sigma=1))
+    model.set_alias({"Intercept": "level"})
     priors = as_backend(model).inspect().priors
     assert {name for name in priors if priors[name].default} == {"Intercept", "sigma"}
+
+
+def test_equal_values_from_other_rows_or_vectors_are_other_data():
+    data = pd.DataFrame({"b": BINARY, "x": [1, np.nan, 3, 4, 2, 6], "z": [1, 5, np.nan, 4, 2, 6]})
+    x, z = (
+        as_backend(bambi.Model(f"b ~ {name}", data, family="bernoulli", dropna=True)).inspect()
+        for name in "xz"
+    )
+    seen = Observed.of([Rows.alike(np.array([1, 2, np.inf]), Sense.TIED)])
+    assert "dropped" in replace(seen, dropped=x.dropped).difference(
+        replace(seen, dropped=z.dropped)
+    )
+    assert "vectors" in replace(seen, vectors=1).difference(replace(seen, vectors=2))
+    assert seen.difference(Observed.of([Rows.alike(np.array([1, 3, np.inf]), Sense.TIED)]))
 
 
 def test_bambis_centred_intercept_is_not_shown_as_the_one_that_it_prints():

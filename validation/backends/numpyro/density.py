@@ -17,7 +17,6 @@ from validation.backends.numpyro import sites
 from validation.backends.numpyro.layout import Layout
 from validation.backends.numpyro.model import NumPyroModel
 from validation.backends.numpyro.program import Program, Run, drawn, from_free, precisely
-from validation.backends.numpyro.shifts import Shift
 from validation.backends.numpyro.sites import Entries
 from validation.backends.reader import read_trace
 from validation.backends.sampling import Effort, Sampler
@@ -103,9 +102,10 @@ class NumPyroDensity:
             own = data.get(name, layout.data[name])
             value = layout.with_rows(name, own, values)
             if shift:
-                value = site["value"] + shift.sign * (value - own)
+                value = site["value"] + shift.slope * (value - own)
             core = (each := Entries.of(site)).distribution
             inside = core.support(value)
+            inside = inside.all(axis=-1) if inside.ndim > each.mask.ndim else inside
             if core.support.is_discrete:
                 value = value.astype(own.dtype if own.dtype.kind == "f" else int)
             return jnp.ravel(
@@ -141,7 +141,7 @@ class NumPyroDensity:
     def _values(self, names: Sequence[str], points: ArrayLike) -> dict[str, Array]:
         def values(point: Any, data: Any) -> Any:
             run = self._at(point, data)
-            return [self.layout.rows(name, run.value(name)) for name in names]
+            return [self.layout.rows(name, self.layout.value(run, name)) for name in names]
 
         found = self._batched(("values", *names), values, np.asarray(points))
         return dict(zip(names, found, strict=True))
@@ -204,12 +204,12 @@ class NumPyroDensity:
 
         def values(key: Any, *given: Any) -> Any:
             run = program.run(latent(*given), drawn, key)
-            found = {name: run.value(name) for name in (*layout.shapes, *layout.data)}
+            found = {name: layout.value(run, name) for name in (*layout.shapes, *layout.data)}
             if layout.shifts:
                 seen = program.run(_from({name: found[name] for name in layout.shapes}))
-                for name in layout.shifts.keys() & layout.data:
-                    sign = (layout.shifts[name] or Shift(None)).sign
-                    found[name] = layout.data[name] + sign * (found[name] - seen.value(name))
+                for name in layout.shifts:
+                    slope = layout.shifts[name].slope
+                    found[name] = layout.data[name] + (found[name] - seen.value(name)) / slope
             return [layout.rows(name, found[name]) for name in names]
 
         names = [*self._names, *layout.data]

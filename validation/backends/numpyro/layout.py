@@ -1,5 +1,6 @@
 """Which entries of a NumPyro model are parameters and which are data, found by running it."""
 
+import math
 import re
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from numpyro.ops.provenance import eval_provenance
 
 from validation.backends.base import Findings, Parameter, Term
 from validation.backends.numpyro import sites
-from validation.backends.numpyro.program import Program, at_origin, from_free, precisely
+from validation.backends.numpyro.program import Program, Run, at_origin, from_free, precisely
 from validation.backends.numpyro.shifts import Shift, shift_of
 from validation.backends.numpyro.sites import Entries
 from validation.backends.trace import numbered_axes
@@ -33,7 +34,7 @@ class Layout:
     data
         Each observed site's whole array.
     shifts
-        For a site whose value is computed from parameters: how, or None if it holds no data.
+        For a site whose value is computed from its data and the parameters, how.
     """
 
     def __init__(self, program: Program) -> None:
@@ -54,13 +55,18 @@ class Layout:
             self._elsewhere = program.run(from_free(self._points[0]))
             self.kept: dict[str, np.ndarray] = {}
             self.data: dict[str, np.ndarray] = {}
-            self.shifts: dict[str, Shift | None] = {}
+            self.shifts: dict[str, Shift] = {}
             self._imputed: set[str] = set()
             for name in self.terms:
                 if name in self.shapes:
                     self._look_for_idle_entries(name)
                 elif not sites.is_factor(self.run.sites[name]):
                     self._look_for_data(name)
+            # Beside other data, `obs=w.sum() - 1` is more likely a soft constraint than a datum.
+            numbers = [name for name, shift in self.shifts.items() if shift.number]
+            for name in numbers if len(numbers) < len(self.data) else ():
+                self._forget(name)
+            self._backwards = set(filter(self._runs_backwards, self.shapes))
         self.parameters = self._parameters()
         if not self.parameters:
             raise InputError(
@@ -99,14 +105,28 @@ class Layout:
             if mask.shape != values.shape[: mask.ndim]:
                 self.data[name] = np.broadcast_to(values, self.run.sites[name]["fn"].shape())
         if not np.array_equal(self.rows(name, values), self.rows(name, elsewhere), equal_nan=True):
-            shift = self.shifts[name] = shift_of(
+            if shift := shift_of(
                 lambda free: self._program.run(from_free(free)).value(name), self._points
-            )
-            if shift is None:
-                del self.data[name]
-                self.kept.pop(name, None)
-            elif shift.data is not None:
-                self.data[name] = shift.data
+            ):
+                self.shifts[name] = shift
+                self.data[name] = self.data[name] if shift.data is None else shift.data
+            else:
+                self._forget(name)
+
+    def _forget(self, name: str) -> None:
+        """An observed site that holds no data is a factor."""
+        for each in (self.data, self.kept, self.shifts):
+            each.pop(name, None)
+
+    def _runs_backwards(self, name: str) -> bool:
+        """A reversed `scan` takes its values in the order of its steps, and lists them by time."""
+        own, listed = self._points[0][name], self._elsewhere.value(name)
+        taken = sites.transform_of(self._elsewhere.sites[name])(own)
+        return own.ndim > 0 and not np.allclose(taken, listed) and np.allclose(taken[::-1], listed)
+
+    def value(self, run: Run, name: str) -> Any:
+        """A site's array, in the order in which it would be given."""
+        return run.value(name)[::-1] if name in self._backwards else run.value(name)
 
     def _is_flat(self, name: str) -> bool:
         masked = name not in self.kept and not self._masks[name].all()
@@ -194,6 +214,13 @@ class Layout:
             return Term(name, "potential", parents, unchecked=why, needs_role=True)
         if (shift := self.shifts.get(name)) and shift.data is None:
             found.hidden.append(name)
+        elif shift and not np.allclose(np.abs(shift.slope), 1):
+            term = replace(term, unchecked="its observed value rescales its data")
+        if (
+            self._masks[name].size * math.prod(Entries.of(site).distribution.event_shape)
+            > self.data[name].size
+        ):
+            term = replace(term, unchecked="broadcasting counts each of its values several times")
         if not self._masks[name].all():
             found.notes.append(f"some of {name!r} is masked, and the evidence is of the rest alone")
         discrete = bool(site["fn"].support.is_discrete)

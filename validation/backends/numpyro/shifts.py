@@ -20,30 +20,36 @@ Moved = Callable[[Array], Array]
 
 
 class Shift(NamedTuple):
-    """The value is sign × data + a function of the parameters. ``data`` may be beyond recovery."""
+    """The value is slope × data + a function of the parameters.
+
+    If it is not linear in them, ``data`` is None. A ``number`` was written into the program.
+    """
 
     data: Array | None
-    sign: float = 1.0
+    slope: Array | float = 1.0
+    number: bool = False
 
 
 def shift_of(value: Callable[[Any], Any], points: Sequence[Mapping[str, Any]]) -> Shift | None:
-    program, shape = jax.make_jaxpr(value, return_shape=True)(points[0])
-    rows, found = int(np.prod(shape.shape)), []
-    for data, moved in _candidates(program, points, rows):
+    program, result = jax.make_jaxpr(value, return_shape=True)(points[0])
+    rows, found = int(np.prod(result.shape)), []
+    for data, moved, number in _candidates(program, points, rows):
         before = moved(np.zeros(rows))
         slopes = moved(np.ones(rows)) - before
-        if not _is_fixed(slopes):  # a row may also depend on earlier data, as in an ARMA model
-            alone = spaced(rows, _TRIED_ALONE)
-            changes = [moved(1.0 * (np.arange(rows) == row)) - before for row in alone]
-            if any(change[:, :row].any() for row, change in zip(alone, changes, strict=True)):
-                continue
-            slopes = np.transpose([c[:, row] for row, c in zip(alone, changes, strict=True)])
         if _is_fixed(slopes):
-            sign = float(np.sign(slopes[0, 0]))
-            whole = np.allclose(slopes, sign)
-            found.append(Shift(data.reshape(shape.shape), sign) if whole else Shift(None))
+            linear = np.allclose(moved(np.full(rows, 2.0)) - before, 2 * slopes)
+            shift = Shift(data.reshape(result.shape), slopes[0].reshape(result.shape), number)
+            found.append(shift if linear else Shift(None))
+            continue
+        # A row may also depend on earlier data, as in an ARMA model.
+        alone = spaced(rows, _TRIED_ALONE)
+        changes = {row: moved(1.0 * (np.arange(rows) == row)) - before for row in alone}
+        slopes = np.transpose([change[:, row] for row, change in changes.items()])
+        causal = not any(change[:, :row].any() for row, change in changes.items())
+        if causal and slopes.all() and np.allclose(slopes, slopes[0, 0], 1e-6, 0):
+            found.append(Shift(data.reshape(result.shape), slopes[0, 0], number))
     # An offset that is subtracted from y would serve as well, but y has the plus sign.
-    return max(found, key=lambda shift: (shift.data is not None, shift.sign), default=None)
+    return max(found, key=lambda s: (s.data is not None, np.min(s.slope) > 0), default=None)
 
 
 def _is_fixed(slopes: Array) -> bool:
@@ -52,7 +58,7 @@ def _is_fixed(slopes: Array) -> bool:
 
 def _candidates(
     program: Any, points: Sequence[Mapping[str, Any]], rows: int
-) -> Iterator[tuple[Array, Moved]]:
+) -> Iterator[tuple[Array, Moved, bool]]:
     """The last ``rows`` entries of each array that is held; for one row, each number too."""
     jaxpr, constants = program.jaxpr, list(program.consts)
 
@@ -68,7 +74,7 @@ def _candidates(
                 array.reshape(-1)[-rows:] += step.astype(array.dtype)
                 return at_points(jaxpr, [*constants[:i], array, *constants[i + 1 :]])
 
-            yield np.ravel(constant)[-rows:].astype(float), in_array
+            yield np.ravel(constant)[-rows:].astype(float), in_array, False
     for i, equation in enumerate(jaxpr.eqns if rows == 1 else ()):
         for j, given in enumerate(equation.invars):
             if isinstance(given, Literal) and equation.primitive.name in ("add", "sub"):
@@ -79,4 +85,4 @@ def _candidates(
                     equations[i] = equations[i].replace(invars=inputs)
                     return at_points(jaxpr.replace(eqns=equations), constants)
 
-                yield np.array([given.val], float), in_number
+                yield np.array([given.val], float), in_number, True

@@ -102,10 +102,16 @@ def why_unchecked(site: Site) -> str:
 def _is_assembled(distribution: Any) -> bool:
     """Whether its support was put together by the user, or for them."""
     return any(
-        type(part) in (distributions.TransformedDistribution, distributions.MixtureGeneral)
+        (type(part) is distributions.TransformedDistribution and not _fits_its_base(part))
+        or type(part) is distributions.MixtureGeneral
         or "support" in vars(part)
         for part in parts_of(distribution)
     )
+
+
+def _fits_its_base(transformed: Any) -> bool:
+    first, *others = transformed.transforms
+    return not others and first.domain is transformed.base_dist.support
 
 
 def is_plain_mixture(site: Site) -> bool:

@@ -85,6 +85,9 @@ class BambiDensity(ModelDensity):
     def inspect(self) -> Findings:
         found = super().inspect()
         found.priors = self._priors()
+        part = next(iter(self._bambi.backend.distributional_components.values()))
+        dropped = self._bambi.data.index.difference(part.component.design.data.index)
+        found.dropped = tuple(map(str, dropped))
         if defaults := [name for name, prior in found.priors.items() if prior.default]:
             found.notes.append(
                 f"{listing(defaults)} {'have' if defaults[1:] else 'has'} Bambi's default priors, "
@@ -94,24 +97,23 @@ class BambiDensity(ModelDensity):
         return found
 
     def _priors(self) -> dict[str, TermPrior]:
-        owners: dict[str, Any] = {}
+        """By the names in the formula, which an alias does not change."""
+        # `set_priors` marks every prior as the user's, so then only those that it set are sure.
+        added, found = self._bambi._added_priors, {}
+        named = added.get("priors") or {}
         for name, part in self._bambi.backend.components.items():
-            terms = getattr(part.component, "terms", None)
-            owners |= (
-                {_name(term): term for term in terms.values()} if terms else {name: part.component}
-            )
-        # `set_priors` marks every prior as the user's, so then only those that it names are sure.
-        added = self._bambi._added_priors
-        named = {*(added.get("priors") or ())}
-        wholesale = {
-            kind for kind in ("common", "group_specific") if added.get(kind) or kind in named
-        }
-        found = {}
-        for name, owner in owners.items():
-            if hasattr(getattr(owner, "prior", None), "auto_scale"):
-                stated = named & {name, owner.name, getattr(owner, "prefix", "")} or wholesale
-                default = owner.prior.auto_scale or bool(added and not stated)
-                found[name] = TermPrior(*_spelled(owner.prior), default)
+            owners = getattr(part.component, "terms", None) or {name: part.component}
+            stated = {*named}
+            for kind in ("common", "group_specific"):
+                if added.get(kind) or kind in named:
+                    stated.update(getattr(part.component, f"{kind}_terms", ()))
+            for key, owner in owners.items():
+                if hasattr(getattr(owner, "prior", None), "auto_scale"):
+                    default = owner.prior.auto_scale or bool(
+                        added and stated.isdisjoint({key, name})
+                    )
+                    own = name if owner is part.component else owner.name
+                    found[own] = TermPrior(*_spelled(owner.prior), default)
         return found
 
 

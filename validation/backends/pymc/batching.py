@@ -110,6 +110,8 @@ class BatchedFunction:
 
     @cached_property
     def _native(self) -> Any:
+        if not self._rewritten:  # it is seldom called, and native code does not check an index
+            return interpreted(self._inputs, _joined(self._pieces))
         with strict_arithmetic():
             return pm.compile(self._inputs, _joined(self._pieces), on_unused_input="ignore")
 

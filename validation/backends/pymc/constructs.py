@@ -68,7 +68,7 @@ def _term(density: "ModelDensity", rv: Any, found: Findings) -> Term:
     term = replace(term, mixture=bool(kinds & _MIXTURES))
     if any(has_users_logp(node.op) or _is_foreign(node.op) for node in nodes):
         term = replace(term, unchecked="it has a logp of its own")
-    elif kinds & _UNNORMALISED:
+    elif kinds & _UNNORMALISED or (kinds & _IMPROPER and not free):
         term = replace(term, unchecked="PyMC does not normalise its density")
     elif kinds & _LKJ:
         why = "the installed PyMC's LKJ density lacks its right constant"

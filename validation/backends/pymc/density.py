@@ -334,12 +334,21 @@ class _OverData:
     def __init__(self, point: Any, values: Any, term: Any) -> None:
         self._dimension, self._sum = point.type.shape[0], _Sum(values, [term], [point])
         self._entries = BatchedFunction([values, point], term.ravel(), rewritten=False)
+        self._size = values.type.shape[0]
 
     def part(self) -> Part:
         return Part(self._pointwise, self._gradient)
 
     def _pointwise(self, joined: Array) -> Array:
-        return self._entries(joined[:, self._dimension :], joined[:, : self._dimension])
+        """Values that a `logp` uses as indices are impossible when they are out of range."""
+        try:
+            found = self._entries(joined[:, self._dimension :], joined[:, : self._dimension])
+        except IndexError:
+            if len(joined) > 1:
+                return np.vstack([self._pointwise(each[None]) for each in joined])
+            return np.full((1, self._size), -np.inf)
+        self._size = found.shape[1]
+        return found
 
     def _gradient(self, joined: Array) -> Array:
         points, values = np.split(joined, [self._dimension], axis=1)

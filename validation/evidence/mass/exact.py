@@ -24,12 +24,11 @@ class Masses(NamedTuple):
 def by_quadrature(
     pointwise: Callable[[Array], Array], bases: Array, columns: np.ndarray, rng: np.random.Generator
 ) -> Masses | None:
-    """For a log density whose terms come in runs of one for each of ``columns``, and depend on no
-    other."""
+    """For a log density that comes as one term for each of ``columns``, and depends on no other."""
     size = len(columns)
-    if pointwise(bases[:1]).size % size:
+    if size > 1 and pointwise(bases[:1]).size != size:
         return None
-    lines = lines_of(lambda x: pointwise(x).reshape(len(x), -1, size).sum(axis=1), bases, columns)
+    lines = lines_of(lambda x: pointwise(x).reshape(len(x), size, -1).sum(axis=2), bases, columns)
     start = bases[:, columns]
     if size > 1 and not are_apart(lines, start, rng):
         return None
