@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from analytic.arrays import LOG_2PI, FloatArray, prior_mean, rounded, rounded_level, typical_size
 from analytic.coding import Coding
+from analytic.covariates import Grouping
 from analytic.groups.scales import GroupScales
 from analytic.integration.posterior import IntegratedModel
 from analytic.positive_matrix import MatrixLike, PositiveMatrix, widened
@@ -76,9 +77,8 @@ class Multilevel(IntegratedModel):
         if self.mean is None:
             found["mean"] = mean if self.precision is None and mean.any() else 0.0
         if self.group_sd is None and data.rows.groups:
-            found["group_sd"] = rounded(
-                np.concatenate([widths[2] * _reach(g.Z) for g in data.rows.groups])
-            )
+            reaches = [_reach(group, data.rows.groups) for group in data.rows.groups]
+            found["group_sd"] = rounded(widths[2] * np.concatenate(reaches))
         return replace(self, **found)
 
     def _weight_prior(self, data: Data) -> WeightPrior:
@@ -117,10 +117,14 @@ class Multilevel(IntegratedModel):
         return replace(self, **kept)
 
 
-def _reach(Z: FloatArray) -> FloatArray:
-    """Each effect's size, if it moves the predictor by 1. An intercept must offset the slopes."""
-    intercept = bool((Z[:, 0] == 1).all())
-    reach = 1 / typical_size(Z, intercept)
-    if intercept:
-        reach[0] = np.linalg.norm(Z.mean(0) * reach)
-    return reach
+def _reach(group: Grouping, groups: Sequence[Grouping]) -> FloatArray:
+    """Each effect's size, if it moves the predictor by 1. An intercept must offset the slopes.
+
+    Terms that group the rows alike count as one, since (1|g) + (0 + x|g) is (x||g).
+    """
+    codes = group.as_met().codes
+    kin = np.hstack([each.Z for each in groups if np.array_equal(each.as_met().codes, codes)])
+    ones = (kin == 1).all(0)
+    offsets = (kin.mean(0) / typical_size(kin, True))[~ones]
+    reach = 1 / typical_size(group.Z, bool(ones.any()))
+    return np.where((group.Z == 1).all(0), np.linalg.norm([1, *offsets]), reach)
