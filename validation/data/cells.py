@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
+from validation.core.text import tidy
+
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null"})
 # What spreadsheets, SAS, Stata and people put where there is no value.
 PLACEHOLDER = re.compile(r"[-–—.?…]+|\.[a-zA-Z_]|#[A-Z][A-Z/0]+[!?]")
@@ -45,6 +47,14 @@ def parse_number(text: str, decimal: str | None) -> float | None:
     return float(plain) if (plain := plain_number(text, decimal)) else None
 
 
+def is_word(text: str) -> bool:
+    """Whether it is neither a number, under either mark, nor a date or a missing value."""
+    numeric = (
+        re.fullmatch(r"\W*\d[\d\W]*", text) or plain_number(text, ".") or plain_number(text, ",")
+    )
+    return not numeric and text not in MISSING
+
+
 def value_of(label: str) -> Decimal | None:
     """The number that a label spells, with all its digits. True is 1."""
     if label.lower() in TRUTH:
@@ -59,21 +69,12 @@ def number_sql(column: str, decimal: str | None) -> str:
     return f"CASE WHEN NOT contains({column}, '_') THEN TRY_CAST({text} AS DOUBLE) END"
 
 
-def one_of_each_form(cells: Iterable[str | None]) -> list[str]:
-    """The first of the cells that differ only in digits other than 0, and so are read alike."""
-    forms: dict[str, str] = {}
-    for cell in filter(None, cells):
-        forms.setdefault(cell.translate(_ONES), cell)
-    return list(forms.values())
-
-
-def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """Each mark without which one of the cells would not be a number."""
-    readings = ({m for m in ".," if parse_number(cell, m) is not None} for cell in cells)
-    return {mark for marks in readings if len(marks) == 1 for mark in marks}
-
-
-def is_ambiguous(text: str) -> bool:
-    """Whether the text is one number with a decimal point, and another with a decimal comma."""
-    point, comma = parse_number(text, "."), parse_number(text, ",")
-    return point is not None and comma is not None and point != comma
+def marks_in(cells: Iterable[str | None]) -> dict[str | None, str]:
+    """Each decimal mark that a cell needs, with that cell. Under None is one that either fits."""
+    found: dict[str | None, str] = {}
+    # Cells that differ only in digits other than 0 are read alike.
+    forms = {cell.translate(_ONES): cell for cell in filter(None, cells)}
+    for cell in (tidy(cell) for cell in forms.values() if "." in cell or "," in cell):
+        if marks := [mark for mark in ".," if plain_number(cell, mark)]:
+            found.setdefault(marks[0] if len(marks) == 1 else None, cell)
+    return found

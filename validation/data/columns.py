@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,9 @@ from validation.core.errors import InputError
 from validation.core.text import in_formula, likeness, listing, quote
 from validation.data import cells
 from validation.data.limits import check_levels
-from validation.data.options import ReadOptions
+
+if TYPE_CHECKING:
+    from validation.data.table import Table
 
 Column: TypeAlias = np.ndarray | pd.Categorical  # NaN where a value is missing
 
@@ -30,7 +32,7 @@ class Kind(Enum):
     DECLARED = auto()  # the same, but its formula vouches for any labels
     RESPONSE = auto()  # numbers, or exactly two labels
     FACTOR = auto()  # in C(...): labels as typed, even if they are numbers
-    GROUPS = auto()  # the same, but two spellings of one word are queried
+    GROUPS = auto()  # grouped by, or compared with text: the same, but two spellings are queried
     FITTED = auto()  # labels, which the caller matches to those of a fit
 
     @property
@@ -43,14 +45,6 @@ class Use(NamedTuple):
 
     name: str
     kind: Kind
-
-
-class NotANumberError(InputError):
-    """Text where numbers are expected, in these `rows`."""
-
-    def __init__(self, message: str, rows: Sequence[int] | np.ndarray = ()) -> None:
-        super().__init__(message)
-        self.rows = np.asarray(rows)
 
 
 def is_truth(column: Column) -> bool:
@@ -78,9 +72,7 @@ class Reader:
     name: str
     decimal: str | None
     declared: tuple[str, ...]
-    options: ReadOptions
-    where: Callable[[np.ndarray], str]
-    notes: list[str]
+    table: "Table"
 
     def read(self, kind: Kind, numbers: np.ndarray, text: pd.Categorical | None) -> Column:
         """From the numbers that DuckDB read, and the text of at least the other cells."""
@@ -112,12 +104,12 @@ class Reader:
         """A code such as -999 is one however the number is spelt."""
         if label in cells.MISSING:
             return label not in self._real
-        codes = self.options.missing_numbers
+        codes = self.table.options.missing_numbers
         return bool(codes) and cells.parse_number(label, self.decimal) in codes
 
     @cached_property
     def _real(self) -> set[str]:
-        return {*self.options.label, *self.declared}
+        return {*self.table.options.label, *self.declared}
 
     def _labels(self, kind: Kind, text: pd.Categorical) -> pd.Categorical:
         typed = [label for label in text.categories if not self._is_missing(label)]
@@ -135,7 +127,7 @@ class Reader:
         plain = {label: cells.plain_number(label, self.decimal) or "" for label in typed}
         if not all(plain.values()):
             return None
-        as_typed = {*(self.options.label if kind is Kind.GROUPS else self._real)}
+        as_typed = {*(self.table.options.label if kind is Kind.GROUPS else self._real)}
         labels: dict[str, str] = {}
         spelt: dict[str, str] = {}
         for label in sorted(typed, key=lambda label: (float(plain[label]), label)):
@@ -150,7 +142,7 @@ class Reader:
                 )
         values = Counter(map(cells.value_of, spelt))
         if twins := [label for label in spelt if values[cells.value_of(label)] > 1]:
-            self.notes.append(
+            self.table.notes.append(
                 f"In {quote(self.name)}, {listing(twins)} are different labels, as typed; "
                 f"I({in_formula(self.name)}) would read them as numbers."
             )
@@ -198,18 +190,18 @@ class Reader:
         worded = any(any(map(str.isalnum, label)) for label in labels)
         doubtful = [*filter(cells.PLACEHOLDER.fullmatch, labels)] if worded else []
         like_codes = all(re.fullmatch("[A-Z]{2,5}", label) for label in labels)
-        if "NA" in text.categories and (like_codes or not self.options.drop_missing):
+        if "NA" in text.categories and (like_codes or not self.table.options.drop_missing):
             doubtful.append("NA")
         if doubtful := sorted({*doubtful} - self._real):
+            where = self.table.where(np.flatnonzero(text.isin(doubtful)))
             raise InputError(
-                f"column {quote(self.name)} holds {listing(doubtful)} "
-                f"({self.where(np.flatnonzero(text.isin(doubtful)))}); if that means no value, "
-                f"pass {self._as_missing(doubtful)}, and if it is a category, "
+                f"column {quote(self.name)} holds {listing(doubtful)} ({where}); if that means no "
+                f"value, pass {self._as_missing(doubtful)}, and if it is a category, "
                 + " ".join(f"--label {quote(label)}" for label in doubtful)
             )
 
     def _as_missing(self, labels: Sequence[str]) -> str:
-        drop = [] if self.options.drop_missing else ["--drop-missing"]
+        drop = [] if self.table.options.drop_missing else ["--drop-missing"]
         return " ".join([*(f"--missing {quote(label)}" for label in labels), *drop])
 
     def _not_a_number(
@@ -230,8 +222,7 @@ class Reader:
             fix = f"correct it, or, if it means no value, pass {self._as_missing(words[:27])}"
         if kind is Kind.EITHER:
             fix += f"; if the column holds categories, write C({in_formula(self.name)})"
-        return NotANumberError(
+        return InputError(
             f"column {quote(self.name)} holds {quote(cell)}, which is not a number "
-            f"({self.where(rows)}); {fix}",
-            rows,
+            f"({self.table.where(rows)}); {fix}{self.table.if_at_an_end(rows)}"
         )

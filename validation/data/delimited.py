@@ -3,13 +3,12 @@
 import csv
 import io
 import re
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
-
-import numpy as np
 
 from validation.core.errors import InputError
 from validation.core.text import tidy
@@ -31,13 +30,13 @@ class Body:
     header: tuple[str, ...]
     rows: int
     first_line: int
-    gaps: np.ndarray  # for each blank line left out, the number of rows above it
+    gaps: list[int]  # for each blank line left out, the number of rows above it
     notes: list[str]
-    ends: dict[int, str]  # the first cell of the first row and of the last ones, by row
+    ends: list[str]  # the first cell of each of the last rows
 
     def line(self, row: int) -> int:
         """The line of the user's file, from 1, that holds this row, from 0."""
-        return self.first_line + row + int(np.searchsorted(self.gaps, row, side="right"))
+        return self.first_line + row + bisect_right(self.gaps, row)
 
 
 def extract_body(
@@ -50,28 +49,18 @@ def extract_body(
     notes = [f"Took line {skipped + above} of {name} as its header."] * (skipped + above > 1)
     if row_names:
         notes.append(f"The header of {name} is one name short: took the first column as row names.")
-    if options.skip_footer:
-        notes.append(f"Left out the last {options.skip_footer} line(s) of {name}.")
     below = iter(head[above:])
     # Counted as records, since a survey's question may span lines.
     ends = (end for cells, end in _records(chain(below, lines), separator) if any(cells))
     above += max(islice(ends, options.skip_after_header or 0), default=0)
     # Blocks of whole lines, which the usual file passes through at the speed of C.
-    blocks = chain(below, iter(lambda: lines.read(_BLOCK) + lines.readline(), ""))
+    blocks: Iterable[str] = chain(below, iter(lambda: lines.read(_BLOCK) + lines.readline(), ""))
     if separator == " ":
         stripped = (line.strip() + "\n" for block in blocks for line in io.StringIO(block))
-        rest: Iterable[str] = (_SPACES.sub(lambda m: m[1] or " ", line) for line in stripped)
-    else:
-        rest = blocks
-    rows, gaps, last = _copy_rows(rest, separator, options.skip_footer or 0, path)
-    with path.open(encoding="utf-8") as copied:
-        first = list(islice(copied, 1))
-    labels = {
-        row: next((cells[0] for cells, _ in _records([line], separator) if cells), "")
-        for row, line in (*enumerate(first), *enumerate(last, rows - len(last)))
-    }
-    gaps_above = np.array(gaps, dtype=int)
-    return Body(path, separator, header, rows, skipped + above + 1, gaps_above, notes, labels)
+        blocks = (_SPACES.sub(lambda m: m[1] or " ", line) for line in stripped)
+    rows, gaps, last = _copy_rows(blocks, separator, options.skip_footer or 0, path)
+    ending = [cells[0] for line in last for cells, _ in _records([line], separator) if cells]
+    return Body(path, separator, header, rows, skipped + above + 1, gaps, notes, ending)
 
 
 def _find_header(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from validation.core.text import listing, quote, tidy
 from validation.data.coding import Layout, Part, Products, Recoding
 from validation.data.columns import Column, Use, is_truth
 from validation.data.formula import NOTHING, Side
-from validation.data.functions import FUNCTIONS
+from validation.data.functions import FUNCTIONS, with_counting
 from validation.data.limits import check_size
 
 _PROBES = 3
@@ -55,17 +56,15 @@ class Encoder:
     def learn(cls, side: Side, rows: Rows) -> tuple[Self, np.ndarray]:
         """Learn centres, levels and bases from these rows, and give their matrix."""
         frame = _frame(side, rows)
+        truths = {alias for alias, use in side.variables.items() if is_truth(rows.columns[use])}
+        side = replace(side, truths=frozenset(alias for alias in truths if np.ptp(frame[alias])))
         blank = ModelSpec(formula=side.terms, output="numpy", na_action="ignore")
         matrix, spec, names = _materialize(side, blank, frame)
         picks = np.linspace(rows.count - 1, 0, _PROBES).astype(int)
         probe = frame.iloc[picks].reset_index(drop=True)
         factors = {f.expr: (*map(str, c.levels),) for f, c in spec.factor_contrasts.items()}
-        for alias, use in side.variables.items():
-            if is_truth(rows.columns[use]) and np.ptp(frame[alias]):
-                factors[alias] = ("false", "true")
-        encoder = cls(
-            side, spec, probe, matrix[picks], factors, _products(side, spec, factors, names)
-        )
+        products = _products(side, spec, factors, names)
+        encoder = cls(side, spec, probe, matrix[picks], factors, products)
         encoder._check_finite(matrix, rows)
         return encoder, matrix
 
@@ -73,10 +72,9 @@ class Encoder:
         """Learnt again, with each factor as deviations, and each number in a product centred."""
 
         def recoded(factor: types.Factor, term: types.Term) -> types.Factor:
-            if factor in self.spec.factor_contrasts:
-                return types.Factor(f"deviation({factor.expr})", eval_method="python")
             if factor.expr in self.factors:
-                return types.Factor(f"deviation(C({factor.expr}))", eval_method="python")
+                code = f"C({factor.expr})" if factor.expr in self.side.truths else factor.expr
+                return types.Factor(f"deviation({code})", eval_method="python")
             centred = types.Factor(f"center({factor.expr})", eval_method="python")
             return centred if term.degree > 1 else factor
 
@@ -166,21 +164,17 @@ def _products(
 
     def parts(scoped: Any, columns: list[str]) -> list[Part]:
         code, levels = scoped.factor.expr, factors.get(scoped.factor.expr, ())
-        values = np.eye(len(levels))[1:] if levels else np.empty((len(columns), 0))
+        values = np.empty((len(columns), 0))
         if (contrasts := spec.factor_contrasts.get(code)) and columns:
             values = np.asarray(contrasts.get_coding_matrix(scoped.reduced), dtype=float).T
+        if code in side.truths and scoped.reduced:
+            columns = [code]
         written, key = side.restore(code), _key(code, side, factors)
+        spelt = [(side.restore(name), side.restore(_BARE.sub(r"\1", name))) for name in columns]
+        reduced = len(columns) < len(levels)
         return [
-            Part(
-                written,
-                key,
-                side.restore(name),
-                side.restore(_BARE.sub(r"\1", name)),
-                levels,
-                row,
-                len(columns) < len(levels),
-            )
-            for name, row in zip(columns, values[: len(columns)], strict=True)
+            Part(written, key, name, effect, levels, row, reduced)
+            for (name, effect), row in zip(spelt, values, strict=True)
         ]
 
     columns: list[tuple[Part, ...]] = []
@@ -202,10 +196,22 @@ class _Materializer(PandasMaterializer):
 
     INTERFACE_EXPLICIT_OVERRIDES = False
 
-    def __init__(self, frame: pd.DataFrame) -> None:
+    def __init__(self, frame: pd.DataFrame, truths: frozenset[str]) -> None:
         super().__init__(frame, context=FUNCTIONS)
-        self.width = 0
+        self.truths, self.width = truths, 0
         self.names: list[list[list[str]]] = []
+
+    def _lookup(self, name: str) -> Any:
+        """Only a column that stands alone comes this way: arithmetic still sees 1 and 0."""
+        values, variables = super()._lookup(name)
+        if name in self.truths:
+            values = values.astype("category").cat.rename_categories({0: "false", 1: "true"})
+        return values, variables
+
+    def _evaluate(self, expr: str, metadata: Any, spec: ModelSpec) -> Any:
+        """A constant, as the trials of cbind(k, 10 - k) are, holds in every row."""
+        values, variables = super()._evaluate(with_counting(expr), metadata, spec)
+        return np.full(self.nrows, values) if isinstance(values, Real) else values, variables
 
     def _get_columns_for_term(
         self, factors: list[dict[str, Any]], spec: ModelSpec, scale: float = 1
@@ -232,7 +238,7 @@ def _materialize(
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)
             warnings.simplefilter("error", np.exceptions.ComplexWarning)
-            result: Any = (materializer := _Materializer(frame)).get_model_matrix(spec)
+            result: Any = (materializer := _Materializer(frame, side.truths)).get_model_matrix(spec)
             matrix = np.asarray(result.__wrapped__).astype(float, copy=False)
             return matrix, result.model_spec, materializer.names
     except DataMismatchWarning as warning:

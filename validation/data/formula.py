@@ -10,7 +10,11 @@ import keyword
 import math
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
 
 from formulaic import SimpleFormula
 from formulaic.errors import FormulaicError
@@ -31,7 +35,8 @@ _TOKEN = re.compile(
 _ALIAS = re.compile(r"\b_(\d+)(c?)_\b")
 # A column that stands alone in C(...), or is compared with text.
 _AS_LABELS = re.compile(
-    r"""(\bC\(\s*(?=_\d+_\s*[,)])|['"]\s*[=!]=\s*|\b(?=_\d+_\s*[=!]=\s*['"]))_(\d+)_"""
+    r"""(\bC\(\s*(?=_\d+_\s*[,)])|['"]\s*[=!]=\s*"""
+    r"""|\b(?=_\d+_(?:\s*[=!]=|\.isin\()[\s\[({]*['"]))_(\d+)_"""
 )
 _CBIND = re.compile(r"\s*cbind\s*\((.*)\)\s*", re.DOTALL)
 _FROM_R = {"factor(": "C", "as.factor(": "C", "TRUE": "True", "FALSE": "False"}
@@ -46,29 +51,38 @@ _ROW_WISE = {"np", "C", "I", "abs", "sqrt", "exp", "log", "log2", "log10", "log1
 class Side:
     """The terms on one side of the tilde, in aliases.
 
-    `kind` is what its columns should hold, unless the formula has `declared` them to be labels.
+    `kind` is what its columns should hold, unless C(...) has `declared` them to be labels.
     """
 
     terms: SimpleFormula
     header: tuple[str, ...]
     kind: Kind = Kind.EITHER
     declared: frozenset[str] = frozenset()
+    truths: frozenset[str] = frozenset()  # the aliases that hold true and false, once they are read
 
-    @property
+    @cached_property
     def variables(self) -> dict[str, Use]:
-        """The columns that the terms use, by alias."""
-        return {match[0]: self._use(match) for match in _ALIAS.finditer(self._code)}
+        """The terms' columns, by alias. What is compared with a number is numbers."""
+        uses = {match[0]: self.use(match[1], match[2]) for match in _ALIAS.finditer(self._code)}
+        numeric = [alias for alias, value in self.compared if not isinstance(value, str)]
+        return uses | {alias: Use(uses[alias].name, Kind.NUMBERS) for alias in numeric}
 
     @property
-    def compared(self) -> list[tuple[Use, str]]:
-        """Each column that is compared with text, and that text."""
-        found = re.findall(r"""\b(_\d+c_) [=!]= (['"])([^\\]*?)\2""", self._code)
-        return [(self.variables[alias], text) for alias, _, text in found]
+    def compared(self) -> Iterator[tuple[str, object]]:
+        """Each alias that is compared with a constant, and that constant."""
+        codes = (f.expr for t in self.terms for f in t.factors if f.eval_method.value == "python")
+        for node in (node for code in codes for node in ast.walk(ast.parse(code))):
+            match node:
+                case ast.Compare(a, _, [b]) | ast.Call(ast.Attribute(a, "isin"), [b]):
+                    parts: Any = [getattr(x, "operand", x) for x in (a, *getattr(b, "elts", [b]))]
+                    names = [x.id for x in parts if _ALIAS.fullmatch(getattr(x, "id", ""))]
+                    yield from product(names, [x.value for x in parts if type(x) is ast.Constant])
 
-    def _use(self, alias: re.Match[str]) -> Use:
-        name = self.header[int(alias[1])]
-        vouched = name in self.declared and self.kind is Kind.EITHER
-        return Use(name, Kind.FACTOR if alias[2] else Kind.DECLARED if vouched else self.kind)
+    def use(self, position: str, as_labels: object) -> Use:
+        vouched = (name := self.header[int(position)]) in self.declared
+        if as_labels:
+            return Use(name, Kind.FACTOR if vouched else Kind.GROUPS)
+        return Use(name, Kind.DECLARED if vouched and self.kind is Kind.EITHER else self.kind)
 
     def column_of(self, factor: str) -> str | None:
         """The column that a factor is, bare or in C(...)."""
@@ -85,6 +99,10 @@ class Side:
         """Whether it is certain that no row's terms depend on the other rows' numbers."""
         words = re.findall(r"\b[^\W\d]\w*|[@[]", _ALIAS.sub("", self._code))
         return _ROW_WISE.issuperset(words)
+
+    @property
+    def is_difference(self) -> bool:
+        return bool(re.fullmatch(r"I\(_\d+_ - _\d+_\)", self._code))
 
     def restore(self, text: str) -> str:
         """Put the user's names back."""
@@ -146,7 +164,9 @@ def parse(text: str, table: Table, allow_null: bool = False) -> Formula:
         raise InputError(f"formula {quote(text)} must have the form 'y ~ x1 + x2'")
     (responses, predictors), header = code.split("~"), table.header
     roles = {role: f"_{table.position(name)}_" for role, name in table.options.roles.items()}
-    declared = frozenset(header[int(j)] for j, labels in _ALIAS.findall(code) if labels)
+    declared = frozenset(header[int(j)] for j in re.findall(r"\bC\(\s*_(\d+)c_", code))
+    for name in table.options.codes:  # misspelt, it would leave labels where numbers were meant
+        table.position(name)
     blank = Side(SimpleFormula([]), header, Kind.EITHER, declared)
     try:
         predictors, bars, offsets = cut_out(predictors)
@@ -206,9 +226,8 @@ def _group_terms(bar: Bar, responses: str, blank: Side) -> list[GroupTerm]:
         for factor in term.factors:
             if not (match := re.fullmatch(r"(I\(|C\(|C\(I\()?_(\d+)c?_\)*", factor.expr)):
                 raise InputError("a group term varies by columns, as in (1|a), (1|a:b) or (1|a/b)")
-            name = blank.header[int(match[2])]
-            kind = Kind.FACTOR if name in blank.declared else Kind.GROUPS
-            by.append(Use(name, Kind.NUMBERS if "I" in factor.expr else kind))
+            use = blank.use(match[2], as_labels=True)
+            by.append(Use(use.name, Kind.NUMBERS) if "I" in factor.expr else use)
         found.append(GroupTerm(effects, tuple(by), bar.correlated))
     return found
 

@@ -1,5 +1,6 @@
 """The functions that formulas can call, beyond formulaic's own."""
 
+import ast
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,6 +12,17 @@ from formulaic import FactorValues, transforms
 from analytic import bases
 from validation.data.cells import value_of
 from validation.data.limits import check_levels, check_size
+
+
+def with_counting(code: str) -> str:
+    """Conditions add up, as in R. To NumPy, (a > 0) + (b > 0) is "or" and -(a > 0) is "not"."""
+    for node in [*ast.walk(tree := ast.parse(code))]:
+        match node:
+            case ast.BinOp(_, ast.Add() | ast.Sub(), ast.Compare() | ast.Call() | ast.BinOp()):
+                node.right = ast.BinOp(ast.Constant(1), ast.Mult(), node.right)
+            case ast.UnaryOp(ast.USub()):
+                node.operand = ast.BinOp(ast.Constant(1), ast.Mult(), node.operand)
+    return ast.unparse(tree)
 
 
 def _categorical(values: Any, *args: Any, **kwargs: Any) -> Any:

@@ -21,6 +21,9 @@ def read_labelled(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, list[
         frame, about = getattr(pyreadstat, READERS[path.suffix.lower()])(str(path))
     except pyreadstat.ReadstatError as error:
         raise InputError(str(error)) from None
+    for name, storage in about.readstat_variable_types.items():
+        if storage == "float" and frame[name].dtype == float:  # Stata shows 0.1, not 0.100000001
+            frame[name] = frame[name].astype("float32").astype(str).astype(float)
     labelled = {
         name: _with_labels(frame[name], labels, options)
         for name, labels in about.variable_value_labels.items()

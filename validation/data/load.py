@@ -53,7 +53,8 @@ def load_designs(
 
 
 def read_designs(table: Table, parsed: Sequence[Formula]) -> list[Design]:
-    columns = table.read(uses_of(parsed, table.options))
+    table.refuse_captions(uses := uses_of(parsed, table.options))
+    columns = table.read(uses)
     refuse_summaries(table, columns)
     levels = {use: (*v.categories,) for use, v in columns.items() if isinstance(v, pd.Categorical)}
     rows = select_rows(table, columns, complete_rows(table, columns))
@@ -72,6 +73,8 @@ def build_design(
 ) -> Design:
     """`outcomes` are the two labels of each response that has them."""
     own = {use: outcomes[use] for use in formula.uses if use in outcomes}
+    if own and formula.trials:
+        raise InputError("a response of two labels is one trial in each row, so it takes no others")
     rows, weights = with_outcomes(rows, own), table.options.roles.get("weights")
     responses, y = Encoder.learn(formula.responses, rows)
     if responses.columns != tuple(term.name for term in responses.terms):
@@ -99,8 +102,8 @@ def build_design(
     notes += [
         f"Column {quote(use.name)} never holds {quote(text)}; it holds {listing(levels[use])}."
         for side in (formula.responses, *formula.inputs)
-        for use, text in side.compared
-        if text not in levels[use]
+        for alias, text in side.compared
+        if isinstance(text, str) and text not in levels.get(use := side.variables[alias], [text])
     ]
     notes += [
         f"In {quote(use.name)}, {quote(success)} counts as 1, the success, and {quote(other)} as 0."

@@ -18,7 +18,14 @@ from validation.data.columns import Column, Kind, Use, relabelled
 from validation.data.encoder import Encoder, Rows
 from validation.data.options import ReadOptions
 from validation.data.recipe import Recipe
-from validation.data.rows import complete_rows, row_precision_of, select_rows, with_outcomes
+from validation.data.rows import (
+    complete_rows,
+    find_gaps,
+    row_precision_of,
+    rows_without,
+    select_rows,
+    with_outcomes,
+)
 from validation.data.sources import Source, open_table
 from validation.data.summaries import refuse_summaries
 
@@ -79,16 +86,17 @@ def _load(recipe: Recipe, source: Source, given: ReadOptions) -> NewRows:
             uses if all(use.name in table.positions for use in uses) else []
             for uses in (outputs, weights)
         )
-        if not outputs and not all(use.name in table.positions for use in counted):
-            counted = []  # with successes they are required, as those mean nothing alone
+        # With successes they are required, as those mean nothing alone.
+        has_trials = outputs or all(use.name in table.positions for use in counted)
+        counted = counted if has_trials else []
         uses = [*inputs, *by, *weights, *outputs, *counted]
         read_as = {
             use: use if use in by else Use(use.name, Kind.FITTED if use in levels else Kind.NUMBERS)
             for use in uses
         }
         found = table.read({*read_as.values()}) if uses else {}
-    columns = {use: found[read_as[use]] for use in uses}
-    refuse_summaries(table, columns)
+        columns = {use: found[read_as[use]] for use in uses}
+        refuse_summaries(table, columns)
     # Under cbind, a row with no response has no trials either.
     summed = {use.name for use in counted} >= {use.name for use in outputs} != set()
     needed = [*inputs, *by, *weights, *([] if summed else counted)]
@@ -101,7 +109,7 @@ def _load(recipe: Recipe, source: Source, given: ReadOptions) -> NewRows:
     rows = replace(rows, columns={**rows.columns, **known})
     rows = with_outcomes(rows, {u: levels[u] for u in known if u.kind is Kind.RESPONSE})
     y = _where_known(recipe.responses, rows, outputs + counted) if outputs else None
-    trials = _where_known(recipe.trials, rows, counted) if recipe.trials and counted else None
+    trials = _where_known(recipe.trials, rows, counted) if recipe.trials and has_trials else None
     if recipe.trials and (trials is None or np.isnan(trials).any()):
         table.notes.append("New rows that have no trials were each given one.")
     return NewRows(
@@ -152,7 +160,7 @@ def _check_new_groups(use: Use, levels: Sequence[str], rows: Rows, real: Collect
 
 def _where_known(encoder: Encoder, rows: Rows, uses: Collection[Use]) -> np.ndarray | None:
     """With NaN in rows that lack one of the columns: those are often the ones to predict."""
-    known = np.flatnonzero(~np.any([pd.isna(rows.columns[use]) for use in uses], axis=0))
+    known = rows_without(find_gaps({use: rows.columns[use] for use in uses}), rows.count)
     if known.size == 0:
         return None
     columns = {use: rows.columns[use][known] for use in uses}

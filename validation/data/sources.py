@@ -1,7 +1,6 @@
 """Open a file, a bundled data set or a DataFrame as a table."""
 
 import gzip
-import io
 import os
 import zlib
 from collections.abc import Collection, Iterator
@@ -10,7 +9,7 @@ from dataclasses import replace
 from glob import escape
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TextIO, TypeAlias
+from typing import Any, TypeAlias
 
 import duckdb
 import numpy as np
@@ -18,14 +17,15 @@ import pandas as pd
 
 from validation.core.errors import InputError, exhausted
 from validation.core.text import closest, listing, quote, tidy
-from validation.data import workbook
-from validation.data.delimited import extract_body
+from validation.data.delimited import Body, extract_body
 from validation.data.labelled import READERS, read_labelled
 from validation.data.limits import check_size
 from validation.data.options import ReadOptions
 from validation.data.table import Table
+from validation.data.workbook import sheet_lines
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+_Database: TypeAlias = duckdb.DuckDBPyConnection
 
 BUNDLED = ("diabetes", "linnerud")
 _UNSUPPORTED = {".xls", ".xlsb", ".ods", ".json", ".jsonl", ".zip", ".rds", ".rdata", ".sas7bdat"}
@@ -44,15 +44,18 @@ def open_table(source: Source, wanted: Collection[str], options: ReadOptions) ->
         database.execute("SET enable_progress_bar = false")
         # This pass takes time quadratic in the number of columns, and has nothing to find.
         database.execute("SET disabled_optimizers = 'common_subexpressions'")
+        if isinstance(source, pd.DataFrame):
+            table = _from_frame(database, source, "the DataFrame", options)
+        elif str(source) in BUNDLED and not Path(source).is_file():
+            table = _from_frame(database, _bundled(str(source)), str(source), options)
+        else:
+            table = _from_file(database, Path(source).expanduser(), wanted, options, Path(scratch))
+        if skipped := options.skip_after_header:
+            table.notes.append(f"Left out {skipped} row(s) under the header of {table.name}.")
+        if skipped := options.skip_footer:
+            table.notes.append(f"Left out the last {skipped} line(s) of {table.name}.")
         try:
-            if isinstance(source, pd.DataFrame):
-                yield _from_frame(database, source, "the DataFrame", options)
-            elif str(source) in BUNDLED and not Path(source).is_file():
-                yield _from_frame(database, _bundled(str(source)), str(source), options)
-            else:
-                yield _from_file(
-                    database, Path(source).expanduser(), wanted, options, Path(scratch)
-                )
+            yield table
         except duckdb.Error as error:
             raise InputError(f"cannot read the table: {str(error).splitlines()[0]}") from None
 
@@ -64,27 +67,29 @@ def _bundled(name: str) -> pd.DataFrame:
     return frame.rename(columns={"target": "y"})
 
 
-def _from_frame(
-    database: duckdb.DuckDBPyConnection, frame: pd.DataFrame, name: str, options: ReadOptions
-) -> Table:
+def _from_frame(database: _Database, frame: pd.DataFrame, name: str, options: ReadOptions) -> Table:
     check_size(name, 0, frame.shape[1])
-    frame, columns, levels = frame.iloc[options.skip_after_header :], {}, {}
-    for j, (_, column) in enumerate(frame.items()):
+    if frame.empty:
+        raise InputError(f"{name} has no rows")
+    columns, levels = {}, {}
+    for j, (_, column) in enumerate(frame.reset_index(drop=True).items()):
         if isinstance(column.dtype, pd.CategoricalDtype):
             levels[j] = tuple(map(tidy, column.cat.categories))
-        if column.dtype.kind in "biuf":
-            columns[f"c{j}"] = (
-                column.to_numpy(float, na_value=np.nan) if _is_odd(column) else column.array
-            )
-        else:
-            text = column.astype(str).astype(object).where(column.notna(), None)
-            columns[f"c{j}"] = pd.Series(text.to_numpy(), dtype=object)
-    if not columns or frame.empty:
-        raise InputError(f"{name} has no rows")
-    database.register("cells", pd.DataFrame(columns, copy=False))
-    return Table(
-        name, tuple(map(tidy, frame.columns)), database, len(frame), options, levels=levels
-    )
+        if column.dtype.kind not in "biuf":
+            column = column.astype(str).astype(object).where(column.notna(), None)
+        columns[f"c{j}"] = column.to_numpy(float, na_value=np.nan) if _is_odd(column) else column
+    cells = database.from_df(pd.DataFrame(columns, copy=False))
+    return _trimmed(name, tuple(map(tidy, frame.columns)), cells, options, levels=levels)
+
+
+def _trimmed(
+    name: str, header: tuple[str, ...], cells: Any, options: ReadOptions, **known: Any
+) -> Table:
+    """Text has lost its captions and its footer already, since those may be ragged."""
+    above, below = options.skip_after_header or 0, options.skip_footer or 0
+    rows = max(len(cells) - above - below, 0)
+    cells = cells.limit(rows, above) if above or below else cells
+    return Table(name, header, cells, rows, options, **known)
 
 
 def _is_odd(column: pd.Series) -> bool:
@@ -93,11 +98,7 @@ def _is_odd(column: pd.Series) -> bool:
 
 
 def _from_file(
-    database: duckdb.DuckDBPyConnection,
-    path: Path,
-    wanted: Collection[str],
-    options: ReadOptions,
-    scratch: Path,
+    database: _Database, path: Path, wanted: Collection[str], options: ReadOptions, scratch: Path
 ) -> Table:
     name, suffix = quote(path.name), path.suffix.lower()
     if not os.path.exists(path):
@@ -113,14 +114,13 @@ def _from_file(
             frame, labelled = read_labelled(path, options)
             return replace(_from_frame(database, frame, name, options), labelled=labelled)
         if suffix in (".xlsx", ".xlsm"):
-            decimal = options.decimal or "."
-            options = replace(options, separator=workbook.SEPARATOR, decimal=decimal)
-            lines = io.StringIO("".join(workbook.sheet_lines(path, options.sheet, wanted, decimal)))
-            return _from_lines(database, lines, name, wanted, options, scratch)
-        with (gzip.open if suffix == ".gz" else open)(
-            path, "rt", encoding=options.encoding
-        ) as file:
-            return _from_lines(database, file, name, wanted, options, scratch)
+            options = replace(options, separator="\t", decimal=options.decimal or ".")
+            lines: Any = sheet_lines(path, wanted, options)
+        else:
+            lines = (gzip.open if suffix == ".gz" else open)(path, "rt", encoding=options.encoding)
+        with lines:
+            body = extract_body(lines, name, wanted, options, scratch / "rows.csv")
+        return _from_body(database, body, name, options)
     except UnicodeError:
         raise InputError(
             f"cannot read {name}: it is not {options.encoding} text; pass --encoding, "
@@ -135,14 +135,12 @@ def _from_file(
         raise InputError(f"cannot read {name}: {reason}") from None
 
 
-def _from_parquet(
-    database: duckdb.DuckDBPyConnection, path: Path, name: str, options: ReadOptions
-) -> Table:
+def _from_parquet(database: _Database, path: Path, name: str, options: ReadOptions) -> Table:
     from pyarrow import parquet, types
 
-    relation = database.read_parquet(escape(str(path.resolve())), hive_partitioning=False)
+    cells = database.read_parquet(escape(str(path.resolve())), hive_partitioning=False)
     # pandas stores its index under a name of this form; it is no more a predictor than it was.
-    header = tuple("" if "__index_level_" in c else tidy(c) for c in relation.columns)
+    header = tuple("" if "__index_level_" in c else tidy(c) for c in cells.columns)
     check_size("it", 0, len(header))
     # What a column means is in Arrow's schema, which DuckDB does not read.
     with parquet.ParquetFile(path) as file:
@@ -150,32 +148,19 @@ def _from_parquet(
         for j, column in enumerate(schema):
             unit = f" || ' {column.type.unit}'" if types.is_duration(column.type) else ""
             columns.append(f"#{j + 1}{unit} AS c{j}")
-            if (
-                types.is_dictionary(column.type)
-                and len(relation)
-                and (column.type.ordered or schema.pandas_metadata)
-            ):
+            coded = types.is_dictionary(column.type) and len(cells)
+            if coded and (column.type.ordered or schema.pandas_metadata):
                 first = next(file.iter_batches(1, columns=[column.name])).column(0)
                 levels[j] = tuple(map(tidy, first.dictionary.to_pylist()))
-    if options.skip_after_header:
-        relation = relation.limit(len(relation), options.skip_after_header)
-    relation.select(", ".join(columns)).create_view("cells")
     index = [tidy(each) for each in (schema.pandas_metadata or {}).get("index_columns", ())]
-    return Table(name, header, database, len(relation), options, levels=levels, index=index)
+    cells = cells.select(", ".join(columns))
+    return _trimmed(name, header, cells, options, levels=levels, index=index)
 
 
-def _from_lines(
-    database: duckdb.DuckDBPyConnection,
-    lines: TextIO,
-    name: str,
-    wanted: Collection[str],
-    options: ReadOptions,
-    scratch: Path,
-) -> Table:
-    body = extract_body(lines, name, wanted, options, scratch / "rows.csv")
+def _from_body(database: _Database, body: Body, name: str, options: ReadOptions) -> Table:
     check_size("it", 0, len(body.header))
     # Nothing is left to DuckDB's guessing, which skips the rows above a ragged one.
-    database.read_csv(
+    cells = database.read_csv(
         escape(str(body.path)),
         auto_detect=False,
         header=False,
@@ -183,5 +168,5 @@ def _from_lines(
         quotechar='"',
         escapechar='"',
         columns={f"c{j}": "VARCHAR" for j in range(len(body.header))},
-    ).create_view("cells")
-    return Table(name, body.header, database, body.rows, options, body=body, notes=body.notes)
+    )
+    return Table(name, body.header, cells, body.rows, options, body=body, notes=body.notes)

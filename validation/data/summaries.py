@@ -83,18 +83,18 @@ class SummarySearch:
     def refuse(self) -> None:
         """`--skip-footer 0` says that the user has looked."""
         table, count = self._table, self._count
-        if (footer := table.options.skip_footer) == 0:
+        if table.options.skip_footer == 0:
             return
-        ends = table.body.ends if table.body else {}
+        ends = table.ends(count)
         found = {row: why for row in self._suspects for why in self._reasons(row, ends)}
-        if not footer and _WORDS.match(label := ends.get(count - 1, "")):
+        if not table.options.skip_footer and _WORDS.match(label := ends.get(count - 1, "")):
             found[count - 1] = f"starts with {quote(label)}"
         if found:
             row = min(found)
             fix = "remove it, or pass --skip-footer 0 to keep it"
-            if table.body and count - row <= SUMMARY_WITHIN:
-                lines = count - row + (footer or 0)
-                fix = f"pass --skip-footer {lines} to leave it out, or --skip-footer 0 to keep it"
+            if count - row <= SUMMARY_WITHIN:
+                skip = table.skip_last(count - row)
+                fix = f"pass {skip} to leave it out, or --skip-footer 0 to keep it"
             raise InputError(f"{table.where([row])} {found[row]} and looks like a summary; {fix}")
 
     @property

@@ -1,7 +1,6 @@
 """An open table, from which columns are read."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,15 +15,7 @@ import pandas as pd
 from validation.core.errors import InputError
 from validation.core.text import closest, in_formula, listing, quote, tidy
 from validation.data import cells
-from validation.data.columns import (
-    WHICH_MARK,
-    Column,
-    Kind,
-    NotANumberError,
-    Reader,
-    Use,
-    no_text,
-)
+from validation.data.columns import WHICH_MARK, Column, Kind, Reader, Use, no_text
 from validation.data.delimited import Body
 from validation.data.limits import SUMMARY_WITHIN, check_size, part_rows
 from validation.data.options import ReadOptions
@@ -37,11 +28,11 @@ _MOST_CAPTIONS = 3
 
 @dataclass
 class Table:
-    """A header over the DuckDB view `cells`, whose columns are c0, c1, ..."""
+    """A header over `cells`, whose columns are c0, c1, ..."""
 
     name: str
     header: tuple[str, ...]
-    database: duckdb.DuckDBPyConnection
+    cells: duckdb.DuckDBPyRelation
     rows: int
     options: ReadOptions
     body: Body | None = None
@@ -49,10 +40,6 @@ class Table:
     notes: list[str] = field(default_factory=list)
     index: Collection[str] = ()  # columns that name the rows, and are no part of a formula's dot
     labelled: Collection[str] = ()  # columns whose value labels stand in for their numbers
-
-    def __post_init__(self) -> None:
-        if skipped := self.options.skip_after_header:
-            self.notes.append(f"Left out {skipped} row(s) under the header of {self.name}.")
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
@@ -79,6 +66,40 @@ class Table:
         more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
         return f"{unit} {', '.join(map(str, shown))}{more} of {self.name}"
 
+    def skip_first(self, count: int) -> str:
+        return f"--skip-after-header {count + (self.options.skip_after_header or 0)}"
+
+    def skip_last(self, count: int) -> str:
+        return f"--skip-footer {count + (self.options.skip_footer or 0)}"
+
+    def ends(self, count: int) -> dict[int, str]:
+        """The first cell of a text file's first row, and of the last of its `count` rows."""
+        if self.body is None:
+            return {}
+        last = enumerate(self.body.ends, count - len(self.body.ends))
+        return dict(last) | {0: tidy(self._first_rows[0][0] or "")}
+
+    def refuse_captions(self, uses: Collection[Use]) -> None:
+        """First rows of words that never recur. Among labels, nothing else would show them."""
+        if self.options.skip_after_header == 0 or not all(self._is_text):
+            return
+        columns = [[tidy(cell or "") for cell in column] for column in self._first_rows.values()]
+
+        def is_caption(row: int) -> bool:
+            needed = {columns[self.position(name)][row] for name, _ in uses}
+            filled = (column for column in columns if column[row])
+            return needed.isdisjoint(["", *self.options.missing]) and all(
+                cells.is_word(column[row]) and column.count(column[row]) == 1 for column in filled
+            )
+
+        rows = range(min(len(columns[0]), _MOST_CAPTIONS + 1))
+        if 0 < (count := len([*takewhile(is_caption, rows)])) < len(rows):
+            raise InputError(
+                f"{self.where(range(count))} holds text where the other rows hold data, such as a "
+                f"survey's questions or units; pass {self.skip_first(count)} to leave it out, or "
+                "--skip-after-header 0 if no row is a caption"
+            )
+
     def read(self, uses: Collection[Use]) -> dict[Use, Column]:
         marks = self._marks(dict.fromkeys(use.name for use in uses))
         batches = list(self._batches(uses, marks))
@@ -103,42 +124,19 @@ class Table:
 
     def _interpret(self, use: Use, found: _Cells, decimal: str | None) -> Column:
         declared = self.levels.get(self.position(use.name), ())
-        reader = Reader(use.name, decimal, declared, self.options, self.where, self.notes)
         try:
-            return reader.read(use.kind, *found)
+            return Reader(use.name, decimal, declared, self).read(use.kind, *found)
         except InputError as error:
-            raise self._with_cause(use.name, error) from None
+            codes = f"; --codes {quote(use.name)} reads the numbers under its labels"
+            raise InputError(f"{error}{codes * (use.name in self.labelled)}") from None
 
-    def _with_cause(self, name: str, error: InputError) -> InputError:
-        """A column's trouble may come from the table's layout, which has other remedies."""
-        if name in self.labelled:
-            return InputError(f"{error}; --codes {quote(name)} reads the numbers under its labels")
-        rows = error.rows if isinstance(error, NotANumberError) else np.empty(0)
-        if (captions := self._captions()) and rows.max(initial=0) < captions:
-            count = captions + (self.options.skip_after_header or 0)
-            return InputError(
-                f"{self.where(range(captions))} holds text where the other rows hold data, such as "
-                f"a survey's questions or units; pass --skip-after-header {count} to leave it out"
-            )
-        if 0 < len(rows) == rows.max(initial=0) + 1 <= min(_MOST_CAPTIONS, self.rows / 2):
-            count = len(rows) + (self.options.skip_after_header or 0)
-            return InputError(f"{error}; if that is a caption, pass --skip-after-header {count}")
-        if self.body and rows.size and rows[0] + len(rows) == self.rows > 2 * len(rows):
-            count = len(rows) + (self.options.skip_footer or 0)
-            return InputError(f"{error}; if that is below the data, pass --skip-footer {count}")
-        return error
-
-    def _captions(self) -> int:
-        """How many of the first rows are all words that do not recur. It serves only advice."""
-        rows = [[tidy(cell or "") for cell in row] for row in self._first_rows]
-        counts = [Counter(column) for column in zip(*rows, strict=True)]
-
-        def is_caption(row: list[str]) -> bool:
-            filled = [(cell, count) for cell, count in zip(row, counts, strict=True) if cell]
-            return all(n[cell] == 1 and not re.match(r"\W*\d[\d\W]*$", cell) for cell, n in filled)
-
-        found = len([*takewhile(is_caption, rows)]) if all(self._is_text) else 0
-        return found if found <= _MOST_CAPTIONS and found < len(rows) else 0
+    def if_at_an_end(self, rows: np.ndarray) -> str:
+        """Advice on rows that may be no part of the data."""
+        if rows[-1] + 1 == len(rows) <= min(_MOST_CAPTIONS, self.rows / 2):
+            return f"; if that is a caption, pass {self.skip_first(len(rows))}"
+        if rows[0] + len(rows) == self.rows > 2 * len(rows):
+            return f"; if that is below the data, pass {self.skip_last(len(rows))}"
+        return ""
 
     def _marks(self, names: Collection[str]) -> dict[str, str | None]:
         """Each column's decimal mark, once it is known that there is something to read."""
@@ -146,8 +144,7 @@ class Table:
         if self.rows == 0:
             raise InputError(f"{self.name} has no rows below its header")
         check_size(self.name, self.rows, len(names))
-        with self._plain_errors():
-            marks = {n: self.options.decimal or self._decimal_mark(j) for n, j in index.items()}
+        marks = {n: self.options.decimal or self._decimal_mark(j) for n, j in index.items()}
         if "," in marks.values() and not self.options.decimal:
             self.notes.append(f"Read {self.name} with a comma as its decimal mark.")
         return marks
@@ -160,12 +157,13 @@ class Table:
         as_text = {name for name, kind in uses if kind.is_text or kind is Kind.DECLARED}
         for name, mark in marks.items():
             j = self.position(name)
-            inner.append(f"{self._number_sql(j, mark)} AS n{j}, c{j}")
+            read = cells.number_sql(f"c{j}::VARCHAR", mark) if self._is_text[j] else f"c{j}::DOUBLE"
+            inner.append(f"{read} AS n{j}, c{j}")
             wanted = "true" if name in as_text or j in self.levels else f"n{j} IS NULL"
             outer.append(f"n{j}, CASE WHEN {wanted} THEN c{j}::VARCHAR END AS t{j}")
-        query = f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM cells)"
+        query = self.cells.select(", ".join(inner)).select(", ".join(outer))
         with self._plain_errors():
-            for batch in self.database.sql(query).to_arrow_reader(part_rows(len(marks))):
+            for batch in query.to_arrow_reader(part_rows(len(marks))):
                 numbers, text = batch.columns[::2], batch.columns[1::2]
                 yield dict(zip(marks, map(self._cells, numbers, text), strict=True))
 
@@ -195,52 +193,39 @@ class Table:
     @cached_property
     def _is_text(self) -> list[bool]:
         numeric = re.compile(r"FLOAT|DOUBLE|DECIMAL\(.*\)|U?[A-Z]*INT(EGER)?")
-        return [not numeric.fullmatch(str(kind)) for kind in self.database.view("cells").types]
-
-    def _number_sql(self, j: int, decimal: str | None) -> str:
-        if self._is_text[j]:
-            return cells.number_sql(f"c{j}::VARCHAR", decimal)
-        return f"c{j}::DOUBLE"
+        return [not numeric.fullmatch(str(kind)) for kind in self.cells.types]
 
     def _decimal_mark(self, j: int) -> str | None:
         """By the column's first rows, or else by all the columns': never by those asked for.
 
         A later cell that disagrees is refused as not a number.
         """
-        own = self._sample.get(j, [])
-        doubtful = next(filter(cells.is_ambiguous, own), None)
-        marks, separator = cells.decimal_marks(own), self.body.separator if self.body else ","
+        if (own := self._marks_seen.get(j)) is None:
+            return None
+        marks = {*own} - {None}
         unsettled = len(marks) > 1
-        if not marks and j in self._sample:
-            marks = self._marks_seen
+        if not marks:
+            marks = {mark for each in self._marks_seen.values() for mark in each if mark}
+            separator = self.body.separator if self.body else ","
             # Semicolons mostly go with a decimal comma, and commas mostly do not.
             unsettled = len(marks) > 1 or (separator, marks) in ((";", set()), (",", {","}))
-        if unsettled and doubtful:
-            raise InputError(f"{self.name} holds {quote(doubtful)}; {WHICH_MARK}")
-        if unsettled:
-            return None
-        return next(iter(marks), None)
+        if unsettled and None in own:
+            raise InputError(f"{self.name} holds {quote(own[None])}; {WHICH_MARK}")
+        return None if unsettled else next(iter(marks), None)
 
     @cached_property
-    def _marks_seen(self) -> set[str]:
-        return cells.decimal_marks(cell for column in self._sample.values() for cell in column)
+    def _marks_seen(self) -> dict[int, dict[str | None, str]]:
+        return {j: cells.marks_in(column) for j, column in self._first_rows.items()}
 
     @cached_property
-    def _first_rows(self) -> list[tuple[str | None, ...]]:
-        """Of the columns of text."""
-        text = [f"c{j}::VARCHAR" for j, is_text in enumerate(self._is_text) if is_text]
-        count = max(_SAMPLE_CELLS // max(len(text), 1), 10)
-        query = f"SELECT {', '.join(text)} FROM cells LIMIT {count}"
-        return self.database.execute(query).fetchall() if text else []
-
-    @cached_property
-    def _sample(self) -> dict[int, list[str]]:
-        """Of each column of text, one of each form of its first cells with a point or a comma."""
-        text = [j for j, is_text in enumerate(self._is_text) if is_text]
-        return {
-            j: [tidy(cell) for cell in cells.one_of_each_form(column) if re.search("[.,]", cell)]
-            for j, *column in zip(text, *self._first_rows, strict=True)
-        }
+    def _first_rows(self) -> dict[int, list[str | None]]:
+        """Of each column of text."""
+        if not (text := [j for j, is_text in enumerate(self._is_text) if is_text]):
+            return {}
+        query = self.cells.select(", ".join(f"c{j}::VARCHAR" for j in text))
+        with self._plain_errors():
+            rows = query.limit(max(_SAMPLE_CELLS // len(text), 10)).fetchall()
+        return {j: column for j, *column in zip(text, *rows, strict=True)}
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
@@ -256,11 +241,10 @@ class Table:
                 raise InputError(
                     f"{self.where([row])} has a quotation mark that is not closed"
                 ) from None
-            above, below = self.options.skip_after_header or 0, self.options.skip_footer or 0
             if row == 0:
-                fix = f"pass --skip-after-header {above + 1} if it is a caption; or {fix}"
-            elif (left := self.rows - row) <= SUMMARY_WITHIN:
-                fix = f"pass --skip-footer {below + left} if it is below the data"
+                fix = f"pass {self.skip_first(1)} if it is a caption; or {fix}"
+            elif self.rows - row <= SUMMARY_WITHIN:
+                fix = f"pass {self.skip_last(self.rows - row)} if it is below the data"
             raise InputError(
                 f"{self.where([row])} does not have the header's {len(self.header)} cells; "
                 f"correct it, or {fix}"

@@ -4,7 +4,7 @@ import csv
 import io
 import warnings
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -13,29 +13,28 @@ from zipfile import BadZipFile
 from validation.core.errors import InputError
 from validation.core.text import listing, quote, tidy
 from validation.data.limits import HEADER_WITHIN
+from validation.data.options import ReadOptions
 
-SEPARATOR = "\t"
 
-
-def sheet_lines(
-    path: Path, sheet: str | None, wanted: Collection[str], decimal: str
-) -> Iterator[str]:
+def sheet_lines(path: Path, wanted: Collection[str], options: ReadOptions) -> io.StringIO:
     """One line for each row of the sheet. Formulas give the values that were saved with them."""
     import openpyxl
+
+    def spelt(value: object) -> str:
+        text = "" if value is None else tidy(value)
+        return text.replace(".", options.decimal or ".") if isinstance(value, float) else text
 
     try:
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles, not values
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            rows = [_cells(row, decimal) for row in _rows(_choose(book.worksheets, sheet, wanted))]
+            sheet = _choose(book.worksheets, options.sheet, wanted)
+            rows = [[*map(spelt, row)] for row in _rows(sheet)]
     except (BadZipFile, KeyError, ParseError) as error:
         raise InputError(f"it is not a readable xlsx workbook ({error})") from None
-    width = max(map(len, rows), default=0)
-    for row in rows:
-        line = io.StringIO()
-        writer = csv.writer(line, delimiter=SEPARATOR, lineterminator="\n")
-        writer.writerow(row + [""] * (width - len(row)))
-        yield line.getvalue()
+    columns = filter(any, zip_longest(*rows, fillvalue=""))  # a style alone can widen a sheet
+    csv.writer(text := io.StringIO(), "excel-tab").writerows(zip(*columns, strict=True))
+    return io.StringIO(text.getvalue(), newline=None)
 
 
 def _choose(sheets: list[Any], name: str | None, wanted: Collection[str]) -> Any:
@@ -61,13 +60,3 @@ def _has_header(sheet: Any, wanted: Collection[str]) -> bool:
 def _rows(sheet: Any) -> Iterator[tuple[Any, ...]]:
     sheet.reset_dimensions()  # some programs record a wrong size, which would cut the table short
     return sheet.iter_rows(values_only=True)
-
-
-def _cells(row: tuple[Any, ...], decimal: str) -> list[str]:
-    cells = [
-        repr(value).replace(".", decimal) if isinstance(value, float) else tidy(value)
-        for value in ("" if value is None else value for value in row)
-    ]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells

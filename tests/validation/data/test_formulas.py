@@ -171,3 +171,24 @@ def test_arrays_are_copied_named_and_frozen(frame):
 def test_bad_arrays(arguments, message):
     with pytest.raises(InputError, match=message):
         Design.from_arrays(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("term", "values"),
+    [
+        ("(k > 1) + (g == 'a')", [0, 1, 2, 1]),
+        ("(k > 1) - g.isin(['a', 'b'])", [-1, 1, 0, 0]),
+        ("((k > 1) & (k < 5)) + (k > 1) * (g != 'a')", [0, 2, 0, 1]),
+        ("-(k > -1)", [-1] * 4),
+        ("k.isin(['1', '10'])", [1, 0, 1, 1]),
+    ],
+)
+def test_conditions_count_as_they_do_in_r(frame, term, values):
+    assert load_design(frame, f"y ~ I({term})").X[:4, 1].tolist() == values
+
+
+def test_a_condition_that_no_label_could_meet_is_not_passed_over(frame):
+    assert "never holds 'B'" in load_design(frame, "y ~ I(g.isin(['a', 'B']))").notes[0]
+    for value in ("TRUE", "-1"):
+        with pytest.raises(InputError, match="numbers are needed here"):
+            load_design(frame, f"y ~ I(g == {value})")

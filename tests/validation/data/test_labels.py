@@ -143,3 +143,68 @@ def test_a_labelled_code_among_numbers_leaves_them_numbers(tmp_path, code):
     pyreadstat.write_sav(frame, str(path), variable_value_labels={"age": {99: "refused"}})
     design = load_design(path, "y ~ age", ReadOptions(missing=code, drop_missing=True))
     assert design.X[:, 1].tolist() == [30, 41, 30, 50, 28]
+
+
+@pytest.mark.parametrize("terms", ["{}:x", "0 + {}", "x + x:{}", "{}:g", "g/{}", "(0 + {}|g)"])
+def test_true_and_false_are_coded_as_no_and_yes_are(saved, terms):
+    flag = np.array([1, 0, 0, 1, 1, 0]) == 1
+    path = saved(y=Y, x=[3, 1, 4, 1, 5, 9], g=[*"uv"] * 3, f=flag, w=np.where(flag, "yes", "no"))
+    truths, words = (load_design(path, "y ~ " + terms.format(name)) for name in "fw")
+    assert truths.fingerprint == words.fingerprint
+    new = pd.DataFrame({"x": [2], "g": "u", "f": True, "w": "yes"})
+    assert truths.new_rows(new).X.tolist() == words.new_rows(new).X.tolist()
+
+
+def test_true_and_false_are_one_column_by_their_name_and_numbers_to_arithmetic(saved):
+    design = load_design(saved(y=Y, f=[True, False] * 3), "y ~ f + I(2 * f)")
+    assert design.columns == ("Intercept", "f", "I(2 * f)")
+    assert design.X[:2].tolist() == [[1, 1, 2], [1, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["I(sex == 1) ~ y", "I(sex < 2) ~ y", "y ~ I(1 == sex)", "y ~ I(sex.isin([1]))"],
+)
+def test_labels_are_not_compared_with_the_codes_under_them(tmp_path, formula):
+    frame, path = pd.DataFrame({"y": Y, "sex": [1, 2] * 3}), tmp_path / "t.dta"
+    pyreadstat.write_dta(frame, str(path), variable_value_labels={"sex": {1: "f", 2: "m"}})
+    with pytest.raises(InputError, match="--codes 'sex'"):
+        load_design(path, formula)
+    with pytest.raises(InputError, match="no column 'Sex'"):
+        load_design(path, formula, ReadOptions(codes="Sex"))
+    design = load_design(path, formula, ReadOptions(codes="sex"))
+    assert (design.X[:, 1] if formula[0] == "y" else design.y).tolist() == [1, 0] * 3
+
+
+def test_a_comparison_with_text_does_not_pass_over_another_spelling(saved):
+    path = saved(y=Y, g=["dead", "Dead", "alive"] * 2)
+    with pytest.raises(InputError, match=r"both 'Dead' and 'dead'.*C\(g\)"):
+        load_design(path, "I(g == 'dead') ~ y")
+    assert load_design(path, "I(C(g) == 'dead') ~ y").y.tolist() == [1, 0, 0] * 2
+
+
+def test_questions_over_columns_of_labels_are_no_level(saved):
+    path = saved(q1=["Do you?", *["yes", "no", "no"] * 2], q2=["Where?", *"NS" * 3])
+    with pytest.raises(InputError, match="--skip-after-header 1 "):
+        load_design(path, formula := "I(q1 == 'yes') ~ q2")
+    for skipped, rows in ((1, 6), (0, 7)):
+        assert len(load_design(path, formula, ReadOptions(skip_after_header=skipped)).y) == rows
+
+
+def test_two_labels_take_no_trials(saved):
+    with pytest.raises(InputError, match="one trial in each row"):
+        load_design(saved(y=["no", "yes"] * 3, n=5), "y ~ 1", ReadOptions(trials="n"))
+
+
+def test_statas_short_floats_are_the_numbers_that_it_shows(tmp_path):
+    frame = pd.DataFrame({"y": Y, "dose": np.float32([0.1, 0.3] * 3)})
+    frame.to_stata(path := tmp_path / "t.dta", write_index=False)
+    assert load_design(path, "y ~ I(dose == 0.1)").X[:, 1].tolist() == [1, 0] * 3
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "t.parquet", "t.dta"])
+def test_rows_are_skipped_alike_in_every_format(tmp_path, name):
+    write = {"csv": "to_csv", "xlsx": "to_excel", "parquet": "to_parquet", "dta": "to_stata"}
+    getattr(pd.DataFrame({"y": Y}), write[name[2:]])(tmp_path / name)
+    options = ReadOptions(skip_after_header=1, skip_footer=2)
+    assert load_design(tmp_path / name, "y ~ 1", options).y.tolist() == Y[1:4]

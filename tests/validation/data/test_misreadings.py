@@ -135,3 +135,9 @@ def test_a_further_cell_is_not_always_a_row_name(read, text):
 def test_unusual_floats(dtype):
     frame = pd.DataFrame({"y": [1, 2, 4.5], "a": pd.Series([0.5, 0, 3]).astype(dtype)})
     assert load_design(frame, "y ~ a").X[:, 1].tolist() == [0.5, 0, 3]
+
+
+def test_a_comment_of_several_lines_does_not_hide_a_total(read):
+    text = NAMED.replace("site 3", '"site\n3"') + "Total,1,,\n"
+    with pytest.raises(InputError, match=r"'Total'.*--skip-footer 1 "):
+        read(text, drop_missing=True)
