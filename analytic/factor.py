@@ -145,9 +145,11 @@ class Factor:
         null = axes[singular <= self.resolution * max(singular[0], 1)]
         if len(null):
             involved = np.flatnonzero(np.linalg.norm(null, axis=0) > np.sqrt(EPSILON))
-            listed = ", ".join(self.names[j] for j in involved)
+            listed = ", ".join(dict.fromkeys(self.names[j] for j in involved))
+            cells = "; JZS() and Mixed() take factors with an empty cell" * (":" in listed)
             raise ValueError(
                 f"{model} needs independent columns, but these are linearly dependent: {listed}"
+                + cells * (model != "JZS")
             )
 
 

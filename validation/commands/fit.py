@@ -136,11 +136,11 @@ def _notes_on_rows(data: Condensed, validation: NewRows | None, new: NewRows | N
         return notes
     if design.row_precision is not None and new.row_precision is None:
         notes.append("The new rows have no weights, so each was given a weight of 1.")
-    for fitted, given in zip(design.groups, new.groups, strict=True):
-        if unseen := sorted({*given.levels} - {*fitted.levels}):
-            notes.append(
-                f"New levels of {quote(given.name)}, predicted as new groups: {listing(unseen)}."
-            )
+    notes += dict.fromkeys(
+        f"New levels of {quote(given.name)}, predicted as new groups: {listing(unseen)}."
+        for fitted, given in zip(design.groups, new.groups, strict=True)
+        if (unseen := sorted({*given.levels} - {*fitted.levels}))
+    )
     flatter = "The new rows are the {} rows, so the held-out scores flatter."
     if new.y is not None and data.has_response(new.y):
         notes.append(flatter.format("training"))

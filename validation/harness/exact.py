@@ -54,6 +54,8 @@ def matched(model: Any, design: Design) -> tuple[Any, Design]:
         hint = _CBIND if "cbind" in (design.formula or "") else ""
         raise InputError(f"{name}: {error}{hint}") from None
     notes = [*design.notes, *baseline_notes(design)]
+    if bayesian and model.sum_coded:
+        notes += _on_margins(design)
     if binomial and not design.outcomes:
         notes.append(_on_successes(design))
     if bayesian and not model.discrete:
@@ -70,6 +72,18 @@ def matched(model: Any, design: Design) -> tuple[Any, Design]:
 
 def baseline_notes(design: Design) -> list[str]:
     return [f"The baseline of {quote(k)} is {quote(v)}." for k, v in design.baselines.items()]
+
+
+def _on_margins(design: Design) -> list[str]:
+    """To other models, a + a:b spans every cell, and a:x is a slope for each level."""
+    held = {term.factors for term in design.written_terms}
+    return [
+        f"As in R's BayesFactor, {quote(term.name)} is an interaction alone, without the terms "
+        "under it that the formula leaves out. Write * to add them, or (1|a:b) to nest b in a."
+        for term in design.written_terms
+        if term.levels and len(term.factors) > 1
+        if any(term.factors - {x} not in held for x in term.factors if x.startswith("C("))
+    ]
 
 
 def _on_successes(design: Design) -> str:

@@ -106,7 +106,9 @@ def implied_model(*designs: Design) -> analytic.Model | None:
         return analytic.LogisticRegression()
     first, shifted = designs[0], [design for design in designs if design.offset is not None]
     counts = first.y.ndim == 1 and not ((first.y % 1).any() or (first.y < 0).any())
-    if counts and first.y.max() <= 1:
+    # I(after - before) is a change, like I(before - after), even if it is only ever 0 or 1.
+    is_change = first.recipe and first.recipe.formula.responses.is_difference
+    if counts and first.y.max() <= 1 and not is_change:
         if shifted or first.row_precision is not None:
             raise InputError(
                 f"the response is 0 or 1, with {'an offset' if shifted else 'weights'}, so say "

@@ -257,3 +257,43 @@ def test_a_refusals_advice_gives_the_clean_result(capsys, tmp_path, text, formul
     assert refused.status == 2
     advice = re.search(r"pass ((--[\w-]+( '[^']*'| \d+)? ?)+)", " ".join(refused.err.split()))
     assert evidences(fit(text, *shlex.split(advice[1]))) == evidences(fit(CLEAN))
+
+
+def test_uncorrelated_effects_have_one_default_prior_however_they_are_written(command):
+    table = {**CAGES, "x": 3 + np.arange(12) % 5}
+    joined, split = (
+        command("fit", table, f"y ~ {terms}").document["cases"][0]["inputs"]["model"]
+        for terms in ("(x||cage)", "(1|cage) + (0 + x|cage)")
+    )
+    assert joined == split
+
+
+def test_a_paired_test_does_not_depend_on_which_is_subtracted(command):
+    table = {"before": [3, 5, 2, 4, 4, 1], "after": [4, 5, 3, 5, 4, 2]}
+    gains, losses = (
+        evidences(command("compare", table, [f"I({change}) ~ 0", f"I({change}) ~ 1"]))
+        for change in ("after - before", "before - after")
+    )
+    assert gains == pytest.approx(losses, abs=0.002)
+
+
+def test_constant_trials_and_offsets_are_columns_of_them(command):
+    table = {"x": range(5), "s": [1, 3, 4, 8, 9], "n": 10}
+    pd.DataFrame({"x": [2], "n": 10}).to_csv("new.csv", index=False)
+    for formula in ("cbind(s, {} - s) ~ x", "s ~ x + offset(log({}))"):
+        found = []
+        for n in ("n", 10):
+            outcome = command("fit", table, formula.format(n), "--predict", "new.csv")
+            found.append([*evidences(outcome), *pd.read_csv("run/predictions.csv")["mean"]])
+        assert found[1] == pytest.approx(found[0])
+
+
+def test_jzs_says_when_an_interaction_lacks_its_margins(command):
+    assert "interaction alone" in command("fit", CAGES, "y ~ trt/C(cage)", *JZS).err
+    assert "interaction alone" not in command("fit", CAGES, "y ~ cage + cage:trt", *JZS).err
+
+
+def test_the_advice_on_an_empty_cell_works(command):
+    table, formulas = pd.DataFrame(CAGES)[2:], ["y ~ trt*C(cage)", "y ~ 1"]
+    assert "JZS() and Mixed() take" in command("compare", table, formulas).err
+    assert command("fit", table, formulas[0], *JZS).status == 0
