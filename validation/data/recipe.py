@@ -73,16 +73,12 @@ class Recipe:
 
     def sum_coded(self, count: int) -> tuple[Self, np.ndarray, tuple[Grouping, ...]]:
         rows = Rows(self.origin or {}, count, lambda some: f"row {some[0] + 1}")
-        (predictors, X), groups = self.predictors.sum_coded(rows), []
-        fixed = {self.predictors.side.column_of(code): code for code in self.predictors.factors}
+        (predictors, X), side, groups = self.predictors.sum_coded(rows), self.predictors.side, []
+        fixed = {side.column_of(f.expr): f for f in self.predictors.spec.factor_contrasts}
         for group in self.groups:
             term, effects = group.term, group.effects
             if within := _crossed(term, [other.term for other in self.groups], {*fixed}):
-                factors = [
-                    types.Factor(fixed[name], eval_method="python")
-                    for name in term.names
-                    if name in within
-                ]
+                factors = [fixed[name] for name in term.names if name in within]
                 products = [
                     types.Term([*t.factors[: t.degree], *factors]) for t in term.effects.terms
                 ]

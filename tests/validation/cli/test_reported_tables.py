@@ -81,6 +81,15 @@ def test_true_and_false_are_two_labels_like_any_others(command):
         assert truths == pytest.approx(words, abs=0.002 if model else 1e-9)
 
 
+def test_true_and_false_are_crossed_with_a_group_as_labels_are(command):
+    flags = {**CAGES, "flag": [trt == "a" for trt in CAGES["trt"]]}
+    words, truths = (
+        evidences(command("fit", flags, f"y ~ {x} + (1|cage) + (1|{x}:cage)", *JZS))
+        for x in ("trt", "flag")
+    )
+    assert truths == pytest.approx(words, abs=0.005)
+
+
 def test_one_effect_and_one_term_however_they_are_spelt(command):
     table = {**CAGES, "b": [*"uv"] * 6}
     formulas = ["y ~ trt*b", "y ~ C(b)*trt + cage", "y ~ 1"]
