@@ -241,8 +241,8 @@ class _Variable:
             return f"some values of {name!r} lie outside the support of its distribution"
         if self.entries > self._data.size:
             return (
-                f"{name!r} has {self._data.size:,} values but {self.entries:,} terms, so "
-                "broadcasting counts each several times: make its parameters' shapes match the data's"
+                f"{name!r} has {self._data.size:,} values but {self.entries:,} terms, so each is "
+                "counted several times: make its parameters' shapes match the data's"
             )
         because = f" ({self._term.unchecked})" if self._term.unchecked else ""
         problem = (

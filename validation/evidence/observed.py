@@ -45,7 +45,7 @@ class Sketch:
     """Sorted values, averaged in blocks if there are many."""
 
     count: int = 0
-    means: tuple[float, ...] = ()
+    means: tuple[float, ...] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, values: Array, counts: Array) -> Self:

@@ -99,6 +99,7 @@ LIKELIHOODS = {
         lambda m: pm.GaussianRandomWalk("y", 0, m, init_dist=pm.Flat.dist(), observed=TIMES),
         "could not be measured",
     ),
+    "moving": (own(lambda y, m: m - (y - m) ** 2, TIMES / 3), "does not have mass 1"),
     "no factorial": (own(lambda y, m: y * pt.log(m) - m, COUNTS), "does not have mass 1"),
     "no rate": (own(lambda t, m: -m * t, TIMES), "lacks its normaliser"),
     "joint": (

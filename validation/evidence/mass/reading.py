@@ -104,7 +104,7 @@ class RowsAtDraws:
         """For each of these rows, the whole number whose root has mass 1; or else 0."""
         found = np.zeros(len(among))
         for guess in rows.powers(self._each[0], self._rules[0]):
-            counts = guess.round().clip(1)
+            counts = np.nan_to_num(guess).round().clip(1)
             if (hopeful := among & (found == 0) & (np.abs(guess / counts - 1) < 0.01)).any():
                 rules = [
                     rows.rule_for(_root(lines, counts), self._data, whole=self._whole)

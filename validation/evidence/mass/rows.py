@@ -17,6 +17,7 @@ from validation.evidence.mass.lines import Lines, locate, log_integrals
 
 _LADDER = 4.0 ** np.arange(-20, 26)[:, None]
 _SUMMED_OUTRIGHT = 2048
+_LARGEST_POWER = 1e7
 _UNIT_STEPS = 32  # the steps between summed whole numbers then grow by one part in this many
 
 
@@ -186,7 +187,8 @@ def tail_sides(lines: Lines, data: Array) -> Array:
 def powers(lines: Lines, rule: Rule) -> Array:
     """The two powers w, perhaps equal, at which the w-th root of each row has mass 1: (2, rows).
 
-    The log mass is convex in 1/w, so there is at most one on either side of its minimum.
+    The log mass is convex in 1/w, so there is at most one on either side of its minimum. NaN
+    stands for none.
     """
     logs = lines(rule.nodes)
     log_weights = np.where(
@@ -202,8 +204,10 @@ def powers(lines: Lines, rule: Rule) -> Array:
             low, high = np.where(holds(middle), [low, middle], [middle, high])
         return high
 
-    least, most = np.zeros(logs.shape[1]), np.full(logs.shape[1], math.log(1e7))
+    least, most = np.zeros(logs.shape[1]), np.full(logs.shape[1], math.log(_LARGEST_POWER))
     with np.errstate(all="ignore"):
         bottom = first(lambda at: log_mass(at + 1e-4) > log_mass(at), least, most)
         falling = first(lambda at: log_mass(at) < 0, least, bottom)
-        return np.exp([first(lambda at: log_mass(at) > 0, bottom, most), falling])
+        found = np.exp([first(lambda at: log_mass(at) > 0, bottom, most), falling])
+    # On (0, 1), a high enough root of anything has mass 1.
+    return np.where(found < _LARGEST_POWER / 10, found, np.nan)
