@@ -19,7 +19,7 @@ from validation.evidence.premises import Claim, Premise
 from validation.evidence.result import Correction
 
 _DRAWS = 3
-_SAMPLED_ROWS, _ROWS_AT_ONCE, _NUMBERS_AT_ONCE = 200, 5000, 2**22
+_SAMPLED_ROWS, _ROWS_AT_ONCE, _NUMBERS_AT_ONCE = 200, 5000, 2**19
 _GAUSSIAN_VALUES = 300, 3000  # at most, in one of the framework's own families and in any other
 # A density that a user writes seldom says where it applies.
 _USUAL_SPACES = [
@@ -144,9 +144,14 @@ class _Variable:
 
     def _rows_are_apart(self) -> bool:
         """Whether no row's likelihood changes with the others' values."""
-        moved = halves(len(self._data))
-        after = self._evaluated(self._bases[0], np.where(moved, np.roll(self._data, 1), self._data))
-        return bool((moved | np.isclose(after, self._at_data, 1e-12, 1e-12, equal_nan=True)).all())
+        subsets, others = halves(len(self._data)), np.roll(self._data, 1)
+        for moved in np.array_split(
+            subsets, min(subsets.size // _NUMBERS_AT_ONCE + 1, len(subsets))
+        ):
+            after = self._evaluated(self._bases[0], np.where(moved, others, self._data))
+            if not (moved | np.isclose(after, self._at_data, 1e-12, 1e-12, equal_nan=True)).all():
+                return False
+        return True
 
     def _some(self, rows: np.ndarray, space: SampleSpace) -> RowsAtDraws:
         step, term = max(_NUMBERS_AT_ONCE // len(self._data), 1), self._term

@@ -38,7 +38,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=500)
     parser.add_argument("--first-seed", type=int, default=10_000)
-    parser.add_argument("--max-evaluations", type=int, default=20_000)
+    parser.add_argument("--max-evaluations", type=int)
     parser.add_argument("--jobs", type=int, default=2)
     options, counts = parser.parse_args(), Counter()
     seeds = range(options.first_seed, options.first_seed + options.pairs)
