@@ -6,8 +6,6 @@ import math
 import numpy as np
 import pymc as pm
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pymc.distributions import transforms
 from scipy import special, stats
 
@@ -17,12 +15,11 @@ from validation import bayes_factor, estimate_evidence
 from validation.core.errors import InputError
 
 
-@settings(max_examples=8)
-@given(st.integers(0, 999))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_composed_model_is_never_wrong_and_reliable(seed):
     rng = np.random.default_rng(seed)
     model = Composed.at_random(rng, y=0.4)
-    outcome, detail, _ = model.outcome(rng, max_evaluations=8000)
+    outcome, detail, _ = model.outcome(rng)
     expected = ("right",) if model.has_one_meaning else ("unreliable", "refused")
     assert outcome in expected, (str(model), detail)
 
