@@ -21,11 +21,11 @@ from validation.backends.base import points_of
 from validation.backends.pymc.density import ModelDensity
 from validation.backends.pymc.samplers import sampler_for
 from validation.backends.sampling import Effort
+from validation.checks.validate.suite import problems
+from validation.checks.validate.trial import Harness
 from validation.data import Design
-from validation.harness.pairs import shipped_twin
-from validation.harness.settings import Settings
-from validation.harness.suite import problems
-from validation.harness.trial import Harness
+from validation.fit.pairs import shipped_twin
+from validation.fit.settings import Settings
 
 
 def direct(model: analytic.QNorm, design: Design) -> pm.Model:

@@ -11,14 +11,14 @@ from functools import partial
 import numpy as np
 
 from benchmarks import faults
-from validation.harness.checks.battery import SHARES, check_draws
-from validation.harness.checks.blame import decide_case
-from validation.harness.checks.health import check_health
-from validation.harness.checks.moments import check_means, check_sds
-from validation.harness.checks.power import check_power
-from validation.harness.settings import Settings
-from validation.harness.trial import Harness, Sample
-from validation.harness.truth import Draws
+from validation.checks.battery.blame import decide_case
+from validation.checks.battery.draws import SHARES, check_draws
+from validation.checks.battery.health import check_health
+from validation.checks.battery.moments import check_means, check_sds
+from validation.checks.battery.power import check_power
+from validation.checks.validate.trial import Harness, Sample
+from validation.fit.settings import Settings
+from validation.fit.truth import Draws
 from validation.runs.workers import Workers
 
 SHIFTS = (0.0, 0.025, 0.05, 0.075, 0.1, 0.15)

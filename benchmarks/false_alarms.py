@@ -16,13 +16,13 @@ from scipy import special, stats
 
 import analytic
 from benchmarks import faults
+from validation.checks.battery.blame import decide_case
+from validation.checks.battery.draws import SHARES
+from validation.checks.validate.simulated import STUDIES
+from validation.checks.validate.suite import problems
+from validation.checks.validate.trial import Harness
 from validation.core.checks import Check
-from validation.harness.checks.battery import SHARES
-from validation.harness.checks.blame import decide_case
-from validation.harness.settings import Settings
-from validation.harness.simulated import STUDIES
-from validation.harness.suite import problems
-from validation.harness.trial import Harness
+from validation.fit.settings import Settings
 from validation.runs.workers import Crash, Workers
 
 RATES = (0.05, 0.01, 0.001)

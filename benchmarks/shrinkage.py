@@ -18,10 +18,10 @@ import pymc as pm
 import analytic
 from benchmarks.cusp import measure
 from benchmarks.workers import COMMAND
+from validation.checks.validate.trial import Harness
 from validation.data import Design, load_design
-from validation.harness.pairs import shipped_twin
-from validation.harness.settings import Settings
-from validation.harness.trial import Harness
+from validation.fit.pairs import shipped_twin
+from validation.fit.settings import Settings
 
 SHARED = {"noise_shape": 2, "noise_scale": 0.5, "intercept_precision": 1}
 PRIORS = {

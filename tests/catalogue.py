@@ -51,5 +51,5 @@ UNKNOWN_SCALES = [
 
 
 def study(kind, seed=0):
-    """One of `validation.harness.simulated.STUDIES`: a model and its design."""
+    """One of `validation.checks.validate.simulated.STUDIES`: a model and its design."""
     return kind(np.random.default_rng(seed))

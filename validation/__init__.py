@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from validation.backends.numpyro.model import NumPyroModel
     from validation.calibration.api import calibrate, calibrate_bayes_factors
     from validation.calibration.result import Calibration
+    from validation.checks.validate.crosscheck import crosscheck
+    from validation.checks.validate.targets import Target
+    from validation.compare.sensitivity import Sensitivity
     from validation.evidence.estimator import bridge_sample
     from validation.evidence.odds import bayes_factor, model_probabilities
     from validation.evidence.result import Evidence
-    from validation.harness.crosscheck import crosscheck
-    from validation.harness.result import Result
-    from validation.harness.targets import Target
-    from validation.lab.audit import audit_prior
-    from validation.studies.sensitivity import Sensitivity
+    from validation.fit.result import Result
+    from validation.priors.audit import audit_prior
 
 _MODULES = {
     "Comparison": "api",
@@ -34,18 +34,18 @@ _MODULES = {
     "diagnose": "api",
     "diff_models": "api",
     "prior_sensitivity": "api",
-    "Sensitivity": "studies.sensitivity",
+    "Sensitivity": "compare.sensitivity",
     "NumPyroModel": "backends.numpyro.model",
     "Calibration": "calibration.result",
     "Evidence": "evidence.result",
-    "Result": "harness.result",
-    "Target": "harness.targets",
-    "audit_prior": "lab.audit",
+    "Result": "fit.result",
+    "Target": "checks.validate.targets",
+    "audit_prior": "priors.audit",
     "bayes_factor": "evidence.odds",
     "bridge_sample": "evidence.estimator",
     "calibrate": "calibration.api",
     "calibrate_bayes_factors": "calibration.api",
-    "crosscheck": "harness.crosscheck",
+    "crosscheck": "checks.validate.crosscheck",
     "estimate_evidence": "backends.evidence",
     "model_probabilities": "evidence.odds",
 }

@@ -16,20 +16,20 @@ from numpy.typing import ArrayLike
 from validation.backends.frameworks import as_backend, draws_of
 from validation.backends.roles import check_roles
 from validation.backends.sampling import checked_effort
+from validation.checks.diagnose import run as diagnosing
+from validation.checks.diff import run as diffing
+from validation.checks.diff.mapping import Names
+from validation.compare import coded as comparing
+from validation.compare.sensitivity import DEFAULT_SCALES, Sensitivity, checked_scales, sensitivity
+from validation.compare.widened import Widening
 from validation.core.errors import InputError, require_integer
 from validation.evidence.odds import BayesFactor, ModelProbabilities, bayes_factor
 from validation.evidence.premises import Premise
 from validation.evidence.result import Evidence
-from validation.harness.result import Result
+from validation.fit.base import Fit
+from validation.fit.result import Result
 from validation.runs.folder import Finished, Record, RunFolder
 from validation.runs.schema import Entry, LeaveOneOut, Row
-from validation.studies import compare as comparing
-from validation.studies.diagnosis import run as diagnosing
-from validation.studies.diff import run as diffing
-from validation.studies.diff.mapping import Names
-from validation.studies.fit import Fit
-from validation.studies.sensitivity import DEFAULT_SCALES, Sensitivity, checked_scales, sensitivity
-from validation.studies.widened import Widening
 
 Folder = str | os.PathLike[str] | None
 

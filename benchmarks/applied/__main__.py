@@ -27,9 +27,9 @@ from analytic.integration.proposal import Proposal
 from analytic.integration.rule import Rule
 from benchmarks.applied.published import cases
 from benchmarks.evidence.peer import install
-from validation.comparison.predictions import Predictions
 from validation.data import load_design
-from validation.harness.specs import spell
+from validation.fit.predictions import Predictions
+from validation.fit.specs import spell
 
 _FIT = "import sys; from validation.cli import main; main(); assert 'pymc' not in sys.modules"
 _REPEATS = 20

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from validation.harness import simulated
+from validation.checks.validate import simulated
 
 LINK, CONSTANT = "a wrong link", "a lost binomial coefficient"
 VARIANCE, CODES = "a variance passed for an sd", "misaligned group codes"

@@ -15,8 +15,8 @@ from analytic.base import NoReferenceError
 from analytic.groups.scales import GroupScales
 from benchmarks.applied.published import cases
 from tests.catalogue import name, study
+from validation.checks.validate.simulated import STUDIES
 from validation.data import load_design
-from validation.harness.simulated import STUDIES
 
 
 def assert_evidence(posterior, expected, error=0.0):

@@ -10,7 +10,7 @@ from scipy import special, stats
 import analytic
 from analytic.likelihood import Gaussian
 from tests.catalogue import MODELS, SHRINKAGE_MODELS, data_for, name, study
-from validation.harness.simulated import STUDIES
+from validation.checks.validate.simulated import STUDIES
 
 DRAWS = 20_000
 

@@ -7,12 +7,12 @@ import pytest
 import analytic
 from tests.catalogue import MODELS, SHRINKAGE_MODELS, UNKNOWN_SCALES, data_for, name, study
 from tests.command import exact_trace
+from validation.checks.validate.simulated import STUDIES
+from validation.checks.validate.trial import Harness
 from validation.data import Design
-from validation.harness.pairs import TWINS, shipped_twin
-from validation.harness.settings import Settings
-from validation.harness.simulated import STUDIES
-from validation.harness.specs import model_classes, parse_model, spell
-from validation.harness.trial import Harness
+from validation.fit.pairs import TWINS, shipped_twin
+from validation.fit.settings import Settings
+from validation.fit.specs import model_classes, parse_model, spell
 
 EVERY = MODELS + SHRINKAGE_MODELS
 

@@ -21,7 +21,7 @@ from validation.runs.workers import Workers
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from validation.harness.naming import Names
+    from validation.fit.naming import Names
 
 
 def calibrate(

@@ -14,9 +14,9 @@ from validation.calibration.odds import LOG_BAYES_FACTOR_ERROR, Odds
 from validation.calibration.outcome import Outcome
 from validation.calibration.result import Calibration
 from validation.core.checks import Cause, Check, Verdict
+from validation.core.series import z_limit
 from validation.core.verdict import Fault, decide
-from validation.harness.checks.series import z_limit
-from validation.harness.result import Detectable
+from validation.fit.result import Detectable
 from validation.runs.schema import CalibrationEntry, RankedQuantity
 
 MAX_TROUBLED = 0.01

@@ -15,9 +15,9 @@ from validation.core.arrays import Arrays, side_by_side
 from validation.core.errors import InputError
 from validation.data import Design
 from validation.evidence.result import Evidence
-from validation.harness.exact import as_evidence, drawn_posterior, fit_exactly
-from validation.harness.naming import Names, assemble, find_sources
-from validation.harness.truth import Truth
+from validation.fit.exact import as_evidence, drawn_posterior, fit_exactly
+from validation.fit.naming import Names, assemble, find_sources
+from validation.fit.truth import Truth
 
 _BLOCK_ENTRIES = 2**20  # of draws × rows
 

@@ -23,8 +23,8 @@ from validation.calibration.subject import Subject
 from validation.core.checks import Cause
 from validation.core.errors import InputError
 from validation.data import Design
-from validation.harness.exact import matched
-from validation.harness.naming import Names
+from validation.fit.exact import matched
+from validation.fit.naming import Names
 from validation.runs.cases import Runner
 from validation.runs.folder import Record
 from validation.runs.schema import BatchEntry, Entry, Inputs

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from validation.harness.result import Result
+from validation.fit.result import Result
 from validation.runs.schema import CalibrationEntry
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from validation.core.errors import InputError, require_integer
-from validation.harness.settings import Settings
+from validation.fit.settings import Settings
 
 MAX_SIMULATIONS = 50_000
 MAX_QUANTITIES = 1000

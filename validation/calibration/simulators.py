@@ -11,8 +11,8 @@ from validation.calibration.subject import Subject
 from validation.core.arrays import Arrays, spaced
 from validation.core.checks import Check
 from validation.core.errors import InputError
+from validation.core.series import judge
 from validation.core.user_code import users_code
-from validation.harness.checks.series import judge
 
 Simulator = Callable[[Generator], Mapping[str, Any]]
 Shapes = Mapping[str, tuple[int, ...]]

@@ -16,8 +16,8 @@ from validation.calibration.subject import Subject
 from validation.core.arrays import Arrays, side_by_side
 from validation.core.errors import InputError
 from validation.data import Design
-from validation.harness.naming import Names
-from validation.harness.pairs import own_twin, shipped_twin, twin_kind
+from validation.fit.naming import Names
+from validation.fit.pairs import own_twin, shipped_twin, twin_kind
 
 
 class Twinned(Paired):

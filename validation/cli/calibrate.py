@@ -79,9 +79,9 @@ def calibrate(
 
     Given several models, check their Bayes factors: the true one's probability must be calibrated.
     """
+    from validation.calibration.command import file_entrants, run_calibration, table_entrants
     from validation.calibration.plan import Plan
     from validation.calibration.settings import Options
-    from validation.commands.calibrate import file_entrants, run_calibration, table_entrants
 
     settings = Options(simulations, draws, chains, run.seed, sampler, false_alarm_rate)
     if scale is not None and not prior:

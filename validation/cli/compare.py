@@ -102,10 +102,10 @@ def compare(
         raise InputError("give one table with --formula, or two or more models as FILE.py:NAME")
     (data,) = subjects
 
-    from validation.comparison.models import combinations, compare_models, default_for
-    from validation.comparison.subsets import coded_for_subsets, compare_subsets
+    from validation.compare.models import combinations, compare_models, default_for
+    from validation.compare.subsets import coded_for_subsets, compare_subsets
     from validation.data import load_designs
-    from validation.harness.specs import parse_model, spell
+    from validation.fit.specs import parse_model, spell
     from validation.report.compare_wording import remarks
 
     models = [parse_model(text) for text in model or []]

@@ -51,7 +51,7 @@ def evidence(
     sampling = {name: value for name, value in sampling.items() if value is not None}
     if trace and sampling:
         raise InputError("--draws, --chains and --target-accept apply only when there is no trace")
-    from validation.commands.evidence import run_evidence
+    from validation.fit.evidence import run_evidence
 
     estimator: dict[str, Any] = {
         "allow_improper": allow_improper,

@@ -50,11 +50,11 @@ def fit(
     read_options: "ReadOptions",
 ) -> None:
     """Fit a model without sampling: its posterior, its evidence and its predictions."""
-    from validation.commands.fit import run_fit
     from validation.data import load_design
     from validation.data.condensed import Condensed, load_condensed
-    from validation.harness.exact import coded_for
-    from validation.harness.specs import implied_model, parse_model
+    from validation.fit.exact import coded_for
+    from validation.fit.specs import implied_model, parse_model
+    from validation.fit.summary import run_fit
 
     if not 0 < interval < 1:
         raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {interval:g}")

@@ -8,7 +8,7 @@ from validation.runs.schema import GalleryRun
 @with_run_options
 def gallery(*, run: Run) -> None:
     """Draw the textbook figures of Bayesian regression, from seeded data."""
-    from validation.commands.gallery import gallery_figures
+    from validation.gallery import gallery_figures
     from validation.runs.folder import Finished
 
     run.carry_out(lambda _: Finished([], {"figures": gallery_figures(run.seed)}), _show)

@@ -77,10 +77,10 @@ def prototype(
 ) -> None:
     """Audit shrinkage priors, then fit, check and compare them over a range of scales."""
     from validation.data import load_design
-    from validation.harness.exact import baseline_notes
-    from validation.harness.settings import MANY_CASES_FALSE_ALARM_RATE, Settings
-    from validation.lab import options as lab
-    from validation.lab.sweep import Sweep
+    from validation.fit.exact import baseline_notes
+    from validation.fit.settings import MANY_CASES_FALSE_ALARM_RATE, Settings
+    from validation.priors import options as lab
+    from validation.priors.sweep import Sweep
 
     settings = Settings(draws=draws, seed=run.seed, false_alarm_rate=MANY_CASES_FALSE_ALARM_RATE)
     exponents = _numbers("--q", "0.5,1,2,4" if q is None and not prior else q)

@@ -70,11 +70,11 @@ def validate(
     read_options: "ReadOptions",
 ) -> None:
     """Check PyMC models, their draws and their evidence against exact values."""
-    from validation.commands.study import load_study
-    from validation.commands.validate import run_validation, table_case
-    from validation.harness import suite
-    from validation.harness.settings import MANY_CASES_FALSE_ALARM_RATE, Settings
-    from validation.harness.specs import briefly
+    from validation.checks.validate import suite
+    from validation.checks.validate.case import run_validation, table_case
+    from validation.checks.validate.study import load_study
+    from validation.fit.settings import MANY_CASES_FALSE_ALARM_RATE, Settings
+    from validation.fit.specs import briefly
 
     if false_alarm_rate is None:
         false_alarm_rate = (

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from validation.harness.stored_draws import checked_draws
+from validation.checks.validate.stored_draws import checked_draws
 from validation.report.arviz_figures import diagnostic_figures
 from validation.report.page import Context
 from validation.report.wording import number

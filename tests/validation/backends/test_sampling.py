@@ -7,7 +7,7 @@ import analytic
 from validation.backends.pymc.samplers import sampler_for
 from validation.backends.sampling import Effort
 from validation.data import Design
-from validation.harness.pairs import shipped_twin
+from validation.fit.pairs import shipped_twin
 
 model = analytic.NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)
 twin = shipped_twin(model, Design.from_arrays([[1, 0.3], [1, 2.1], [1, -1.7]], [1.1, 2.3, 0.2]))

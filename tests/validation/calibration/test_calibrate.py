@@ -15,7 +15,7 @@ from validation.calibration.plan import Entrant, Plan
 from validation.calibration.settings import Options
 from validation.core.errors import InputError
 from validation.data import Design
-from validation.harness.pairs import shipped_twin
+from validation.fit.pairs import shipped_twin
 from validation.runs.cases import Runner
 from validation.runs.folder import RunFolder
 from validation.runs.workers import Crash, Workers

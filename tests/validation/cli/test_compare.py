@@ -14,12 +14,12 @@ import analytic
 from analytic.base import NoReferenceError
 from validation.backends.trace import Trace
 from validation.cli import main
-from validation.comparison import leave_one_out as loo
-from validation.comparison.candidates import Candidate, require_comparable
-from validation.comparison.models import combinations, compare_models
+from validation.compare.candidates import Candidate, require_comparable
+from validation.compare.models import combinations, compare_models
 from validation.core.errors import InputError
 from validation.data import Design, NewRows
 from validation.evidence.result import Evidence
+from validation.fit import leave_one_out as loo
 from validation.report.compare_wording import headline
 
 KNOWN = "KnownNoise(precision=0.5, noise_precision=4)"
@@ -220,7 +220,7 @@ def test_a_model_with_no_reference_is_sampled_and_its_doubt_travels(monkeypatch)
     trace = Trace({"w": w})
     evidence = Evidence(posterior.log_evidence, 0.04, reliable=False, warnings=("poor overlap",))
     sampler = SimpleNamespace(sampled_evidence=lambda *_: (evidence, trace))
-    monkeypatch.setitem(sys.modules, "validation.comparison.sampled", sampler)
+    monkeypatch.setitem(sys.modules, "validation.fit.sampled", sampler)
     rival = Candidate("sampled", Unreachable(precision=0.5, noise_precision=4), design)
     new = {design: NewRows(X, None, None, np.arange(24))}
     result = compare_models([replace(rival, name="exact", model=exact), rival], new=new)

@@ -11,7 +11,7 @@ from scipy import stats
 import analytic
 from validation.cli import main
 from validation.data import limits, load_design
-from validation.harness.specs import model_classes
+from validation.fit.specs import model_classes
 
 UNIT = "KnownNoise(precision=1, noise_precision=1)"
 

@@ -15,10 +15,10 @@ import pyreadstat
 import pytest
 
 from tests.command import run
-from validation.commands.validate import table_case
+from validation.checks.validate.case import table_case
 from validation.data import ReadOptions
-from validation.harness.exact import fit_exactly
-from validation.harness.settings import Settings
+from validation.fit.exact import fit_exactly
+from validation.fit.settings import Settings
 
 LEVELS = {"a": "pq", "b": "uvw", "g": "ABCDEF"}
 NAMES = ["Zoë", "alpha", "Beta b", "x:y", "low", "HIGH", "m10", "m9", "_3_", "é"]
@@ -169,7 +169,7 @@ def by_factors(entries):
     ],
 )
 def test_subsets(capsys, both, monkeypatch, formula, more, predict):
-    monkeypatch.setattr("validation.comparison.models._by_scale", lambda *_: None)  # slow refits
+    monkeypatch.setattr("validation.compare.models._by_scale", lambda *_: None)  # slow refits
     first, second = (
         each.run(
             capsys, "compare", [formula], "--subsets", *more, *["--predict", each.new] * predict
@@ -223,7 +223,7 @@ def test_validate(both, formula):
 @pytest.mark.parametrize("formula", ["y ~ b + x", "y ~ a + b + a:b"])
 def test_prototype(capsys, both, monkeypatch, formula):
     """Its cells are fitted by their references here, and not sampled too."""
-    from validation.lab.sweep import Sweep
+    from validation.priors.sweep import Sweep
     from validation.runs.folder import Finished
 
     found = []

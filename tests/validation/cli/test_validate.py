@@ -12,7 +12,7 @@ import xarray as xr
 from benchmarks import faults
 from tests.command import FORMULA, MODEL, exact_trace, run, write_table
 from validation.data import Design
-from validation.harness.specs import default_model, parse_model, spell
+from validation.fit.specs import default_model, parse_model, spell
 
 ROOT = Path(__file__).parents[3]
 TABLE = ("validate", "data.csv", "--formula", FORMULA)
@@ -87,7 +87,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(capsys, arguments, cause):
 
 
 def test_an_internal_error_is_not_a_verdict(capsys, monkeypatch):
-    monkeypatch.setattr("validation.harness.trial.Harness.run", lambda *_: 1 / 0)
+    monkeypatch.setattr("validation.checks.validate.trial.Harness.run", lambda *_: 1 / 0)
     outcome = run(capsys, *TABLE, "--no-report")
     assert outcome.status == 4
     assert "ZeroDivisionError" in outcome.out

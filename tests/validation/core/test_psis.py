@@ -4,8 +4,8 @@ from arviz_stats.base import array_stats
 from scipy import special, stats
 
 from analytic import pareto
-from validation.comparison.leave_one_out import psis_warnings
 from validation.core.psis import leave_out_weights, pareto_limit
+from validation.fit.leave_one_out import psis_warnings
 
 
 def test_a_draw_with_all_the_weight_gives_no_nan(rng):

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 _BYTES = 2**29  # in all
 _NAME = "[0-9a-f]" * 32
 _LOCK = type(Lock())
-_SOURCES = ("pymc_models", "validation/backends", "validation/harness")
+_SOURCES = ("pymc_models", "validation/backends", "validation/fit")
 _PACKAGES = ("pymc", "pytensor", "nutpie", "numba", "llvmlite", "numpy", "scipy")
 
 

@@ -1,0 +1,120 @@
+"""What the data taught, and what the prior decided (Kallioinen and others 2024)."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy import special
+
+from validation.core.arrays import Array, side_by_side, spaced, strided
+from validation.core.text import listing
+from validation.fit.base import Fit
+from validation.runs.schema import Row
+
+SHOWN = 12
+_DRAWS, _POWERS, _SENSITIVE = 4000, (0.99, 1.01), 0.05
+
+
+def shown_columns(fit: Fit, raw: set[str]) -> list[int]:
+    """Of the scalars: some of every parameter, the smallest parameters first."""
+    ends = np.cumsum([0, *(int(np.prod(p.shape)) for p in fit.backend.parameters)])
+    spans = [
+        np.arange(*span)
+        for span, p in zip(pairwise(ends), fit.backend.parameters, strict=True)
+        if p.name not in raw
+    ]
+    moving = np.ptp(fit.scalars, axis=(0, 1)) > 1e-12 * np.abs(fit.scalars[0, 0])
+    spans = sorted((span[moving[span]] for span in spans), key=len)
+    chosen: list[int] = []
+    for place, span in enumerate(spans):
+        if len(span) and (room := -(-(SHOWN - len(chosen)) // (len(spans) - place))):
+            chosen += span[spaced(len(span), room)].tolist()
+    return sorted(chosen)
+
+
+def non_centred(fit: Fit) -> set[str]:
+    """Vectors that the likelihood sees only times some scale. Their priors are structure."""
+    parameters, point = fit.backend.parameters, fit.flat[:1]
+    scalars = [p for p in parameters if not p.shape]
+    stated, found = fit.backend.log_likelihood(point), set()
+    for vector in (p for p in parameters if p.shape and scalars):
+        moved = np.repeat(point, len(scalars), axis=0)
+        moved[:, vector.columns] /= 2
+        moved[range(len(scalars)), [p.columns.start for p in scalars]] += np.log(2)
+        if (
+            stated.size
+            and np.isclose(fit.backend.log_likelihood(moved), stated, 1e-9, 0).all(1).any()
+        ):
+            found.add(vector.name)
+    return found
+
+
+def learning(fit: Fit, prior: Mapping[str, np.ndarray]) -> tuple[list[Row], Array | None]:
+    """Rows for the scalars that are shown, and those scalars' draws from the prior."""
+    backend, raw = fit.backend, non_centred(fit)
+    columns, kept = shown_columns(fit, raw), strided(len(fit.flat), _DRAWS)
+    draws, points = fit.scalars.reshape(len(fit.flat), -1)[kept][:, columns], fit.flat[kept]
+    # A prior that has parents is part of the model's structure, and is not scaled.
+    top = [
+        t.name
+        for t in fit.found.terms
+        if t.kind == "parameter" and not t.parents and t.name not in raw
+    ]
+    log_prior = backend.part(top).log_density(points) - sum(
+        backend.log_jacobian(name, points) for name in top
+    )
+    log_likelihood = np.concatenate(
+        [backend.log_likelihood(part).sum(1) for part in np.array_split(points, 20)]
+    )
+    by_prior, by_likelihood = (_sensitivity(draws, each) for each in (log_prior, log_likelihood))
+    before = (
+        side_by_side([prior[p.name] for p in backend.parameters])[:, columns] if prior else None
+    )
+    rows: list[Row] = [
+        {
+            "label": fit.labels[column],
+            "column": column,
+            "mean": draws[:, j].mean(),
+            "lower": np.quantile(draws[:, j], 0.025),
+            "upper": np.quantile(draws[:, j], 0.975),
+            "width_kept": None if before is None else _width(draws[:, j]) / _width(before[:, j]),
+            "prior": by_prior[j],
+            "likelihood": by_likelihood[j],
+            "reading": None
+            if by_prior[j] < _SENSITIVE
+            else "prior and data pull apart"
+            if by_likelihood[j] >= _SENSITIVE
+            else "the prior decides",
+        }
+        for j, column in enumerate(columns)
+    ]
+    return rows, before
+
+
+def _width(values: Array) -> float:
+    return float(np.ptp(np.quantile(values, [0.25, 0.75])))
+
+
+def _sensitivity(draws: Array, log_density: Array) -> Array:
+    """How far each column's distribution moves when the density is raised to a power near 1."""
+    if not np.ptp(log_density) > 1e-9 or not draws.size:
+        return np.zeros(draws.shape[1])
+    weights = (special.softmax((power - 1) * log_density) for power in _POWERS)
+    lower, upper = [np.tile(each, (draws.shape[1], 1, 1)) for each in weights]
+    return np.ravel(array_stats.power_scale_sense(draws.T[:, None], lower, upper, *_POWERS))
+
+
+def learning_advice(rows: list[Row]) -> list[str]:
+    words = {
+        "prior and data pull apart": (
+            "The prior and the data both move {}. If that prior was meant to be weak, widen it."
+        ),
+        "the prior decides": (
+            "The data say little of {}, so the prior decides: make sure that you mean it."
+        ),
+    }
+    found = {
+        text: [row["label"] for row in rows if row["reading"] == key] for key, text in words.items()
+    }
+    return [text.format(listing(labels)) for text, labels in found.items() if labels]

@@ -1,0 +1,325 @@
+"""Two codings compared at the same points, term by term."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from validation.backends.base import Term
+from validation.checks.diff.mapping import Following, dimension
+from validation.checks.diff.places import Places
+from validation.checks.diff.rounding import RELATIVE, Gap, Side, gap_between
+from validation.core.arrays import Array
+from validation.core.text import listing
+from validation.fit.left_out import entry_labels
+
+MAX_DIMENSION = 3000
+_LEAST_POINTS = 12
+# Each point costs a determinant, and some evaluations for each dimension.
+_CUBES, _COLUMNS, _NANOSECONDS = 3e10, 8000, 5e8
+_SUSPECTS = 4  # of each pairing, inside the posteriors and again outside
+
+
+def _affordable(following: Following) -> int:
+    size, cost = dimension(following.source), following.source.cost()
+    return max(int(min(_CUBES / size**3, _COLUMNS / size, _NANOSECONDS / cost)), _LEAST_POINTS)
+
+
+class Pairing(NamedTuple):
+    """Terms of the source that should add up to these of the target."""
+
+    ours: list[Term]
+    theirs: list[Term]
+
+    @property
+    def label(self) -> str:
+        ours, theirs = ([term.name for term in side] for side in self)
+        return (
+            " + ".join(ours)
+            if ours == theirs
+            else f"{' + '.join(ours) or 'nothing'} against {' + '.join(theirs) or 'nothing'}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Densities:
+    """At those of `tried` where either has a density. `floors` are those of their `Places`.
+
+    `seen` says whether the map could be followed through both posteriors.
+    """
+
+    following: Following
+    tried: Array
+    floors: tuple[float, float]
+    screened: int = 0
+    seen: bool = True
+
+    @classmethod
+    def at_a_glance(cls, following: Following, points: Array) -> Self:
+        """Before either posterior is known, every point is taken to lie far in a tail."""
+        return cls(following, points[: _affordable(following)], (1e300, 1e300))
+
+    @classmethod
+    def of(cls, following: Following, ours: Places, theirs: Places, *, both_ways: bool) -> Self:
+        """If the target is not a source in its turn, its posterior is brought back to look at."""
+        count = _affordable(following)
+        floors, many = (ours.floor, theirs.floor), np.vstack([ours.draws, ours.around, ours.afar])
+        first = cls(following, ours.some(count), floors)
+        if not first.count:
+            return first
+        drawn = len(ours.draws[: count // 2])
+        seen = np.isin(first.tried[:drawn, 0], first._followed[0][:, 0]).mean() > 0.9
+        back = many[:0]
+        if not both_ways:
+            images = theirs.draws[: np.clip(count // 8, 4, 200)]
+            back = following.inverse(images, first._followed[0])
+            back = back[np.isfinite(back).all(1)]
+            seen &= len(back) > 0.9 * len(images)
+        tried = np.vstack([first.tried, back, first._suspects(many)])
+        return cls(following, tried, floors, len(many), bool(seen))
+
+    def _suspects(self, points: Array) -> Array:
+        """The few of many points at which some gap strays most, judged without the Jacobian."""
+        points, mapped, depths = self._living(points)
+        strays = np.isnan(mapped).any(1)
+        chosen = [points[strays][np.argsort(depths[0][strays])[:_SUSPECTS]]]
+        kept = np.isfinite(mapped).all(1)
+        points, mapped, depths = points[kept], mapped[kept], depths[:, kept]
+        pieces = 1 + len(points) * self.following.source.cost() // (4 * 10**7)
+        blocks = np.array_split(np.arange(len(points)), min(pieces, len(points)))
+        for pairing in self.pairings:
+            usual = gap_between(*self._sides(pairing, *self._followed[:2]), 0.0, self._depth)
+            centre = np.nan_to_num(usual.values[usual.tolerance.argmin()], posinf=0, neginf=0)
+            gaps = [
+                gap_between(
+                    *self._sides(pairing, points[b], mapped[b]), centre, depths[:, b], quick=True
+                )
+                for b in blocks
+            ]
+            excess = np.concatenate([np.abs(gap.values) / gap.tolerance for gap in gaps])
+            order = np.argsort(-np.nan_to_num(excess, nan=np.inf))
+            order = order[~(excess[order] <= 1)]
+            chosen += [points[order[depths.all(0)[order] == deep][:_SUSPECTS]] for deep in (0, 1)]
+        return np.vstack(chosen)
+
+    def _depths(self, points: Array, mapped: Array) -> tuple[Array, Array]:
+        """How far each model's log density lies below its floor."""
+        source, target = self.following.source, self.following.target
+        heights = source.log_density(points), target.log_density(mapped)
+        ours, theirs = (
+            np.where(np.isfinite(height), np.maximum(floor - height, 0), np.inf)
+            for floor, height in zip(self.floors, heights, strict=True)
+        )
+        return ours, theirs
+
+    def _living(self, points: Array) -> tuple[Array, Array, Array]:
+        """The points at which either model has a density, their images, and both depths."""
+        mapped = self.following(points)
+        depths = np.array(self._depths(points, np.nan_to_num(mapped, posinf=0, neginf=0)))
+        depths[1, ~np.isfinite(mapped).all(1)] = np.inf
+        kept = np.isfinite(depths).any(0)
+        return points[kept], mapped[kept], depths[:, kept]
+
+    @cached_property
+    def _alive(self) -> tuple[Array, Array, Array]:
+        return self._living(self.tried)
+
+    @property
+    def outside(self) -> list[str]:
+        """The target's parameters for which the source has values that they cannot take."""
+        points, mapped, depths = self._alive
+        # Further out, rounding may take a value off its support.
+        telling = (np.abs(points).max(1, initial=0) < 8) | (depths[0] == 0)
+        parameters = self.following.target.parameters
+        return [p.name for p in parameters if np.isnan(mapped[telling, p.columns]).any()]
+
+    @cached_property
+    def _followed(self) -> tuple[Array, Array, Array, Array]:
+        """The points at which the Jacobian is known well, their images, it, and its error."""
+        points, mapped = (each[np.isfinite(self._alive[1]).all(1)] for each in self._alive[:2])
+        if not len(points):
+            return points, mapped, np.empty(0), np.empty(0)
+        jacobians, errors = self.following.jacobians(points)
+        kept = errors < 1e-4
+        return points[kept], mapped[kept], jacobians[kept], errors[kept]
+
+    @cached_property
+    def _depth(self) -> Array:
+        return np.array(self._depths(*self._followed[:2]))
+
+    @property
+    def count(self) -> int:
+        return len(self._followed[0])
+
+    @property
+    def one_to_one(self) -> bool:
+        """A map that folds, as a square does, turns some of the points over."""
+        enough = self.count >= _LEAST_POINTS // 2
+        return enough and not np.ptp(np.linalg.slogdet(self._followed[2]).sign)
+
+    @cached_property
+    def pairings(self) -> list[Pairing]:
+        """By name; a reparameterised variable by what it moves; a potential by its parents."""
+        source, target, links = self.following.source, self.following.target, self.following.links
+        terms = [
+            (side, term)
+            for side, model in enumerate((source, target))
+            for term in model.inspect().terms
+        ]
+        node = {(side, term.name): i for i, (side, term) in enumerate(terms)}
+        edges = np.eye(len(terms), dtype=bool)
+        for ours, theirs in links:
+            ends = [(0, k) for k in ours] + [(1, k) for k in theirs]
+            if all(end in node for end in ends):
+                edges[node[ends[0]], [node[end] for end in ends]] = True
+        alone = edges.sum(0) + edges.sum(1) == 2
+        moves = (self._followed[2][:4] != 0).any(0)
+        for p in source.parameters:
+            for q in target.parameters:
+                i, j = node[0, p.name], node[1, q.name]
+                edges[i, j] |= alone[i] and alone[j] and moves[q.columns, p.columns].any()
+        loose = [i for i, (_, term) in enumerate(terms) if alone[i] and term.kind == "observed"]
+        data = [i for i, (_, term) in enumerate(terms) if term.kind == "observed"]
+        for i, (side, term) in enumerate(terms):
+            if term.kind == "potential":
+                namesake, parents = (
+                    node.get((1 - side, term.name)),
+                    [node[side, k] for k in term.parents],
+                )
+                if namesake is not None:
+                    edges[i, namesake] = True
+                elif len(parents) == 1 and (terms[parents[0]][1].improper or len(loose) != 1):
+                    edges[i, parents] = True
+                else:
+                    loose += [i, *(data if not loose and len(data) <= 2 else [])]
+        edges[np.ix_(loose, loose)] = True
+        count, groups = connected_components(edges, directed=False)
+        return [
+            Pairing(
+                *(
+                    [t for (s, t), g in zip(terms, groups, strict=True) if (s, g) == (side, k)]
+                    for side in (0, 1)
+                )
+            )
+            for k in range(count)
+        ]
+
+    def _sides(self, pairing: Pairing, points: Array, mapped: Array) -> tuple[Side, Side]:
+        models = self.following.source, self.following.target
+        ours, theirs = (
+            Side(model, model.part([t.name for t in terms]) if terms else None, at)
+            for model, terms, at in zip(models, pairing, (points, mapped), strict=True)
+        )
+        return ours, theirs
+
+    def _columns(self, pairing: Pairing) -> tuple[list[int], ...]:
+        models = self.following.source, self.following.target
+        return tuple(
+            [
+                j
+                for p in model.parameters
+                if p.name in (t.name for t in terms)
+                for j in np.r_[p.columns]
+            ]
+            for model, terms in zip(models, pairing, strict=True)
+        )
+
+    def gap(self, pairing: Pairing) -> Gap:
+        """A mass that is known to be off, as an ordered prior's is, has been divided out."""
+        (points, mapped, jacobians, errors), (across, down) = self._followed, self._columns(pairing)
+        square = len(across) == len(down) > 0
+        volume = np.linalg.slogdet(jacobians[:, down][:, :, across]).logabsdet if square else 0
+        mass = sum(t.log_mass for t in pairing.ours) - sum(t.log_mass for t in pairing.theirs)
+        gap = gap_between(*self._sides(pairing, points, mapped), volume + mass, self._depth)
+        return gap._replace(tolerance=gap.tolerance + errors * square)
+
+    @cached_property
+    def gaps(self) -> list[tuple[Pairing, Gap]]:
+        """Those that rounding cannot explain."""
+        return [(each, gap) for each in self.pairings if (gap := self.gap(each)).broken.any()]
+
+    @cached_property
+    def total(self) -> Gap:
+        """Terms that agree are left out, so that their rounding hides nothing."""
+        whole = self.gap(
+            Pairing(*([t for each in self.pairings for t in each[side]] for side in (0, 1)))
+        )
+        if not self.gaps or len(self.gaps) == len(self.pairings):
+            return whole
+        with np.errstate(invalid="ignore"):
+            part = Gap(*np.sum([gap for _, gap in self.gaps], axis=0))
+            adds_up = ~np.isfinite(whole.values) | (
+                np.abs(whole.values - part.values) <= 2 * whole.tolerance
+            )
+        return part if adds_up.all() else whole
+
+    def place(self, pairing: Pairing, gap: Gap) -> str:
+        """Which entries differ, and which parameters move the gap."""
+        points, mapped, *_ = self._followed
+        source, at = self.following.source, np.where(gap.broken, gap.tolerance, np.inf).argmin()
+        ours, theirs = (side.entries() for side in self._sides(pairing, points, mapped))
+        words = []
+        single = len(pairing.ours) == len(pairing.theirs) == 1
+        if (
+            single
+            and {t.kind for side in pairing for t in side} == {"observed"}
+            and ours.shape != theirs.shape
+        ):
+            return (
+                f"it has {ours.shape[1]:,} entries against {theirs.shape[1]:,}: look "
+                "for a broadcast or a lost row"
+            )
+        if len(pairing.ours) == 1 and ours.shape == theirs.shape and ours.shape[1] > 1:
+            words += self._differing_entries(pairing, ours, theirs, gap.broken)
+        if gap.constant is None and np.isfinite(gap.values[at]):
+            moved = np.repeat(points[at : at + 1], len(source.parameters), axis=0)
+            for row, parameter in zip(moved, source.parameters, strict=True):
+                row[parameter.columns] += 0.2 * np.cos(np.r_[parameter.columns])
+            near = replace(self, tried=moved)
+            if near.count == len(moved):
+                again = near.gap(pairing)
+                change = Gap(again.values - gap.values[at], again.tolerance + gap.tolerance[at])
+                drivers = [
+                    p.name for p, does in zip(source.parameters, change.broken, strict=True) if does
+                ]
+                words += [f"varying with {listing(drivers)}"] * bool(drivers)
+        if not gap.broken.all() and gap.constant is None:
+            words.append(
+                f"at {gap.broken.sum()} of {self.count} points, such as "
+                f"{self._described(points[at], pairing.ours)}"
+            )
+        return "; ".join(words)
+
+    def _differing_entries(
+        self, pairing: Pairing, ours: Array, theirs: Array, broken: np.ndarray
+    ) -> list[str]:
+        source, name = self.following.source, pairing.ours[0].name
+        shapes = {p.name: p.shape for p in source.parameters} | {
+            k: v.shape for k, v in source.observed().items()
+        }
+        across, down = self._columns(pairing)
+        if len(across) == len(down) == ours.shape[1]:
+            with np.errstate(divide="ignore"):
+                theirs = theirs + np.log(np.abs(self._followed[2][:, down, across]))
+        # Points in a posterior say it best, since far out rounding can move any entry.
+        rows = inside if (inside := broken & ~self._depth.all(0)).any() else broken
+        size = 1 + np.fmin(np.abs(ours), np.abs(theirs))
+        with np.errstate(invalid="ignore"):
+            differ = Gap(ours - theirs, 10 * RELATIVE * size).broken[rows].any(0)
+        if differ.all() or not differ.any():
+            return [f"in all {len(differ):,} entries"] * bool(differ.any())
+        labels = entry_labels(source, name, shapes.get(name, differ.shape), len(differ))
+        return [f"in {listing([labels[i] for i in np.flatnonzero(differ)])}"]
+
+    def _described(self, point: Array, terms: Sequence[Term]) -> str:
+        names = {name for term in terms for name in (term.name, *term.parents)}
+        values = self.following.source.constrain(point[None])
+        shown = [
+            f"{k} = {np.array2string(v[0].ravel(), precision=3, threshold=4, edgeitems=1)}"
+            for k, v in values.items()
+            if k in names
+        ]
+        return ", ".join(shown[:3])

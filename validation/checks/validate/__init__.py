@@ -1,0 +1,1 @@
+"""`validate`: an exact model against its twin, as one case, a study or the suite."""

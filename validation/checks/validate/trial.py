@@ -1,0 +1,277 @@
+"""One case from start to finish: the identity, the control, the draws, the evidence."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import analytic
+from analytic.arrays import FloatArray, Parameters
+from analytic.base import Reference
+from validation.backends.evidence import estimate_evidence
+from validation.backends.pymc.samplers import sampler_for
+from validation.backends.reader import read_trace
+from validation.backends.rounding import coarseness
+from validation.backends.sampling import Effort, Sampler, SamplerError, until_settled
+from validation.backends.trace import Trace
+from validation.checks.battery.blame import decide_case
+from validation.checks.battery.draws import SHARES, check_control, check_draws, moments_of
+from validation.checks.battery.evidence import check_evidence, detectable_error
+from validation.checks.battery.health import Health, check_health
+from validation.checks.battery.identity import Identity, check_digits, check_identity
+from validation.checks.battery.moments import Moments
+from validation.checks.battery.power import Power, check_power
+from validation.checks.battery.screening import screen
+from validation.checks.validate.stored_draws import stored_draws
+from validation.core.arrays import side_by_side
+from validation.core.checks import Cause, Check, Verdict
+from validation.core.errors import InputError
+from validation.data import Design
+from validation.evidence.result import Evidence
+from validation.fit.exact import fit_exactly
+from validation.fit.naming import Names, assemble, find_sources
+from validation.fit.pairs import own_twin, shipped_twin, twin_kind
+from validation.fit.result import Detectable, Result, coefficients_of
+from validation.fit.settings import MAX_AUTOMATIC_STEPS, PILOT_DRAWS, Settings
+from validation.fit.truth import Draws, Truth
+from validation.fit.twin import Twin
+
+log = logging.getLogger(__name__)
+
+Estimator = Callable[..., Evidence]
+"""Called as `estimate_evidence` is: it sees the twin's density and the draws, nothing exact."""
+
+_CONTROL_DRAWS = (4, 2000)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Draws on trial, with what can be said of them before any z-score is looked at."""
+
+    draws: Draws
+    trace: Trace
+    false_alarm_rate: float
+    of_twin: bool
+    """Whether `trace` holds the twin's own free variables."""
+
+    @cached_property
+    def moments(self) -> Moments:
+        return moments_of(self.draws)
+
+    @cached_property
+    def health(self) -> Health:
+        return Health.of(self.draws, self.trace)
+
+    @cached_property
+    def power(self) -> Power:
+        return Power.of(self.draws, self.moments, SHARES["means"] * self.false_alarm_rate)
+
+
+class Harness:
+    """An exact posterior and a twin, ready to judge any number of runs."""
+
+    def __init__(
+        self,
+        model: analytic.Model,
+        design: Design,
+        settings: Settings,
+        twin: Any = None,
+        names: Names | None = None,
+    ) -> None:
+        self.design, self.settings, self._names = design, settings, names
+        self._most_draws = settings.most_draws(design.coefficients)
+        self.posterior = fit_exactly(model, design).sharpened()
+        self.truth = Truth(self.posterior, design, self._rng("reference"))
+        self._own_twin = twin is not None
+        if self._own_twin:
+            self.twin, kind = Twin(own_twin(twin, design), self.truth, names), None
+        else:
+            kind = twin_kind(model)
+            self.twin = Twin(shipped_twin(model, design), self.truth, kind=kind)
+        self._kind = kind
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return sampler_for(self.twin.model, self.settings.sampler, self._kind)
+
+    def _rng(self, purpose: str) -> np.random.Generator:
+        """Cases on other data get other numbers, or their chance errors would come together."""
+        stream = f"{self.design.fingerprint} {purpose}"
+        return np.random.default_rng([self.settings.seed, *stream.encode()])
+
+    def _seed(self, purpose: str) -> int:
+        return int(self._rng(purpose).integers(2**31))
+
+    @cached_property
+    def identity(self) -> Identity:
+        log.info("checking the log-density identity")
+        return check_identity(self.twin, self.truth, self._rng("identity"))
+
+    @cached_property
+    def _digits(self) -> list[Check]:
+        return check_digits(self.truth)
+
+    def run(self, trace: Any = None, estimator: Estimator = estimate_evidence) -> Result:
+        """Judge `trace`, or else NUTS on the twin."""
+        given = None if trace is None else self._given(trace)
+        if given is None and self._names and not self._own_twin:
+            raise InputError("names map the variables of your own twin or trace, but there is none")
+        if self.identity.check.verdict == Verdict.FAIL:
+            return self._result([self.identity.check])
+        try:
+            sample = given or self.sample()
+        except SamplerError as error:
+            return self._result(
+                [self.identity.check, Check("chains", Verdict.INCONCLUSIVE, str(error))]
+            )
+        problem = screen(sample.draws)
+        result = (
+            self._result([self.identity.check, problem])
+            if problem
+            else self.judge(sample, self.estimate(sample, estimator))
+        )
+        self.twin.keep()
+        return self._excused(result, sample) if given else result
+
+    def _excused(self, result: Result, sample: Sample) -> Result:
+        """A trace is not convicted of what the digits in its file could have done."""
+        if result.verdict == Verdict.PASS or result.cause == Cause.REFERENCE:
+            return result
+        sources = find_sources(self.truth.shapes, sample.trace.values, self._names, "trace")
+        used = [name for source in sources.values() for name in source.variables]
+        if not (reason := coarseness(sample.trace, used)):
+            return result
+        checks = (Check("digits", Verdict.INCONCLUSIVE, reason), *result.checks)
+        return replace(result, checks=checks, **decide_case(checks)._asdict())
+
+    def _given(self, source: Any) -> Sample:
+        trace = read_trace(source)
+        draws = Draws(self.truth, self._parameters_in(trace))
+        chains, length = draws.shape
+        replace(self.settings, chains=1, draws=chains * length).most_draws(self.twin.size)
+        named = all(rv.name in trace.values for rv in self.twin.model.free_RVs)
+        return Sample(draws, trace, self.settings.false_alarm_rate, named and self._own_twin)
+
+    def _parameters_in(self, trace: Trace) -> dict[str, FloatArray]:
+        sources = find_sources(self.truth.shapes, trace.values, self._names, "trace")
+        self.truth.require_enough(sources, "trace")
+        if min(trace.shape) < 1:
+            raise InputError("the trace holds no draws")
+        draws, parameters = trace.end_to_end(), {}
+        for name, source in sources.items():
+            pieces, shape = [draws[v] for v in source.variables], self.truth.shapes[name]
+            if not (finite := np.isfinite(side_by_side(pieces)).all(axis=1)).all():
+                chain, draw = np.unravel_index(finite.argmin(), trace.shape)
+                raise InputError(f"the trace's {name} is not finite at chain {chain}, draw {draw}")
+            values = assemble(name, source, pieces, shape, "trace")
+            parameters[name] = values.reshape(*trace.shape, *shape)
+        return parameters
+
+    def sample(self) -> Sample:
+        """NUTS draws, as many as a pass needs."""
+        draws = self.settings.draws or min(PILOT_DRAWS, self._most_draws)
+        return until_settled(self._attempt, Effort(draws, self.settings.chains))
+
+    def _attempt(self, effort: Effort, number: int) -> tuple[Sample, Effort]:
+        log.info("sampling %d chains of %d draws", effort.chains, effort.draws)
+        trace = self._sampler(effort, self._seed(f"sampler {number}"))
+        chained = Draws(self.truth, self.twin.parameters(trace))
+        sample = Sample(chained, trace, self.settings.false_alarm_rate, of_twin=True)
+        more = max(sample.power.more_draws, 1 if sample.health.mixed else 2)
+        if self.posterior.reference.doubts or sample.power.limited_by_reference:
+            more = 1  # more draws would not earn a pass
+        steps = float(trace.statistics["n_steps"].mean()) * effort.chains
+        most = min(self._most_draws, MAX_AUTOMATIC_STEPS / steps)
+        if effort.after(trace) != effort and effort.draws <= most:
+            return sample, effort.after(trace)
+        if more > 1 and 1.1 * effort.draws < most:
+            draws = int(min(most, np.ceil(1.3 * more * effort.draws / 500) * 500))
+            return sample, replace(effort.after(trace, any_divergence=True), draws=draws)
+        return sample, effort
+
+    def estimate(self, sample: Sample, estimator: Estimator = estimate_evidence) -> Evidence | None:
+        """None if the draws do not determine a point of the twin's density."""
+        trace: Trace | None = sample.trace
+        if not sample.of_twin:
+            complete = len(sample.draws.chained) == len(self.truth.shapes)
+            invertible = complete and self.identity.check.verdict != Verdict.SKIPPED
+            trace = self.twin.trace(sample.draws.chained) if invertible else None
+        if trace is None:
+            return None
+        log.info("estimating the evidence")
+        try:
+            # The identity has held the twin's density to the exact one, so it counts as written.
+            roles = {each.name: "likelihood" for each in self.twin.model.potentials}
+            return estimator(
+                self.twin.density,
+                trace,
+                allow_improper=True,
+                seed=self._seed("bridge"),
+                roles=roles,
+            )
+        except InputError as error:  # too few draws, say: a reason for doubt, not a user's mistake
+            return Evidence(np.nan, np.nan, reliable=False, warnings=(str(error),))
+
+    def control(self) -> list[Check]:
+        """The checks of the draws, made on the exact sampler's."""
+        exact = Draws(self.truth, self.exact_draws(*_CONTROL_DRAWS))
+        rate = SHARES["control"] * self.settings.false_alarm_rate
+        return check_draws(exact, moments_of(exact), rate)
+
+    def checks(
+        self, sample: Sample, estimate: Evidence | None, control: list[Check]
+    ) -> list[Check]:
+        """Every check, in the order in which they isolate a cause."""
+        rate = self.settings.false_alarm_rate
+        checks = [
+            self.identity.check,
+            check_control(control),
+            check_health(sample.health),
+            *check_draws(sample.draws, sample.moments, rate),
+            check_power(sample.power),
+        ]
+        if absent := [name for name in self.truth.shapes if name not in sample.draws.chained]:
+            detail = f"skipped: there are no draws of {' or '.join(absent)}"
+            checks.append(Check("hyperparameters", Verdict.SKIPPED, detail))
+        if estimate is None and self._own_twin and self.identity.check.verdict == Verdict.SKIPPED:
+            detail = "nothing has tested it: leave out the trace, or store all its variables there"
+            checks.append(Check("twin", Verdict.INCONCLUSIVE, detail))
+        if estimate is None:
+            detail = "skipped: the draws do not determine the twin's variables"
+            return [*checks, Check("evidence", Verdict.SKIPPED, detail)]
+        return [*checks, check_evidence(estimate, *self._evidence_standard)]
+
+    @property
+    def _evidence_standard(self) -> tuple[Reference, float, float]:
+        rate = SHARES["evidence"] * self.settings.false_alarm_rate
+        return self.posterior.reference, self.identity.rounding, rate
+
+    def judge(self, sample: Sample, estimate: Evidence | None) -> Result:
+        log.info("checking the draws")
+        evidence_error = None
+        if estimate is not None and estimate.reliable:
+            evidence_error = detectable_error(estimate, *self._evidence_standard)
+        return replace(
+            self._result(self.checks(sample, estimate, self.control())),
+            evidence=estimate,
+            detectable=Detectable(sample.power.mean_error, sample.power.sd_error, evidence_error),
+            trace=stored_draws(sample.draws, sample.trace.statistics, self._rng("replicates")),
+        )
+
+    def exact_draws(self, chains: int, draws: int) -> Parameters:
+        drawn = self.posterior.draw(chains * draws, self._rng("control"))
+        return {name: v.reshape(chains, draws, *v.shape[1:]) for name, v in drawn.items()}
+
+    def _result(self, checks: list[Check]) -> Result:
+        reference, checks = self.posterior.reference, [*self._digits, *checks]
+        if reference.doubts:
+            checks = [
+                Check("reference", Verdict.INCONCLUSIVE, "; ".join(reference.doubts)),
+                *checks,
+            ]
+        decision = decide_case(checks, exact_reference=np.isinf(reference.effective_size))
+        coefficients = coefficients_of(self.design, self.posterior.mean)
+        return Result(*decision, tuple(checks), reference, coefficients)

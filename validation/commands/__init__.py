@@ -1,1 +1,0 @@
-"""One module a command: what the user typed goes in, and a finished run comes out."""

@@ -1,0 +1,1 @@
+"""A model on its data, with its reference, draws, evidence and leave-one-out."""

@@ -1,1 +1,0 @@
-"""Where an exact model meets its twin: the pairs, the checks and the suite."""

@@ -1,0 +1,198 @@
+"""Priors crossed with spreads: running the grid, and comparing across it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import analytic
+from analytic.arrays import typical_size
+from validation.checks.validate.crosscheck import Crosscheck
+from validation.compare.scales import ScaleCurves
+from validation.core.errors import InputError, require_integer
+from validation.core.text import spread_label
+from validation.data import Design
+from validation.evidence.odds import model_probabilities
+from validation.evidence.result import Evidence
+from validation.fit.leave_one_out import LeftOut, pair_up
+from validation.fit.result import coefficients_of
+from validation.fit.settings import Settings
+from validation.priors.cells import Audit, Cell
+from validation.priors.implied import Slopes
+from validation.priors.options import MATCHES, Family, factor_of, slope_columns
+from validation.priors.recovery import Recovery
+from validation.runs.cases import Runner
+from validation.runs.folder import Finished
+from validation.runs.schema import (
+    CellEntry,
+    Entry,
+    LogEvidence,
+    Numbers,
+    Series,
+    SweepEntry,
+    SweptPrior,
+)
+
+log = logging.getLogger(__name__)
+
+MAX_CELLS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """`match` says what a spread is: see `Family.at`. `recovery` is the repeats of that study."""
+
+    design: Design
+    families: Sequence[Family]
+    spreads: Sequence[float]
+    settings: Settings
+    match: str
+    recovery: int = 0
+    simulations: int | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.families) * len(self.spreads) > MAX_CELLS:
+            raise InputError(f"a sweep takes at most {MAX_CELLS:,} combinations of prior and scale")
+        if self.match not in MATCHES:
+            raise InputError(f"--match takes {', '.join(MATCHES)}, not {self.match!r}")
+        if len({family.name for family in self.families}) < len(self.families):
+            raise InputError("the same prior is listed twice")
+        if self.recovery:
+            require_integer("--recovery", self.recovery, 2, 10_000)
+        self.settings.most_draws(self.design.X.shape[1])
+        slopes = slope_columns(self.design)
+        sizes = typical_size(self.design.X[:, slopes], bool(slopes.start))
+        if sizes.max() > 20 * sizes.min():
+            log.warning(
+                "the columns' sds differ by a factor of %.0f, yet the slopes share one prior: "
+                "consider scale(x) in the formula",
+                sizes.max() / sizes.min(),
+            )
+        if (
+            any(isinstance(f.model, analytic.R2D2) for f in self.families)
+            and np.abs(np.log(sizes)).max() > 0.5
+        ):
+            log.warning("R2D2 presumes columns of unit variance: consider y ~ scale(.)")
+
+    @property
+    def size(self) -> int:
+        return len(self._audits) + len(self.families) * (len(self.spreads) + bool(self.recovery))
+
+    @cached_property
+    def _audits(self) -> list[Audit]:
+        terms = self.design.terms[slope_columns(self.design)]
+        return [
+            Audit(family, terms, self.settings.seed) for family in self.families if family.prior
+        ]
+
+    def _middle(self, family: Family) -> Any:
+        return family.at(self.spreads[len(self.spreads) // 2], self.match, self.design)
+
+    def run(self, runner: Runner) -> Finished:
+        """Nothing is fitted unless every prior passes its audit."""
+        audits = self._audits
+        audited = runner.run(audits, whole=False)
+        if any(entry["verdict"] != "pass" for entry in audited):
+            if len(runner.folder.finished_cases()) > len(audits):
+                raise InputError("a prior no longer passes its audit: choose another --out")
+            return Finished(audited, {"sweep": None})
+
+        def announce(entry: Entry) -> None:
+            if entry["name"] not in (audit.name for audit in audits):
+                runner.on_done(entry)
+
+        cells = [self._cell(family, spread) for family in self.families for spread in self.spreads]
+        studies = [
+            Recovery(
+                family.name, self._middle(family), self.design, self.recovery, self.settings.seed
+            )
+            for family in (self.families if self.recovery else ())
+        ]
+        entries = replace(runner, on_done=announce).run([*audits, *cells, *studies])[len(audits) :]
+        grid, recovered = entries[: len(cells)], entries[len(cells) :]
+        return Finished([*grid, *audited, *recovered], {"sweep": self._summary(grid)})
+
+    def _cell(self, family: Family, spread: float) -> Cell:
+        name = f"{family.name}, {spread_label(self.match, spread)}"
+        check = Crosscheck(
+            name, family.at(spread, self.match, self.design), self.design, self.settings
+        )
+        return Cell(check, family.name, spread, self.simulations)
+
+    def _summary(self, grid: list[CellEntry]) -> SweepEntry | None:
+        """Adds each cell's probability to its entry. None if some cell has no evidence."""
+        evidences = list(filter(None, map(_best_evidence, grid)))
+        if len(evidences) < len(grid):
+            return None
+        every, count = model_probabilities(evidences), len(self.spreads)
+        for entry, p, error in zip(grid, every.probabilities, every.mcse, strict=True):
+            entry["probability"], entry["probability_mcse"] = p, error
+        rows = {f.name: evidences[i * count : (i + 1) * count] for i, f in enumerate(self.families)}
+        curves = ScaleCurves(self.spreads, rows)
+        averaged = list(map(curves.averaged, rows))
+        odds = model_probabilities(averaged)
+        best = [
+            max(grid[i * count : (i + 1) * count], key=lambda c: c["probability"])
+            for i in range(len(rows))
+        ]
+        scores = [
+            LeftOut(c["leave_one_out"], np.asarray(c["left_out"])) for c in best if "left_out" in c
+        ]
+        pair_up(scores, len(self.design.y))
+        priors: list[SweptPrior] = [
+            {
+                "name": family.name,
+                "log_evidence": [e.log_evidence for e in rows[family.name]],
+                "mcse": [e.mcse for e in rows[family.name]],
+                "reliable": [e.reliable for e in rows[family.name]],
+                "probability_at_spread": curves.probabilities(family.name),
+                "averaged": {"value": averaged[i].log_evidence, "mcse": averaged[i].mcse},
+                "probability": odds.probabilities[i],
+                "probability_mcse": odds.mcse[i],
+                "shape": self._shape(family),
+                "implied": Slopes.of(self._middle(family), factor_of(self.design)).summary(),
+            }
+            for i, family in enumerate(self.families)
+        ]
+        return {
+            "formula": self.design.formula,
+            "match": self.match,
+            "spreads": self.spreads,
+            "leaders": curves.leaders,
+            "reliable": odds.reliable,
+            "priors": priors,
+            "slopes": self.design.columns[slope_columns(self.design)],
+            "least_squares": self._least_squares(),
+        }
+
+    def _shape(self, family: Family) -> Series | None:
+        """The density of one slope at unit spread, if it has one of its own."""
+        if family.stated or self.match not in ("sd", "median"):
+            return None
+        w = np.linspace(-4, 4, 160)  # an even count, which steps over a pole at zero
+        model: Any = family.at(1.0, self.match)
+        return {"w": w.round(4), "log_density": model.log_prior(w).round(4)}
+
+    def _least_squares(self) -> dict[str, Numbers] | None:
+        design = self.design
+        try:
+            fit = analytic.LeastSquares().fit(design.X, design.y, design.row_precision)
+        except ValueError:  # dependent columns: there is nothing to shrink from
+            return None
+        return coefficients_of(design, fit.coefficients)
+
+
+def _best_evidence(entry: Entry) -> Evidence | None:
+    """The most precise of the trustworthy values. A cell that failed a check has none that is."""
+    known = entry.get("log_evidence", LogEvidence(reference=None, estimate=None))
+    sound, found = entry["verdict"] != "fail", []
+    if reference := known.get("reference"):
+        found.append(
+            Evidence(reference["value"], reference["error"], sound and not reference["doubts"])
+        )
+    if (estimate := known.get("estimate")) and np.isfinite(estimate["value"] or np.nan):
+        found.append(Evidence(estimate["value"], estimate["mcse"], sound and estimate["reliable"]))
+    return min(found, key=lambda evidence: (not evidence.reliable, evidence.mcse), default=None)
