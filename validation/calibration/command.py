@@ -2,7 +2,7 @@
 
 import logging
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from validation.backends.numpyro.model import NumPyroModel
 from validation.calibration.plan import Entrant, Plan
 from validation.core.errors import InputError
 from validation.core.user_code import digest, load_object, source_of
-from validation.data import ReadOptions, load_design
+from validation.data import Design, ReadOptions, load_design
 from validation.fit.exact import matched
 from validation.fit.naming import Names
 from validation.fit.specs import briefly, default_model, parse_model, spell
@@ -49,14 +49,13 @@ def table_entrants(
     data: str,
     formulas: Sequence[str],
     models: Sequence[str],
-    priors: Sequence[str],
+    priors: Mapping[str, Callable[[Design], Any]],
     reading: ReadOptions,
     *,
-    scale: float | None = None,
     twin: str | None = None,
     names: Names | None = None,
 ) -> tuple[Entrant, ...]:
-    """Every formula with every model and prior."""
+    """Every formula with every model, and with the model that each prior gives on its design."""
     parsed, entrants, builder = [parse_model(model) for model in models], [], None
     notes: list[str] = []
     if twin and len(formulas) * max(len(models) + len(priors), 1) > 1:
@@ -68,10 +67,7 @@ def table_entrants(
     for formula in formulas:
         design = load_design(data, formula, reading)
         chosen = [(spell(model), model) for model in parsed]
-        for prior in priors:
-            from validation.priors.options import lab_model
-
-            chosen.append((prior, lab_model(prior, design, scale=scale)))
+        chosen += [(text, model_on(design)) for text, model_on in priors.items()]
         if not chosen:
             chosen = [(type(default := default_model(design)).__name__, default)]
             log.warning("no --model given; using %s", briefly(chosen[0][1]))

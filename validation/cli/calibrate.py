@@ -15,7 +15,7 @@ from validation.core.errors import InputError
 from validation.runs.schema import CalibrationEntry, Document
 
 if TYPE_CHECKING:
-    from validation.data import ReadOptions
+    from validation.data import Design, ReadOptions
 
 _SHOWN = 20  # quantities
 
@@ -100,18 +100,24 @@ def calibrate(
     elif not formula:
         raise InputError("a table needs --formula, such as --formula 'y ~ x1 + x2'")
     else:
+        priors = {text: partial(_prior_model, text, scale) for text in prior or []}
         entrants = table_entrants(
             subjects[0],
             formula,
             model or [],
-            prior or [],
+            priors,
             read_options,
-            scale=scale,
             twin=twin,
             names=options.names(name),
         )
     plan = Plan(entrants, settings)
     run.carry_out(partial(run_calibration, plan), _show, len(plan.batches), "batches")
+
+
+def _prior_model(text: str, scale: float | None, design: "Design") -> object:
+    from validation.priors.options import lab_model  # which loads PyMC
+
+    return lab_model(text, design, scale=scale)
 
 
 def _show(document: Document[CalibrationEntry]) -> None:
