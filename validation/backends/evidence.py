@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from validation.backends.agreement import agreement
 from validation.backends.base import points_of
 from validation.backends.frameworks import as_backend
-from validation.backends.integral import column_labels, integral
-from validation.backends.meaning import Meaning
-from validation.backends.roles import check_roles
+from validation.backends.premises.agreement import agreement
+from validation.backends.premises.integral import column_labels, integral
+from validation.backends.premises.meaning import Meaning
+from validation.backends.premises.roles import check_roles
 from validation.backends.rounding import coarseness
 from validation.backends.trace import Trace
 from validation.core.arrays import Array

@@ -10,7 +10,7 @@ from pymc.pytensorf import rewrite_pregrad
 from analytic.arrays import FloatArray
 from pymc_models.own_function import PREFIX, PriorFunction
 from validation.backends.base import labels_of
-from validation.backends.prior import Prior
+from validation.backends.premises.prior import PriorMass
 from validation.backends.pymc.batching import first_nan
 from validation.core.checks import Check, Verdict
 from validation.core.errors import InputError
@@ -54,7 +54,9 @@ def _check_mass(alone: PriorAlone, points: FloatArray, seed: int) -> Check:
         return check(Verdict.FAIL, f"{flat[0]} is flat, so the prior is improper")
     roles = {term.name: "prior" for term in terms}
     try:
-        found = Prior(alone.density, alone.found, roles, points[None], False, seed).normalisation()
+        found = PriorMass(
+            alone.density, alone.found, roles, points[None], False, seed
+        ).normalisation()
     except InputError as error:
         return check(Verdict.FAIL, str(error))
     if doubts := [*alone.found.doubts, *found.doubts]:

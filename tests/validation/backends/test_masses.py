@@ -14,8 +14,8 @@ from scipy import stats
 
 from tests.validation.backends.fitting import doubted, right
 from validation.backends.frameworks import as_backend
-from validation.backends.likelihood import likelihood_of
-from validation.backends.unit_mass import UnitMass
+from validation.backends.premises.likelihood import likelihood_of
+from validation.backends.premises.unit_mass import UnitMass
 from validation.evidence.mass.rows import SampleSpace, rule_for
 from validation.evidence.observed import Sense
 from validation.evidence.premises import Claim

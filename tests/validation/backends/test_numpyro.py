@@ -16,7 +16,7 @@ from scipy import integrate, stats
 from tests.validation.backends.fitting import doubted, drawn, right
 from validation import Evidence, NumPyroModel, bayes_factor, diagnose
 from validation.backends.frameworks import as_backend
-from validation.backends.meaning import Meaning
+from validation.backends.premises.meaning import Meaning
 from validation.evidence.premises import Claim
 
 STEPS = np.array([1.0, 2, 3, 4])

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from validation.backends.base import Backend, Findings, Part, Term
-from validation.backends.integral import column_labels
+from validation.backends.premises.integral import column_labels
 from validation.core.arrays import Array, strided
 from validation.core.errors import InputError
 from validation.core.text import listing
@@ -68,7 +68,7 @@ class Normalisation:
         )
 
 
-class Prior:
+class PriorMass:
     """Measures a model's prior, given the role of every term.
 
     The posterior's ``points`` only say where to start looking.

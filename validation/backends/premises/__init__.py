@@ -1,0 +1,1 @@
+"""What an evidence means, and a test of each premise on which that rests."""

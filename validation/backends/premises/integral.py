@@ -1,0 +1,111 @@
+"""The integral of a model's density as it is written, before anything is normalised."""
+
+import warnings
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+from scipy import sparse
+
+from validation.backends.base import Backend, Findings
+from validation.core.arrays import Array
+from validation.core.text import quote
+from validation.evidence.budget import DEFAULT_BUDGET, Budget
+from validation.evidence.estimator import checked_options, integrate
+from validation.evidence.integrand import Integrand
+from validation.evidence.result import Evidence
+from validation.evidence.space import Space
+
+_WORK = 10**10  # in the units of Backend.cost: about ten seconds
+_FEWEST_EVALUATIONS = 2000
+_SEARCH_WORK, _WIDEST_SEARCH = 5 * 10**7, 24_000
+
+
+def integral(
+    density: Backend,
+    found: Findings,
+    points: Array,
+    seed: int,
+    method: str,
+    max_evaluations: int | None,
+) -> Evidence:
+    checked_options(seed, method, max_evaluations)
+    budget = _default_budget(density.cost())
+    if max_evaluations is not None:
+        budget = budget.capped(max_evaluations)
+    smooth = method == "flow" and density.has_gradient
+    posterior = Integrand(density.log_density, density.gradient if smooth else None)
+    part = density.part([parameter.name for parameter in density.parameters])
+    prior = Integrand(part.log_density, part.gradient if smooth else None)
+    space = space_of(density, found, points.shape[2])
+    # Drawing can cost a compilation, and only an unusual prior has spikes for a scan to miss.
+    unusual = any(t.kind == "parameter" and (t.unchecked or t.mixture) for t in found.terms)
+    starts = forward_draws(density, np.random.default_rng([seed, 4])) if unusual else None
+    rows = sum(values.size for values in density.observed().values())
+    estimate = integrate(posterior, points, space, seed, method, budget, prior, starts, rows)
+    if gone := estimate.integrated_out:
+        owners = [
+            p.name for p in density.parameters if np.isin(np.r_[p.columns], gone.columns).any()
+        ]
+        estimate = replace(estimate, integrated_out=replace(gone, variables=tuple(owners)))
+    return estimate
+
+
+def _default_budget(cost: int) -> Budget:
+    """What the model can afford. A gradient costs about three times what the density does."""
+    usual = min(max(_WORK // cost, _FEWEST_EVALUATIONS), DEFAULT_BUDGET.usual)
+    more = min(max(_WORK // 2 // cost, usual), DEFAULT_BUDGET.most)
+    most = min(max(2 * more, min(4 * usual, DEFAULT_BUDGET.usual)), DEFAULT_BUDGET.most)
+    return Budget(usual, more, most, max(usual // 8, min(_SEARCH_WORK // cost, _WIDEST_SEARCH)))
+
+
+def forward_draws(density: Backend, rng: np.random.Generator) -> Array:
+    """A few unconstrained draws from the prior, to search from: (n, d), and none if it has none.
+
+    An entry that falls outside a cut, or is rounded onto a bound, is not finite.
+    """
+    count = int(np.clip(_SEARCH_WORK // 10 // density.cost(), 8, 64))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            drawn = [density.simulate(rng) for _ in range(count)]
+            values = {p.name: np.array([one[p.name] for one in drawn]) for p in density.parameters}
+            return density.unconstrain(values)
+    except Exception:  # each framework has its own way to say that a variable cannot be drawn
+        return np.empty((0, density.parameters[-1].columns.stop))
+
+
+def column_labels(density: Backend) -> list[str]:
+    """What messages call each unconstrained coordinate: its entry, if it has one to itself."""
+    labels = []
+    for parameter in density.parameters:
+        size, own = len(np.r_[parameter.columns]), parameter.labels
+        labels += own if len(own) == size else [parameter.name] * size
+    return list(map(quote, labels))
+
+
+def space_of(density: Backend, found: Findings, dimension: int) -> Space:
+    """With the entry put back that a zero-sum or a simplex transform has dropped."""
+    sizes = {p.name: p.columns.stop - p.columns.start for p in density.parameters}
+    short = [p for p in density.parameters if 1 < sizes[p.name] < prod(p.shape)]
+    plain = Space.plain(dimension, tuple(found.angles), column_labels(density))
+    plain = replace(plain, sizes=list(sizes.values()))
+    if not short:
+        return plain
+    x = np.random.default_rng(0).normal(size=(2 * max(sizes[p.name] for p in short), dimension))
+    constrained, blocks = density.constrain(x), {}
+    for parameter in short:
+        values, own = constrained[parameter.name], x[:, parameter.columns]
+        if (values > 0).all():
+            values = np.log(values) - np.log(values).mean(axis=-1, keepdims=True)
+        values = values.reshape(len(x), -1)
+        block = np.linalg.lstsq(own, values)[0]
+        if np.allclose(own @ block, values, 0, 1e-10):
+            # Of two entries that sum to zero, one says it all.
+            first = np.unique(np.abs(values[0]).round(8), return_index=True)[1]
+            blocks[parameter.name] = block[:, np.sort(first)]
+    forth = [blocks.get(name, sparse.eye_array(size)) for name, size in sizes.items()]
+    back = [np.linalg.pinv(b) if isinstance(b, np.ndarray) else b for b in forth]
+    embedding, projection = (
+        sparse.block_diag(list(map(sparse.coo_array, each)), "csr") for each in (forth, back)
+    )
+    return replace(plain, embedding=embedding, projection=projection)
