@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from analytic.base import Model, Posterior
+from analytic.base import Model, NoReferenceError, Posterior
 from analytic.bases import Basis, Constant, Inputs, Logistic, Polynomial, Radial, Trigonometric
 from analytic.comparison.averaging import ModelAverage
 from analytic.comparison.empirical_bayes import EmpiricalBayes
@@ -34,6 +34,7 @@ from analytic.models.spike_and_slab import SpikeAndSlab
 from analytic.models.student_t import StudentT
 from analytic.models.zellner_siow import ZellnerSiow
 from analytic.predictive import Predictive
+from analytic.shrinkage.model import Shrinkage
 
 __all__ = [
     "JZS",
@@ -64,6 +65,7 @@ __all__ = [
     "Model",
     "ModelAverage",
     "MultiOutput",
+    "NoReferenceError",
     "NormalInverseGamma",
     "PointEstimate",
     "PoissonRegression",
@@ -77,6 +79,7 @@ __all__ = [
     "RegularisedHorseshoe",
     "Ridge",
     "SemiConjugate",
+    "Shrinkage",
     "SpikeAndSlab",
     "StudentT",
     "Trigonometric",

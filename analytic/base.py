@@ -81,6 +81,10 @@ class Posterior(ABC):
         """Of the parameters whose entries are neither columns nor responses."""
         return {}
 
+    def findings(self) -> dict[str, Any]:
+        """Results that only some models have, such as inclusion probabilities, by name."""
+        return {}
+
     def sharpened(self) -> Self:
         """The same posterior, computed finely enough to judge a sampler by."""
         return self
@@ -173,6 +177,15 @@ class Model(ABC, Generic[P]):
         """
         if isinstance(X, Covariates):
             X.require_plain()
+        return self
+
+    @property
+    def states_slopes(self) -> bool:
+        """Whether a stated prior ties it to the columns as written, so that none may be recoded."""
+        return False
+
+    def against_zero(self) -> Self:
+        """With the default prior on the intercept that suits a test against `y ~ 0`."""
         return self
 
     def restricted(self, columns: Sequence[int]) -> Self:

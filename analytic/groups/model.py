@@ -103,6 +103,10 @@ class Multilevel(IntegratedModel):
         group_sd = None if self.group_sd is None else np.multiply(self.group_sd, factor)
         return replace(self, precision=widened(self.precision, factor), group_sd=group_sd)
 
+    @property
+    def states_slopes(self) -> bool:
+        return self.precision is not None or bool(np.any(self.mean or 0))
+
     def restricted(self, columns: Sequence[int]) -> Self:
         """Their marginal prior."""
         kept: dict[str, Any] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -54,6 +54,9 @@ class JZS(IntegratedModel):
 
     def rescaled(self, factor: float) -> Self:
         return replace(self, **{name: r * factor for name, r in vars(self).items() if r})
+
+    def against_zero(self) -> Self:
+        return replace(self, r_intercept=self.r_intercept or 0.5**0.5)
 
     def _is_null(self, data: Data) -> bool:
         return self.r_intercept is not None and not data.rows.X.any()
@@ -231,3 +234,6 @@ class JZSPosterior(IntegratedPosterior):
     @property
     def log_bayes_factor(self) -> float:
         return self.log_evidence - self._log_null
+
+    def findings(self) -> dict[str, Any]:
+        return {"against_null": {"null": self.null, "log_bayes_factor": self.log_bayes_factor}}

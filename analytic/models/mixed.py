@@ -34,6 +34,9 @@ class Mixed(Multilevel):
         noise_sd = self.noise_sd or rounded(sd * np.sqrt(data.row_precision.mean()))[0]
         return replace(self._filled(data, y.mean(), (2.5 * sd, 2.5 * sd, sd)), noise_sd=noise_sd)
 
+    def against_zero(self) -> Self:
+        return replace(self, mean=0) if self.mean is None else self
+
     def _given(self, data: Data) -> "MixedStructure":
         if data.rows.trials is not None:
             data.rows.require_plain()

@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -124,6 +124,11 @@ class EnumeratedPosterior(ShrinkagePosterior):
     def inclusion_probabilities(self) -> FloatArray:
         """Of each slope."""
         return np.minimum(self._weights.sum(1) @ self._spectra.held, 1)[self._joint.first_slope :]
+
+    def findings(self) -> dict[str, Any]:
+        slopes = self.factor.names[self._joint.first_slope :]
+        chances = dict(zip(slopes, self.inclusion_probabilities, strict=True))
+        return {"inclusion_probabilities": chances}
 
     def _given(self, subsets: np.ndarray, nodes: np.ndarray) -> tuple[FloatArray, FloatArray]:
         """The weights' mean, and a root of their covariance, for each pair."""

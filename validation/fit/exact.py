@@ -11,6 +11,7 @@ from analytic.base import NoReferenceError, Reference
 from analytic.counts import Binomial
 from analytic.ensemble import Drawn
 from analytic.groups.model import Multilevel
+from analytic.structure import Structure
 from validation.core.errors import InputError
 from validation.core.text import listing, quote
 from validation.data import Design
@@ -113,11 +114,14 @@ def fit_exactly(model: Any, design: Design) -> analytic.Posterior:
         raise InputError(str(error)) from None
 
 
+def structure_of(model: Any, design: Design) -> Structure:
+    """The model's parameters and exact joint density, whether or not it has a reference."""
+    return model.given(design.covariates, design.y, design.row_precision, names=design.columns)
+
+
 def drawn_posterior(model: Any, design: Design, draws: Parameters) -> Drawn:
     """For a model that may have no reference."""
-    return Drawn(
-        model.given(design.covariates, design.y, design.row_precision, names=design.columns), draws
-    )
+    return Drawn(structure_of(model, design), draws)
 
 
 def as_evidence(reference: Reference) -> Evidence:
