@@ -8,17 +8,12 @@ import typer
 from validation.cli import options
 from validation.cli.model_options import is_code
 from validation.cli.options import option
-from validation.cli.output import say, show_checks, show_table, show_verdict
-from validation.cli.run import Run, with_long_run_options
+from validation.cli.run import RunOptions, with_long_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
-from validation.runs.schema import CalibrationEntry, Document
 
 if TYPE_CHECKING:
     from validation.data import Design, ReadOptions
-
-_SHOWN = 20  # quantities
-
 
 _TABLE = "With a table"
 
@@ -72,7 +67,7 @@ def calibrate(
     ] = "nutpie",
     false_alarm_rate: Annotated[float, option("P", "For all the quantities together.")] = 1e-3,
     *,
-    run: Run,
+    run: RunOptions,
     read_options: "ReadOptions",
 ) -> None:
     """Simulate data from the prior, fit them, and check that the truth ranks uniformly.
@@ -111,24 +106,10 @@ def calibrate(
             names=options.names(name),
         )
     plan = Plan(entrants, settings)
-    run.carry_out(partial(run_calibration, plan), _show, len(plan.batches), "batches")
+    run.carry_out(partial(run_calibration, plan), len(plan.batches), "batches")
 
 
 def _prior_model(text: str, scale: float | None, design: "Design") -> object:
     from validation.priors.options import lab_model  # which loads PyMC
 
     return lab_model(text, design, scale=scale)
-
-
-def _show(document: Document[CalibrationEntry]) -> None:
-    from validation.calibration.figures import most_suspect
-    from validation.report.calibrate import quantity_rows
-
-    (case,) = document["cases"]
-    if rows := quantity_rows(most_suspect(case, _SHOWN)):
-        show_table(("ranks of", "verdict", "p", ""), rows, numeric=(2,))
-        if hidden := len(case["quantities"]) - len(rows):
-            say(f"and {hidden:,} more, with larger p-values")
-        say()
-    show_checks(case["checks"])
-    show_verdict(str(case["verdict"]), case["reason"])

@@ -1,17 +1,15 @@
 """`crosscheck compare`."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from validation.cli import model_options
 from validation.cli.options import option
-from validation.cli.output import complain, say, show_table
-from validation.cli.run import Run, with_run_options
+from validation.cli.output import complain
+from validation.cli.run import RunOptions, with_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
-from validation.runs.schema import CompareRun
 
 if TYPE_CHECKING:
     from validation.data import ReadOptions
@@ -77,7 +75,7 @@ def compare(
     role: model_options.Roles = None,
     draws: model_options.Draws = 2000,
     *,
-    run: Run,
+    run: RunOptions,
     read_options: "ReadOptions",
 ) -> None:
     """Weigh models by evidence and leave-one-out: each formula under each --model, or your own."""
@@ -106,7 +104,6 @@ def compare(
     from validation.compare.subsets import coded_for_subsets, compare_subsets
     from validation.data import load_designs
     from validation.fit.specs import parse_model, spell
-    from validation.report.compare_wording import remarks
 
     models = [parse_model(text) for text in model or []]
     if subsets and (len(formula) > 1 or len(models) > 1 or prior):
@@ -137,15 +134,14 @@ def compare(
             )
         return compare_models(candidates, prior=prior or None, new=new, seed=run.seed)
 
-    run.carry_out(work, partial(_show, empirical_bayes=empirical_bayes), remarks=remarks)
+    run.carry_out(work, empirical_bayes=empirical_bayes)
 
 
 def _compare_code(
-    references: list[str], traces: list[str] | None, run: Run, **options: Any
+    references: list[str], traces: list[str] | None, run: RunOptions, **options: Any
 ) -> NoReturn:
     from validation.api import compare_models
     from validation.backends.frameworks import load_any_model
-    from validation.report.compare_wording import remarks
 
     if len(set(references)) < len(references):
         raise InputError("the same model is listed twice")
@@ -159,17 +155,4 @@ def _compare_code(
         }
         return compare_models(models, seed=run.seed, **options)._finished
 
-    run.carry_out(work, _show, remarks=remarks)
-
-
-def _show(run: CompareRun, empirical_bayes: bool = False) -> None:
-    from validation.report import compare_wording as words
-
-    if not empirical_bayes:
-        run = run | {"empirical_bayes": []}
-    for headings, rows in filter(None, words.tables(run).values()):
-        show_table(headings, rows, numeric=range(1, len(headings)))
-        say()
-    for line in (*words.footnotes(run), *words.held_out(run)):
-        say(line)
-    say(words.headline(run), "bold")
+    run.carry_out(work)

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from validation.cli import model_options
-from validation.cli.output import say, show_checks, show_verdict
-from validation.cli.run import Run, with_run_options
-from validation.runs.schema import DiagnosisEntry, Document
+from validation.cli.run import RunOptions, with_run_options
 
 if TYPE_CHECKING:
     from validation.runs.folder import Finished
@@ -26,7 +24,7 @@ def diagnose(
     draws: model_options.Draws = 2000,
     chains: model_options.Chains = 4,
     *,
-    run: Run,
+    run: RunOptions,
 ) -> None:
     """Check one fit's chains, predictions, priors and evidence, and say what to do next."""
     from validation import api
@@ -45,12 +43,4 @@ def diagnose(
         found.to_dict()["name"] = model
         return found._finished
 
-    run.carry_out(work, _show)
-
-
-def _show(document: Document[DiagnosisEntry]) -> None:
-    (case,) = document["cases"]
-    show_checks(case["checks"])
-    show_verdict(str(case["verdict"]), case["reason"])
-    for text in (*case["advice"], *case["notes"]):
-        say(f"- {text}")
+    run.carry_out(work)

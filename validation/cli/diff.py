@@ -3,9 +3,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from validation.cli import model_options, options
-from validation.cli.output import show_checks, show_verdict
-from validation.cli.run import Run, with_run_options
-from validation.runs.schema import DifferenceEntry, Document
+from validation.cli.run import RunOptions, with_run_options
 
 if TYPE_CHECKING:
     from validation.runs.folder import Finished
@@ -22,7 +20,7 @@ def diff(
     draws: model_options.Draws = 5000,
     chains: model_options.Chains = 4,
     *,
-    run: Run,
+    run: RunOptions,
 ) -> None:
     """Say whether two codings are one model, and if not, in which term they part."""
     from validation import api
@@ -34,10 +32,4 @@ def diff(
         found.to_dict()["name"] = f"{first} against {second}"
         return found._finished
 
-    run.carry_out(work, _show)
-
-
-def _show(document: Document[DifferenceEntry]) -> None:
-    (case,) = document["cases"]
-    show_checks(case["checks"])
-    show_verdict(str(case["verdict"]), case["reason"])
+    run.carry_out(work)

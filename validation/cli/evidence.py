@@ -7,10 +7,8 @@ import typer
 
 from validation.cli import model_options
 from validation.cli.options import option
-from validation.cli.output import say, show_table, show_verdict
-from validation.cli.run import Run, with_run_options
+from validation.cli.run import RunOptions, with_run_options
 from validation.core.errors import InputError
-from validation.runs.schema import Document, EvidenceEntry
 
 
 def _sampling(help: str, **limits: Any) -> Any:
@@ -41,7 +39,7 @@ def evidence(
         float | None, _sampling("0.9 by default. Raise it if NUTS diverges.", metavar="P")
     ] = None,
     *,
-    run: Run,
+    run: RunOptions,
 ) -> None:
     """Estimate the log evidence of any continuous PyMC, Bambi or NumPyro model.
 
@@ -59,21 +57,4 @@ def evidence(
         "method": method,
         "max_evaluations": max_evaluations,
     }
-    run.carry_out(
-        lambda _: run_evidence(model, trace, seed=run.seed, **estimator | sampling), _show
-    )
-
-
-def _show(document: Document[EvidenceEntry]) -> None:
-    from validation.report.evidence import facts
-
-    (case,) = document["cases"]
-    show_table((case["name"], ""), [(label, value) for label, value, _ in facts(case)])
-    say()
-    estimate = case["log_evidence"]["estimate"]
-    assert estimate is not None
-    premises = [(p["claim"], p["standing"], p["how"]) for p in estimate["premises"]]
-    show_table(("premise", "standing", "how it was tested"), premises)
-    say()
-    if verdict := document["verdict"]:
-        show_verdict(verdict, f"Do not use this estimate: {estimate['warnings'][0]}.")
+    run.carry_out(lambda _: run_evidence(model, trace, seed=run.seed, **estimator | sampling))

@@ -6,18 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from validation.cli.options import option
-from validation.cli.output import say, show_table
-from validation.cli.run import Run, with_run_options
+from validation.cli.run import RunOptions, with_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
-from validation.core.text import LONGEST_SPELLING, shortened
-from validation.runs.schema import Document, FitEntry
 
 if TYPE_CHECKING:
     from validation.data import ReadOptions
-
-
-_SHOWN_ROWS = 60
 
 
 @with_table_options
@@ -46,7 +40,7 @@ def fit(
     ] = None,
     interval: Annotated[float, option("P", "The probability inside each interval.")] = 0.95,
     *,
-    run: Run,
+    run: RunOptions,
     read_options: "ReadOptions",
 ) -> None:
     """Fit a model without sampling: its posterior, its evidence and its predictions."""
@@ -80,22 +74,4 @@ def fit(
         probability=interval,
         seed=run.seed,
     )
-    run.carry_out(lambda _: finished, _show)
-
-
-def _show(document: Document[FitEntry]) -> None:
-    from validation.report import fit as words
-
-    (case,) = document["cases"]
-    say(shortened(case["inputs"]["model"], LONGEST_SPELLING))
-    say(f"{case['inputs']['formula']}, on {case['rows']:,} row{'s' * (case['rows'] > 1)}")
-    for title, (headings, rows) in words.tables(case).items():
-        say()
-        say(title, "bold")
-        if len(rows) > _SHOWN_ROWS:
-            gap = [f"({len(rows) - _SHOWN_ROWS:,} more in results.json)"]
-            rows = [*rows[: _SHOWN_ROWS - 5], gap, *rows[-5:]]
-        show_table(headings, rows, numeric=range(1, len(headings)))
-    say()
-    for line in words.findings(case):
-        say(line)
+    run.carry_out(lambda _: finished)

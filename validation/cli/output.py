@@ -3,17 +3,13 @@
 import logging
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-_COLOURS = {"pass": "green", "fail": "bold red", "inconclusive": "yellow", "skipped": "dim"}
+from validation.core.text import printable
 
 
 class Exit(IntEnum):
@@ -22,11 +18,6 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     INCONCLUSIVE = 3
     INTERNAL = 4
-
-
-def plain(text: object) -> str:
-    """Text that cannot move the cursor or change a colour, whoever wrote it."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -38,40 +29,12 @@ def console(*, stderr: bool = False) -> Console:
     return Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
 
 
-def say(text: object = "", style: str = "") -> None:
-    console().print(Text(plain(text), style), soft_wrap=True)
+def say(text: object) -> None:
+    console().print(printable(text), soft_wrap=True)
 
 
 def complain(text: object) -> None:
-    console(stderr=True).print(plain(text), soft_wrap=True)
-
-
-def show_table(
-    headings: Sequence[str], rows: Iterable[Sequence[object]], *, numeric: Sequence[int] = ()
-) -> None:
-    """The columns at the `numeric` positions are aligned right. Verdicts are coloured."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for position, heading in enumerate(headings):
-        justify: Any = "right" if position in numeric else "left"
-        table.add_column(Text(plain(heading)), justify=justify, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(plain(cell), _COLOURS.get(str(cell), "")) for cell in row))
-    screen = console()
-    with screen.capture() as captured:
-        screen.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
-def show_checks(checks: Iterable[Any]) -> None:
-    show_table(
-        ("check", "verdict", "detail"), [(c["name"], c["verdict"], c["detail"]) for c in checks]
-    )
-    say()
-
-
-def show_verdict(verdict: str, text: str) -> None:
-    line = Text.assemble((verdict.upper(), _COLOURS[verdict]), ". ", plain(text))
-    console().print(line, soft_wrap=True)
+    console(stderr=True).print(printable(text), soft_wrap=True)
 
 
 class _Stages(logging.Handler):
@@ -109,7 +72,9 @@ def progress(total: int, unit: str = "cases") -> Iterator[Callable[[str], None]]
     def advance(text: str) -> None:
         bar.advance(task)
         if total > 1:
-            screen.print(f"[{bar.tasks[0].completed:.0f}/{total}] {plain(text)}", soft_wrap=True)
+            screen.print(
+                f"[{bar.tasks[0].completed:.0f}/{total}] {printable(text)}", soft_wrap=True
+            )
 
     if total > 1:  # the stages of many cases would only be noise
         logger.setLevel(logging.WARNING)

@@ -6,12 +6,10 @@ import typer
 
 from validation.cli import options
 from validation.cli.options import option
-from validation.cli.output import complain, say, show_table, show_verdict
-from validation.cli.run import Run, with_long_run_options
+from validation.cli.output import complain
+from validation.cli.run import RunOptions, with_long_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
-from validation.core.text import spread_label
-from validation.runs.schema import PrototypeRun
 
 if TYPE_CHECKING:
     from validation.data import ReadOptions
@@ -72,7 +70,7 @@ def prototype(
     ] = None,
     intercept_precision: Annotated[float | None, option("X", "Of the same.", _SHARED)] = None,
     *,
-    run: Run,
+    run: RunOptions,
     read_options: "ReadOptions",
 ) -> None:
     """Audit shrinkage priors, then fit, check and compare them over a range of scales."""
@@ -104,7 +102,7 @@ def prototype(
     for note in (*design.notes, *baseline_notes(design)):
         complain(f"warning: {note}")
     complain("All priors share " + ", ".join(f"{key}={value:g}" for key, value in shared.items()))
-    run.carry_out(sweep.run, _show, sweep.size)
+    run.carry_out(sweep.run, sweep.size)
 
 
 def _numbers(flag: str, text: str | None) -> list[float]:
@@ -115,40 +113,3 @@ def _numbers(flag: str, text: str | None) -> list[float]:
     if not all(0 < value < float("inf") for value in values):
         raise InputError(f"{flag} takes positive numbers with commas between, not {text!r}")
     return list(dict.fromkeys(values))
-
-
-def _show(document: PrototypeRun) -> None:
-    from validation.report import prototype_wording
-    from validation.report.wording import headline, sweep_finding, with_error
-
-    if sweep := document["sweep"]:
-        spreads = [spread_label(sweep["match"], spread) for spread in sweep["spreads"]]
-        rows = [
-            (
-                prior["name"],
-                *(
-                    f"{v:.3f}" + "?" * (not ok)
-                    for v, ok in zip(prior["log_evidence"], prior["reliable"], strict=True)
-                ),
-                with_error(prior["averaged"]["value"], max(prior["averaged"]["mcse"], 1e-4)),
-                f"{prior['probability']:.3f}",
-            )
-            for prior in sweep["priors"]
-        ]
-        rows += [("best", *sweep["leaders"], "", "")] * (len(spreads) > 1)
-        show_table(
-            ("log evidence", *spreads, "averaged", "probability"),
-            rows,
-            numeric=range(1, len(spreads) + 3),
-        )
-        say()
-        for headings, cells in prototype_wording.terminal_tables(document):
-            show_table(headings, cells, numeric=range(1, len(headings)))
-            say()
-        say(sweep_finding(sweep))
-    for case in document["cases"]:
-        if case["verdict"] not in ("pass", None) and len(document["cases"]) > 1:
-            say(f"{case['name']}: {case['reason']}")
-        if "advice" in case:
-            say(f"{case['name']} mixes badly. {case['advice']}")
-    show_verdict(str(document["verdict"]), headline(document))

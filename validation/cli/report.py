@@ -16,9 +16,9 @@ def report(
 ) -> None:
     """Render a stored run again, without sampling."""
     from validation.report import render
-    from validation.runs.folder import RunFolder, to_json
+    from validation.runs.folder import RunFolder
 
     folder = RunFolder.open(run)
     (complain if json else say)(f"Report: {render(folder, jobs)}")
     if json:
-        print(to_json(folder.document), end="")
+        print(folder.stored_text(), end="")

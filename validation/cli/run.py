@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import typer
 
 from validation.cli.options import gathering, option, switch
-from validation.cli.output import Exit, complain, progress, say
+from validation.cli.output import Exit, complain, console, progress, say
 from validation.core.errors import InputError
 from validation.runs.schema import Document, Entry
 
@@ -27,7 +27,7 @@ _FLAGS = ("--resume", "--overwrite", "--json", "--no-report")
 
 
 @dataclass(frozen=True)
-class Run:
+class RunOptions:
     """The options that every command takes."""
 
     context: typer.Context
@@ -54,20 +54,15 @@ class Run:
         return shlex.join(kept)
 
     def carry_out(
-        self,
-        work: Callable[[Runner], Finished],
-        show: Callable[[Any], None],
-        pieces: int = 0,
-        unit: str = "cases",
-        remarks: Callable[[Any], list[str]] = lambda _: [],
+        self, work: Callable[[Runner], Finished], pieces: int = 0, unit: str = "cases", **shown: Any
     ) -> NoReturn:
-        """Do and store the work, print it with `show` or as JSON, render its report, and exit.
+        """Do and store the work, print it, render its page, and exit.
 
-        `pieces` is the number of cases that it gives the runner. `remarks` go to stderr.
+        `pieces` is the number of cases that it gives the runner. `shown` goes to its `describe`.
         """
-        from validation.report import render
+        from validation.report import describe, render, text
         from validation.runs.cases import Runner
-        from validation.runs.folder import sole_use, to_json
+        from validation.runs.folder import sole_use
         from validation.runs.workers import Workers
 
         with (
@@ -79,12 +74,11 @@ class Run:
             document = folder.finish(
                 work(Runner(folder, workers, lambda entry: advance(_announcement(entry))))
             )
-        for remark in remarks(document):
-            complain(remark)
+        out = None if self.json else console()
+        text.show(describe(document, **shown), out, console(stderr=True))
         if self.json:
-            sys.stdout.write(to_json(document))
+            sys.stdout.write(folder.stored_text())
         else:
-            show(document)
             for name in document["files"]:
                 say(f"{Path(name).stem.capitalize()}: {folder.path / name}")
         sys.stdout.flush()
@@ -143,5 +137,5 @@ _OF_LONG_RUNS = {
     "scheduler": (str | None, None, option("ADDRESS", "Run on this Dask cluster.", _PANEL)),
     "resume": switch("--resume", "Do only what the run in --out lacks.", _PANEL),
 }
-with_run_options = gathering("run", Run, _OPTIONS)
-with_long_run_options = gathering("run", Run, _OPTIONS | _OF_LONG_RUNS)
+with_run_options = gathering("run", RunOptions, _OPTIONS)
+with_long_run_options = gathering("run", RunOptions, _OPTIONS | _OF_LONG_RUNS)

@@ -9,11 +9,10 @@ import typer
 from validation.cli import options
 from validation.cli.model_options import is_code
 from validation.cli.options import option
-from validation.cli.output import complain, say, show_checks, show_table, show_verdict
-from validation.cli.run import Run, with_long_run_options
+from validation.cli.output import complain, say
+from validation.cli.run import RunOptions, with_long_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
-from validation.runs.schema import Document, Entry
 
 if TYPE_CHECKING:
     from validation.data import ReadOptions
@@ -66,7 +65,7 @@ def validate(
         option("OURS=YOURS", "Such as w=intercept,slopes or noise_sd=sigma. Repeatable.", _OWN),
     ] = None,
     *,
-    run: Run,
+    run: RunOptions,
     read_options: "ReadOptions",
 ) -> None:
     """Check PyMC models, their draws and their evidence against exact values."""
@@ -116,37 +115,4 @@ def validate(
         return
 
     command = run.command_line(without=("--only",))
-    run.carry_out(partial(run_validation, cases, command), show_cases, len(cases))
-
-
-def show_cases(document: Document[Entry]) -> None:
-    from validation.report.wording import evidence_cells, headline, largest_z
-
-    cases = document["cases"]
-    if len(cases) == 1 and cases[0]["checks"]:
-        _show_case(cases[0])
-    rows = [(c["name"], c["verdict"], *evidence_cells(c), largest_z(c)) for c in cases]
-    show_table(
-        ("case", "verdict", "exact log Z", "bridge estimate", "max |z|"), rows, numeric=(2, 3, 4)
-    )
-    say()
-    for case in cases:
-        if len(cases) > 1 and case["verdict"] != "pass":
-            say(f"{case['name']}: {case['reason']}")
-    show_verdict(str(document["verdict"]), headline(document))
-
-
-def _show_case(case: Entry) -> None:
-    from validation.report.wording import resolved
-
-    if summary := case.get("summary"):
-        keys = ("exact_mean", "mean", "exact_sd", "sd")
-        rows = [
-            (label, *(resolved(row[key], row["sd"]) for key in keys))
-            for label, row in summary.items()
-        ]
-        show_table(
-            ("quantity", "exact mean", "sampled", "exact sd", "sampled"), rows, numeric=range(1, 5)
-        )
-        say()
-    show_checks(case["checks"])
+    run.carry_out(partial(run_validation, cases, command), len(cases))

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 _SHOWN = 8
+_SPACING = "\u00a0\u202f\u3000\u200c\u200d"  # spaces and joiners that some languages need
 LONGEST_SPELLING = 1000  # characters of a model that are shown; results.json has them all
 
 
@@ -43,9 +44,14 @@ def closest(name: str, known: Sequence[str]) -> str | None:
     return next((folded[other] for other in near + starts), None)
 
 
+def printable(text: object) -> str:
+    """Text that cannot move a cursor, change a colour or reverse a line, whoever wrote it."""
+    return "".join(c if c.isprintable() or c in _SPACING else repr(c)[1:-1] for c in str(text))
+
+
 def shortened(label: str, most: int) -> str:
-    """For a figure: printable, and cut in the middle, since like names differ at their ends."""
-    label = "".join(c if c.isprintable() else "?" for c in label)
+    """Printable, and cut in the middle, since like names differ at their ends."""
+    label = printable(label)
     return label if len(label) <= most else f"{label[: most // 2]}…{label[-((most - 1) // 2) :]}"
 
 

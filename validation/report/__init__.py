@@ -1,29 +1,82 @@
-"""Renders a run folder as one self-contained page. It computes no statistics.
+"""How results are shown. It words the records of results.json, and computes no statistic.
 
-A command's page is `templates/COMMAND.html`, filled by the `context` function of the module of
-the same name.
+The module named for a command has one `describe`, which turns a run into `blocks`. `text` renders
+them for the terminal and a repr, and `html` as a page or for a notebook.
 """
 
-import importlib
+import os
+from collections.abc import Iterable
 from pathlib import Path
-
-from jinja2 import UndefinedError
+from typing import Any, NoReturn
 
 from validation.core.errors import InputError
-from validation.report.page import fragment, has_template
-from validation.runs.folder import RunFolder
-from validation.runs.workers import Workers
+from validation.report import (
+    calibrate,
+    compare,
+    diagnose,
+    diff,
+    evidence,
+    fit,
+    gallery,
+    html,
+    prototype,
+    text,
+    validate,
+)
+from validation.report.blocks import Block
+from validation.report.parts import TraceOf
+from validation.runs.folder import Finished, RunFolder
+from validation.runs.schema import Document, Entry
+
+_DESCRIBERS = {
+    module.__name__.rpartition(".")[2]: module.describe
+    for module in (calibrate, compare, diagnose, diff, evidence, fit, gallery, prototype, validate)
+}
+
+
+class Described:
+    """A result whose one description serves as its repr and as its table in a notebook."""
+
+    def _describe(self) -> Iterable[Block]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return text.as_text(self._describe())
+
+    def _repr_html_(self) -> str:
+        return html.as_fragment(self._describe())
+
+
+def _unstored(case: Entry) -> NoReturn:
+    raise LookupError(f"the draws of {case['name']!r} are in no run folder")
+
+
+def describe(run: Document[Any], trace_of: TraceOf = _unstored, **options: Any) -> Iterable[Block]:
+    """A run of any command, as blocks. Only a page's details call on `trace_of`."""
+    if run["command"] not in _DESCRIBERS:
+        raise InputError(f"this release has no report for a run of {run['command']!r}")
+    return _DESCRIBERS[run["command"]](run, trace_of, **options)
 
 
 def render(folder: RunFolder, jobs: int | None = 1) -> Path:
     """Write index.html, and return its path."""
-    command = folder.document["command"]
-    if not command.isalpha() or not has_template(f"{command}.html"):
-        raise InputError(f"this release has no report for a run of {command!r}")
-    module = importlib.import_module(f"{__name__}.{command}")
+    run = folder.document
     try:
-        with Workers(jobs) as workers:
-            context = module.context(folder.document, folder, workers)
-        return folder.write_report(fragment(f"{command}.html", run=folder.document, **context))
-    except (KeyError, UndefinedError) as error:
+        return folder.write_report(html.as_page(describe(run, folder.trace), run, jobs))
+    except KeyError as error:
         raise InputError(f"the run in {str(folder.path)!r} is damaged: it lacks {error}") from error
+
+
+def publish(
+    finished: Finished,
+    command: str,
+    out: str | os.PathLike[str] | None,
+    *,
+    seed: int,
+    overwrite: bool = False,
+) -> Path:
+    """Store a run in the folder `out`, by default under reports/, and return its page."""
+    path = None if out is None else Path(out)
+    with RunFolder.create(path, command, seed=seed, overwrite=overwrite) as folder:
+        folder.finish(finished)
+    return render(folder)

@@ -1,170 +1,332 @@
-"""The page of a `compare` run."""
+"""The description of a `compare` run, of formulas on a table or of models given as code."""
 
-from collections.abc import Callable, Iterable
-from itertools import zip_longest
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import partial
 
-import numpy as np
-from matplotlib.figure import Figure
+from validation.report import parts
+from validation.report.blocks import (
+    Block,
+    Code,
+    Headline,
+    Note,
+    Paragraph,
+    Plot,
+    Remark,
+    Section,
+    Tabular,
+)
+from validation.report.figures import compare as figures
+from validation.report.wording import (
+    ABSENT,
+    VISIBLE_ERROR,
+    bayes_factor,
+    fixed,
+    interval,
+    number,
+)
+from validation.runs.schema import AveragedEntry, ComparedEntry, CompareRun, Row, ScaleEntry
 
-from validation.core.colours import EXACT, MUTED, PALETTE, SAMPLED
-from validation.core.text import shortened
-from validation.report import compare_wording
-from validation.report.page import Context, data_uri, panel_grid, plot_style
-from validation.runs.folder import RunFolder
-from validation.runs.schema import AveragedEntry, CompareRun, Row, ScaleEntry, SubsetsEntry
-from validation.runs.workers import Workers
-
-_PLOTTED_MODELS, _PLOTTED_EFFECTS = 30, 16
-_SCALE_LABEL = "prior sd of the effects, as a multiple of the stated one"
+_EFFECT_MODELS = 4
 
 
-def context(run: CompareRun, folder: RunFolder, workers: Workers) -> Context:
-    subsets = run.get("subsets")
-    wanted: dict[str, tuple[Callable[[Any], Figure], object]] = {
-        "split": (_split, len(run["cases"]) > 1 and run),
-        "effects": (_effects, len(run.get("averaged_effects", ())) > 1 and run),
-        "scale": (_scale, run["scale"]),
-        "empirical_bayes": (_empirical_bayes, run["empirical_bayes"]),
-        "inclusion": (_inclusion, run.get("inclusion_probabilities") and run),
-        "inclusion_by_scale": (_inclusion_by_scale, subsets and subsets["scales"] and subsets),
-        "predictions": (_predictions, run["predictions"]),
+def describe(run: CompareRun, _: parts.TraceOf, empirical_bayes: bool = False) -> Iterator[Block]:
+    """`empirical_bayes` brings that section from the page to the terminal too."""
+    cases = run["cases"]
+    verdict = None if run["reliable"] else "inconclusive"
+    yield Headline([" ".join(_findings(run))], verdict, title="Model comparison")
+    own = [f"{c['name']}: {text}" for c in cases for text in c["leave_one_out"]["warnings"]]
+    yield from (Remark(text, warning=True) for text in (*run["warnings"], *own))
+    yield from map(Remark, run["notes"])
+    title = "The most probable subsets" if "subsets" in run else "Evidence and probability"
+    yield Section(title, _odds(run))
+    yield Section("Which terms belong", _inclusion(run))
+    yield Section("Effects", _effects(run))
+    yield Section("Predicting a row that was left out", _left_out(cases))
+    yield Section("Fit and Occam factor", [_split(cases)])
+    if len(cases) > 1:
+        yield Plot(
+            "The scores side by side",
+            "The dark dot is the best by each. Of two nested models, maximum likelihood never "
+            "prefers the smaller; leave-one-out and the evidence can.",
+            partial(figures.scores, cases),
+        )
+    yield Section("The prior's scale", _scale(run))
+    if entries := run["empirical_bayes"]:
+        title = "Empirical Bayes: the prior that the data would pick"
+        yield Section(title, _empirical_bayes(entries), opened=False, detail=not empirical_bayes)
+    if run["predictions"]:
+        yield Section("Averaged predictions", _predictions(run["predictions"]))
+    yield Section("What the comparison rests on", _premises(run), detail=True)
+
+
+def _measured(value: float | None, error: float | None) -> str:
+    return fixed(value) + (f" ± {error:.2g}" if error and error >= VISIBLE_ERROR else "")
+
+
+def _probability(value: float, error: float | None = None) -> str:
+    text = f"{value:.4f}" if value >= 1e-3 else f"{value:.1e}" if value else "0"
+    return text + (f" ± {error:.1g}" if error and error > VISIBLE_ERROR * value else "")
+
+
+def _evidence(case: ComparedEntry) -> str:
+    if reference := case["log_evidence"]["reference"]:
+        text = _measured(reference["value"], reference["error"])
+        return f"{text} (doubtful)" if reference["doubts"] else text
+    estimate = case["log_evidence"]["estimate"]
+    assert estimate is not None
+    text = f"{fixed(estimate['value'])} ± {number(estimate['mcse'], 2)}"
+    return text if estimate["reliable"] else f"{text} (unreliable)"
+
+
+def _findings(run: CompareRun) -> Iterator[str]:
+    best = max(run["cases"], key=lambda case: case["probability"])
+    count = run["subsets"]["count"] if "subsets" in run else len(run["cases"])
+    if count == 1:
+        yield f"The log evidence of {best['name']} is {_evidence(best)}; there is no other model."
+        return
+    if not run["reliable"]:
+        yield "Not to be trusted: see the warnings."
+    yield (
+        f"The most probable of {count:,} {'subsets' if 'subsets' in run else 'models'} is "
+        f"{best['name']}, at {_probability(best['probability'], best['probability_mcse'])}."
+    )
+    if run["reliable"]:
+        yield from _stability(run["scale"]) if run["scale"] else ()
+        yield from _disagreement(best)
+
+
+def _stability(scale: ScaleEntry) -> Iterator[str]:
+    (low, high), scales = scale["stable_range"], scale["scales"]
+    priors = f"the prior of {scale['of']} is" if "of" in scale else "the priors are"
+    if next_to := [s for s in scales if s < low][-1:] + [s for s in scales if s > high][:1]:
+        yield f"Another leads if {priors} {' or '.join(f'{s:g}' for s in next_to)} times as wide."
+    else:
+        yield f"It still leads if {priors} {low:g} to {high:g} times as wide."
+    if scale["held"] and "of" not in scale:
+        yield "Some priors cannot be rescaled, and stay as stated."
+
+
+def _disagreement(best: ComparedEntry) -> Iterator[str]:
+    score = best["leave_one_out"]
+    behind, error = -(score.get("difference") or 0), score.get("difference_se")
+    if error is None or behind < VISIBLE_ERROR:
+        return
+    gap = f"{behind:.3g} ± {error:.2g}"
+    if behind < 2 * error:
+        yield f"Leave-one-out disagrees, but within its noise: it is {gap} behind."
+    else:
+        yield f"Leave-one-out disagrees: it predicts worse than another, by {gap}."
+        yield "The evidence judges the priors too, so look at their widths."
+
+
+def _footnote(text: str) -> Note:
+    return Note(text, detail=False)
+
+
+def _odds(run: CompareRun) -> Iterator[Block]:
+    cases = run["cases"]
+    yield Tabular.of(
+        {
+            "model": case["name"],
+            "log evidence": _evidence(case),
+            "log BF": _measured(
+                case["log_bayes_factor"]["value"], case["log_bayes_factor"]["mcse"]
+            ),
+            "Bayes factor": bayes_factor(case["log_bayes_factor"]["value"]),
+            "prior": number(case["prior_probability"], 3),
+            "probability": _probability(case["probability"], case["probability_mcse"]),
+        }
+        for case in cases
+    )
+    yield _footnote(
+        "Bayes factors are against the greatest evidence in the table. Each ± is an error of "
+        "computation."
+    )
+    if not run["proper"]:
+        yield _footnote(
+            "A prior is improper: each log evidence and Occam factor holds the same arbitrary "
+            "constant, and only their differences mean anything."
+        )
+    if all("log_fit" in case and case["log_fit"] is None for case in cases):
+        yield _footnote(f"The evidence is of {run['evidence_of']}; leave-one-out is of y given X.")
+    priors = list(dict.fromkeys(case["model"] for case in cases if "model" in case))
+    yield Note(
+        f"{run['rows']:,} rows. The probabilities assume that one of the models compared is true."
+        + (" The priors in full:" if priors else "")
+    )
+    yield Code(priors, detail=True)
+
+
+def _inclusion(run: CompareRun) -> Iterator[Block]:
+    records = (
+        {
+            "term": term,
+            "prior": number(entry["prior_probability"], 3),
+            "inclusion probability": _probability(entry["probability"]),
+            "inclusion Bayes factor": bayes_factor(ratio["value"])
+            if (ratio := entry["log_bayes_factor"])
+            else ABSENT,
+        }
+        for term, entry in run.get("inclusion", {}).items()
+    )
+    yield Tabular.of(
+        records,
+        note="A term's probability is the total of the models that hold it, and its Bayes factor "
+        "is how far the data moved the odds of that. Correlated terms can stand in for each "
+        "other, so two low figures may still mean that one of the pair is needed.",
+    )
+    if run.get("inclusion_probabilities"):
+        caption = "The dotted line is a term's prior probability, before any rule on interactions."
+        draw = partial(figures.inclusion, run["inclusion_probabilities"], run["subsets"])
+        yield Plot("Inclusion", caption, draw)
+
+
+def _effects(run: CompareRun) -> Iterator[Block]:
+    """The average's, and then those of the most probable few, by their places in the table."""
+    cases, averaged = run["cases"], run.get("averaged_effects", ())
+    best = sorted(range(len(cases)), key=lambda i: -cases[i]["probability"])[:_EFFECT_MODELS]
+    each = {f"model {i + 1}": cases[i].get("effects", ()) for i in sorted(best)}
+    columns = {
+        heading: {row["name"]: row for row in rows}
+        for heading, rows in ({"averaged": averaged, **each} if len(cases) > 1 else each).items()
     }
-    with plot_style():
-        pictures = {name: data_uri(draw(part)) for name, (draw, part) in wanted.items() if part}
-    return {"words": compare_wording, "tables": compare_wording.tables(run), "pictures": pictures}
+
+    def cell(row: Row | None) -> str:
+        return interval(row["mean"], row["lower"], row["upper"]) if row else ABSENT
+
+    names = list(dict.fromkeys(name for column in columns.values() for name in column))
+    if len(averaged) > 1:
+        caption = "Averaged over all the models, and in the most probable few."
+        yield Plot("Means and 95% intervals", caption, partial(figures.effects, names, columns))
+    rows = [(name, *(cell(column.get(name)) for column in columns.values())) for name in names]
+    yield Tabular(("effect (95% interval)", *columns), rows)
+    if averaged and len(cases) > 1:
+        yield _footnote(
+            "Models are numbered by their place in the first table. In the average, an effect is "
+            "zero in a model that lacks it. Beside an interaction, a main effect can mean "
+            "something else."
+        )
 
 
-def _legend(figure: Figure, lines: list[Any], labels: Iterable[str]) -> None:
-    figure.legend(
-        lines, [shortened(label, 56) for label in labels], loc="outside lower center", ncols=2
+def _left_out(cases: Sequence[ComparedEntry]) -> Iterator[Block]:
+    yield parts.leave_one_out(
+        cases,
+        "The paired standard error says how much a difference would vary with other rows like "
+        "these. The Monte Carlo error is only that of the computation.",
+    )
+    if any("difference" in case["leave_one_out"] for case in cases):
+        yield _footnote(
+            "A leave-one-out difference of under 4, or of under two paired standard errors, "
+            "does not tell two models' predictions apart."
+        )
+    methods: dict[str, list[str]] = {}
+    for case in cases:
+        methods.setdefault(case["leave_one_out"]["method"], []).append(case["name"])
+    for method, names in methods.items():
+        if method != "exact":
+            which = f", for {'; '.join(names)}" if len(methods) > 1 else ""
+            yield _footnote(f"Leave-one-out is by {method}{which}.")
+
+
+def _split(cases: Sequence[ComparedEntry]) -> Tabular:
+    def maximum(case: ComparedEntry) -> str:
+        sought = case["log_fit"] is not None and "max_log_likelihood" in case
+        return fixed(case["max_log_likelihood"], missing="∞") if sought else ABSENT
+
+    records = (
+        {
+            "model": case["name"],
+            "columns": str(case["columns"]),
+            "log fit": fixed(case["log_fit"]),
+            "log Occam": fixed(case["log_occam_factor"]),
+            "max log lik": maximum(case),
+        }
+        for case in cases
+        if "columns" in case
+    )
+    return Tabular.of(
+        records,
+        note="The log evidence is the log fit plus the log Occam factor. The fit is the likelihood "
+        "at the posterior mean, of any group effects too. Without groups, Gaussian noise is "
+        "whatever suits that mean best, unless the model fixes it. The Occam factor is the price "
+        "of the prior's room to have fitted other data.",
     )
 
 
-def _split(run: CompareRun) -> Figure:
-    cases = sorted(run["cases"], key=lambda case: -case["probability"])[:_PLOTTED_MODELS]
-    cases.sort(key=run["cases"].index)
-    scores: dict[str, list[float | None]] = {
-        "maximum log likelihood": [case.get("max_log_likelihood") for case in cases],
-        "leave-one-out": [case["leave_one_out"]["value"] for case in cases],
-        "log evidence": [case["log_bayes_factor"]["value"] for case in cases],
-    }
-    if not all("max_log_likelihood" in case for case in cases):
-        del scores["maximum log likelihood"]
-    figure, panels = panel_grid(len(scores), 1, 1.1 + 0.24 * len(cases), sharey=True)
-    for axes, (title, listed) in zip(panels, scores.items(), strict=True):
-        values = np.array(listed, dtype=float)
-        axes.set(title=title, xlabel="difference from the best")
-        if np.isnan(values).any():
-            axes.text(
-                0.5, 0.5, "not finite for\nevery model", ha="center", transform=axes.transAxes
+def _scale(run: CompareRun) -> Iterator[Block]:
+    if scale := run["scale"]:
+        yield Plot(
+            "Ranking against scale",
+            "The priors are widened or narrowed together, but for any that are listed as held. A "
+            "wider prior costs each weight more evidence, so smaller models gain towards the "
+            "right. If the lines cross near 1, the prior decides the ranking.",
+            partial(figures.ranking, scale),
+        )
+        if scale["held"]:
+            held = "; ".join(scale["held"])
+            yield _footnote(f"Not rescaled, but held at the stated prior: {held}.")
+        if run["reliable"] and not all(scale["reliable"]):
+            yield _footnote(
+                "At some other scales an evidence is unreliable, and so is the ranking there."
             )
-            continue
-        behind, rows = values - values.max(), np.arange(len(cases))
-        axes.hlines(rows, behind, 0, color=MUTED, linewidth=0.8)
-        axes.scatter(behind, rows, c=np.where(behind > -1e-6, EXACT, SAMPLED), zorder=3)
-        if behind.min() > -1:
-            axes.set_xlim(-1.05, 0.05)
-        elif behind.min() < -30:
-            axes.set_xscale("symlog", linthresh=1)
-            axes.set_xlim(2 * behind.min(), 0.5)
-            axes.xaxis.set_major_formatter("{x:g}")
-            axes.xaxis.get_major_locator().set_params(numticks=5)
-    panels[0].set_yticks(range(len(cases)), [shortened(case["name"], 56) for case in cases])
-    panels[0].set_ylim(len(cases) - 0.5, -0.5)
-    return figure
+    elif "subsets" in run and run["subsets"]["scales"]:
+        yield Plot(
+            "Inclusion against scale",
+            "A very narrow prior leaves each term at its prior probability. A wide one keeps only "
+            "the terms that the data insist on.",
+            partial(figures.inclusion_by_scale, run["subsets"]),
+        )
+    elif "columns" in run["cases"][0]:
+        yield _footnote(
+            "There is no curve against the priors' width: they have none, or it would take "
+            "sampling or too many subsets."
+        )
+    else:
+        yield _footnote("--sensitivity NAME would show how the ranking moves with a prior's width.")
 
 
-def _effects(run: CompareRun) -> Figure:
-    """A panel for each effect, since each has its own units."""
-    shown = compare_wording.shown_effects(run)
-    names = [row["name"] for row in run["averaged_effects"] if row["name"] != "Intercept"]
-    across = min(4, len(names := names[:_PLOTTED_EFFECTS]))
-    down = -(-len(names) // across)
-    figure, panels = panel_grid(
-        across, down, down * (0.7 + 0.2 * len(shown)), sharey=True, squeeze=False
+def _empirical_bayes(entries: list[Row]) -> Iterator[Block]:
+    yield Tabular.of(
+        {
+            "formula": entry["formula"],
+            "α": number(entry["weight_precision"], 4, "∞"),
+            "β": number(entry["noise_precision"], 4, "∞"),
+            "effective parameters": f"{entry['effective_parameters']:.2f} of {entry['columns']}",
+            "maximised log evidence": fixed(entry["maximised_log_evidence"], missing="∞"),
+        }
+        for entry in entries
     )
-    for axes, name in zip_longest(panels.flat, names):
-        axes.set_visible(name is not None)
-        axes.axvline(0, color=MUTED, linewidth=0.8)
-        for place, (heading, rows) in enumerate(shown.items()):
-            for row in (row for row in rows if row["name"] == name):
-                colour = EXACT if heading == "averaged" else SAMPLED
-                axes.plot([row["lower"], row["upper"]], [place, place], color=colour)
-                axes.plot(row["mean"], place, "o", color=colour, markersize=4)
-        axes.set(title=shortened(name or "", 34), ylim=(len(shown) - 0.5, -0.5))
-        axes.locator_params(axis="x", nbins=4)
-    panels[0, 0].set_yticks(range(len(shown)), list(shown))
-    return figure
+    yield _footnote(
+        "A maximised evidence has used the data twice, so it gives no Bayes factor; Hierarchical "
+        "averages over α and β instead."
+    )
+    yield from (_footnote(f"{e['formula']}: {note}") for e in entries for note in e["notes"])
+    yield Plot(
+        "The evidence curve",
+        "For w ~ N(0, I/α) on every column, the intercept too, whatever the priors above. The "
+        "noise precision β is at its best for each ratio α/β, and a dot marks the maximum.",
+        partial(figures.empirical_bayes, entries),
+    )
 
 
-def _scale(scale: ScaleEntry) -> Figure:
-    names = list(scale["probabilities"])
-    shown = sorted(names, key=lambda name: -max(scale["probabilities"][name]))[: len(PALETTE)]
-    shown.sort(key=names.index)
-    figure, panels = panel_grid(2, 1, 3 + 0.1 * len(shown))
-    for axes, curves in zip(panels, (scale["probabilities"], scale["log_evidences"]), strict=True):
-        lines = axes.semilogx(scale["scales"], np.transpose([curves[n] for n in shown]), ".-")
-        axes.axvline(1, color=MUTED, linestyle=":")
-        own = f"scale of the prior of {shortened(scale.get('of', ''), 20)}, as a multiple"
-        axes.set(xlabel=own if "of" in scale else _SCALE_LABEL)
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.minorticks_off()
-    panels[0].set(ylabel="posterior probability", ylim=(-0.03, 1.03))
-    panels[1].set(ylabel="log evidence")
-    for line, name in zip(lines, shown if "mcse" in scale else (), strict=False):
-        reach = 2 * np.array(scale["mcse"][name], dtype=float)
-        panels[1].errorbar(*line.get_data(), reach, fmt="none", color=line.get_color())
-    _legend(figure, lines, shown)
-    return figure
+def _predictions(averaged: AveragedEntry) -> Iterator[Block]:
+    if (scores := averaged["held_out"]) and (coverage := scores["coverage"]):
+        for response, error in scores["root_mean_squared_error"].items():
+            yield Paragraph(
+                f"On {scores['rows']:,} new rows, the average predicts {response} with a root mean "
+                f"squared error of {error:.4g}, and its 95% intervals cover "
+                f"{coverage[response]:.0%}."
+            )
+    yield Plot(
+        "The first new rows",
+        "The mean and 95% interval of the mixture of the models' predictions, which includes "
+        "their disagreement. A cross is an observed response. All rows are in predictions.csv.",
+        partial(figures.predictions, averaged),
+    )
 
 
-def _empirical_bayes(every: list[Row]) -> Figure:
-    entries = every[: len(PALETTE)]
-    figure, panels = panel_grid(2, 1, 3 + 0.1 * len(entries))
-    pairs = (("log_evidence", "maximised_log_evidence"), ("effective_parameters",) * 2)
-    for axes, (key, best) in zip(panels, pairs, strict=True):
-        lines = [axes.semilogx(e["curve"]["weight_precision"], e["curve"][key])[0] for e in entries]
-        for line, entry in zip(lines, entries, strict=True):
-            if entry["weight_precision"] is not None and entry[best] is not None:
-                axes.plot(entry["weight_precision"], entry[best], "o", color=line.get_color())
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.minorticks_off()
-        axes.set(xlabel="prior precision α", ylabel=key.replace("_", " "))
-    _legend(figure, lines, (entry["formula"] for entry in entries))
-    return figure
-
-
-def _inclusion(run: CompareRun) -> Figure:
-    terms, sizes = run["inclusion_probabilities"], run["subsets"]["size_probabilities"]
-    figure, (left, right) = panel_grid(2, 1, max(2.4, 0.8 + 0.2 * len(terms)))
-    left.barh(range(len(terms)), list(terms.values()), tick_label=[shortened(t, 30) for t in terms])
-    left.axvline(run["subsets"]["prior_inclusion"], color=EXACT, linestyle=":")
-    left.set(xlim=(0, 1), ylim=(len(terms) - 0.4, -0.6), xlabel="inclusion probability")
-    right.bar(range(len(sizes)), sizes)
-    right.set(xlabel="number of terms", ylabel="posterior probability")
-    right.locator_params(axis="x", integer=True)
-    return figure
-
-
-def _inclusion_by_scale(subsets: SubsetsEntry) -> Figure:
-    scales, terms = subsets["scales"] or (), subsets["inclusion_by_scale"] or {}
-    figure, axes = panel_grid(1, 1, max(2, 0.8 + 0.2 * len(terms)))
-    image = axes.imshow(list(terms.values()), cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    axes.set_xticks(range(len(scales)), [f"{scale:g}" for scale in scales])
-    axes.set_yticks(range(len(terms)), [shortened(term, 30) for term in terms])
-    axes.set(xlabel=_SCALE_LABEL)
-    figure.colorbar(image, label="inclusion probability")
-    return figure
-
-
-def _predictions(averaged: AveragedEntry) -> Figure:
-    shown = {name: np.array(v, dtype=float) for name, v in averaged["first_rows"].items()}
-    figure, axes = panel_grid(1)
-    axes.vlines(shown["row"], shown["lower"], shown["upper"], alpha=0.45, linewidth=3)
-    axes.plot(shown["row"], shown["mean"], "o", markersize=4)
-    if "observed" in shown:
-        axes.plot(shown["row"], shown["observed"], "x", color=EXACT, markersize=4)
-    axes.set(xlabel="row of the new table", ylabel=shortened(averaged["response"], 30))
-    axes.locator_params(axis="x", integer=True)
-    return figure
+def _premises(run: CompareRun) -> Iterator[Block]:
+    yield parts.premises(run.get("premises", ()))
+    for case in run["cases"]:
+        title = f"The evidence of {case['name']}"
+        yield from parts.folded_premises(title, case["log_evidence"]["estimate"])

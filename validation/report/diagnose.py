@@ -1,102 +1,107 @@
-"""The page of a `diagnose` run."""
+"""The description of a `diagnose` run."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import xarray as xr
-
-from validation.report.page import Context
-from validation.report.wording import ABSENT, interval, number, resolved
-from validation.runs.folder import RunFolder
-from validation.runs.schema import DiagnosisEntry, Document
-from validation.runs.workers import Workers
-
-_TRACED = 4
+from validation.report import parts
+from validation.report.blocks import Block, Items, Paragraph, Section, Tabular
+from validation.report.figures import draws
+from validation.report.wording import ABSENT, counted, fixed, interval, number, resolved, with_error
+from validation.runs.schema import DiagnosisEntry, Document, Row
 
 
-def context(run: Document[DiagnosisEntry], folder: RunFolder, workers: Workers) -> Context:
-    from validation.report import arviz_figures as plots
-
+def describe(run: Document[DiagnosisEntry], trace_of: parts.TraceOf) -> Iterator[Block]:
     (case,) = run["cases"]
-    trace = folder.trace(case)
+    headline, checks = parts.judgement(case)
+    size = f"{counted(case['parameters'], 'parameter')}, {case['chains']} × {case['draws']:,} draws"
+    yield from (headline, Paragraph(f"{case['name']}: {size}."), checks)
+    yield from parts.notes(case["notes"], detail=False)
+    nothing = Paragraph("Nothing here needs your attention.", detail=True)
+    yield Section("What to do next", [Items(case["advice"]) if case["advice"] else nothing])
+    yield Section("", _details(case, trace_of), detail=True)
 
-    def shown(rows: Any) -> xr.DataArray:
-        return trace["shown"].to_dataset()["value"].sel(quantity=[row["label"] for row in rows])
 
-    statistics = xr.DataTree.from_dict(
-        {k: v for k, v in trace.children.items() if k == "sample_stats"}
+def _details(case: DiagnosisEntry, trace_of: parts.TraceOf) -> Iterator[Block]:
+    trace = trace_of(case)
+    yield from parts.folded_premises("What the evidence rests on", case["log_evidence"]["estimate"])
+    yield Section("The chains", _chains(case, trace))
+    statistics = Tabular.of(
+        {
+            "statistic": f"{row['label']} (far off)" if row["gross"] else row["label"],
+            "observed": number(row["observed"], 4),
+            "replicates, 2.5%": number(row["lower"], 4),
+            "97.5%": number(row["upper"], 4),
+        }
+        for row in case["predictive"]
     )
-    chains = (
-        plots.diagnostic_figures(shown(case["slowest"][:_TRACED]), statistics)
-        if case["slowest"]
-        else []
+    yield Section("Simulated data", [*draws.simulated(trace), statistics])
+    yield Section("Leaving out one row", _left_out(case))
+    yield Section("Prior against posterior", _learning(case["learning"], trace))
+    yield from parts.stored_draws(case)
+
+
+def _drawn(trace: Any, rows: Sequence[Row], group: str = "shown") -> draws.Quantities:
+    return {row["label"]: trace[group]["value"].sel(quantity=row["label"]).values for row in rows}
+
+
+def _chains(case: DiagnosisEntry, trace: Any) -> Iterator[Block]:
+    yield Tabular.of(
+        {
+            "slowest to mix": row["label"],
+            "mean": resolved(row["mean"], row["sd"], 3),
+            "sd": number(row["sd"], 3),
+            "R-hat": fixed(row["r_hat"], 3, "∞"),
+            "bulk ESS": fixed(row["ess_bulk"], 0),
+            "tail ESS": fixed(row["ess_tail"], 0),
+        }
+        for row in case["slowest"]
     )
+    if case["slowest"]:
+        yield from draws.chains(_drawn(trace, case["slowest"][: draws.TRACED]), trace)
     if len(case["divergences"]) > 1:
-        chains.append(plots.divergence_figure(shown(case["divergences"][:2]), trace))
-    learning = []
-    if case["learning"] and "shown_prior" in trace.children:
-        learning = [
-            plots.learning_figure(
-                shown(case["learning"]), trace["shown_prior"].to_dataset()["value"]
-            )
-        ]
-    figures = {
-        "chains": chains,
-        "predictive": plots.predictive_figures(trace),
-        "learning": learning,
-    }
-    return {"case": case, "tables": _tables(case), "figures": figures}
+        yield draws.divergences(_drawn(trace, case["divergences"][:2]), trace)
 
 
-def _tables(case: DiagnosisEntry) -> dict[str, Any]:
-    def fixed(value: float | None, decimals: int) -> str:
-        return "∞" if value is None else f"{value:,.{decimals}f}"
+def _left_out(case: DiagnosisEntry) -> Iterator[Block]:
+    if not (score := case["leave_one_out"]):
+        return
+    if score["value"] is not None:
+        total = with_error(score["value"], score["mcse"])
+        yield Paragraph(
+            f"The rows' log predictive densities add up to {total}, by Pareto-smoothed "
+            "importance sampling; the error is that of the computation."
+        )
+    yield from parts.notes(score["warnings"])
+    rows = [
+        (row["label"], fixed(row["pareto_k"], 2, "∞"), fixed(row["log_density"], 2, "−∞"))
+        for row in case["influential"]
+    ]
+    yield Tabular(
+        ("row", "Pareto k", "log predictive density"),
+        rows,
+        note="The most influential rows, and the worst predicted. Past a Pareto k of 0.7, or less "
+        "with under 2,200 draws, a row's figure is not to be trusted.",
+    )
 
-    slowest = [
-        (
-            r["label"],
-            resolved(r["mean"], r["sd"], 3),
-            number(r["sd"], 3),
-            fixed(r["r_hat"], 3),
-            fixed(r["ess_bulk"], 0),
-            fixed(r["ess_tail"], 0),
-        )
-        for r in case["slowest"]
-    ]
-    predictive = [
-        (
-            r["label"] + " (far off)" * r["gross"],
-            *(number(r[key], 4) for key in ("observed", "lower", "upper")),
-        )
-        for r in case["predictive"]
-    ]
-    influential = [
-        (r["label"], fixed(r["pareto_k"], 2), fixed(r["log_density"], 2))
-        for r in case["influential"]
-    ]
-    learning = [
-        (
-            r["label"],
-            interval(r["mean"], r["lower"], r["upper"]),
-            number(r["width_kept"], 2),
-            fixed(r["prior"], 3),
-            fixed(r["likelihood"], 3),
-            r["reading"] or ABSENT,
-        )
-        for r in case["learning"]
-    ]
-    return {
-        "slowest": (("slowest to mix", "mean", "sd", "R-hat", "bulk ESS", "tail ESS"), slowest),
-        "predictive": (("statistic", "observed", "replicates, 2.5%", "97.5%"), predictive),
-        "influential": (("row", "Pareto k", "log predictive density"), influential),
-        "learning": (
-            (
-                "parameter",
-                "mean (95% interval)",
-                "width kept",
-                "prior sensitivity",
-                "likelihood's",
-                "reading",
-            ),
-            learning,
-        ),
-    }
+
+def _learning(rows: Sequence[Row], trace: Any) -> Iterator[Block]:
+    if rows and "shown_prior" in trace.children:
+        yield draws.learning(_drawn(trace, rows, "shown_prior"), _drawn(trace, rows))
+    records = (
+        {
+            "parameter": row["label"],
+            "mean (95% interval)": interval(row["mean"], row["lower"], row["upper"]),
+            "width kept": number(row["width_kept"], 2),
+            "prior sensitivity": fixed(row["prior"], 3, "∞"),
+            "likelihood's": fixed(row["likelihood"], 3, "∞"),
+            "reading": row["reading"] or ABSENT,
+        }
+        for row in rows
+    )
+    yield Tabular.of(
+        records,
+        words=["reading"],
+        note="\"Width kept\" is the posterior's interquartile range over the prior's. A "
+        "sensitivity is how far the posterior moves when the priors, or the likelihood, are raised "
+        "to a power near 1; from 0.05 up it matters. At most twelve parameters are shown.",
+    )

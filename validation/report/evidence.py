@@ -1,69 +1,76 @@
-"""The page of an `evidence` run."""
+"""The description of an `evidence` run."""
 
-import numpy as np
-import xarray as xr
+from collections.abc import Iterator
 
 from validation.core.text import listing
-from validation.report.page import Context
-from validation.report.wording import evidence_cells, with_error
-from validation.runs.folder import RunFolder
-from validation.runs.schema import Document, EvidenceEntry
-from validation.runs.workers import Workers
-
-_TRACED = 4
+from validation.report import parts
+from validation.report.blocks import Block, Headline, Remark, Section, Tabular
+from validation.report.figures import draws
+from validation.report.wording import estimated_evidence, fixed, number, sentence, with_error
+from validation.runs.schema import BridgeEntry, Document, EstimateEntry, EvidenceEntry
 
 
-def context(run: Document[EvidenceEntry], folder: RunFolder, workers: Workers) -> Context:
-    from validation.report.arviz_figures import diagnostic_figures
-
+def describe(run: Document[EvidenceEntry], trace_of: parts.TraceOf) -> Iterator[Block]:
     (case,) = run["cases"]
-    trace, rows = folder.trace(case), case["slowest"][:_TRACED]
-    values = [np.asarray(trace["posterior"][row["variable"]])[:, :, *row["index"]] for row in rows]
-    chains, length = values[0].shape
-    labels = [row["label"] for row in rows]
-    coords = {"chain": np.arange(chains), "draw": np.arange(length), "quantity": labels}
-    figures = diagnostic_figures(xr.DataArray(np.dstack(values), coords), trace)
-    return {"case": case, "facts": facts(case), "figures": figures}
+    estimate = case["log_evidence"]["estimate"]
+    assert estimate is not None
+    value = with_error(estimate["value"], estimate["mcse"])
+    found = f"The log evidence of {case['name']} is {estimated_evidence(estimate)}."
+    doubt = [f"Do not use this estimate: {estimate['warnings'][0]}."] if run["verdict"] else []
+    yield Headline([*doubt, found], run["verdict"], title=f"Log evidence {value}")
+    # The terminal has had these as they arose.
+    yield from (Remark(sentence(text), True, detail=True) for text in estimate["warnings"])
+    facts = Tabular(
+        ("quantity", "value", "meaning"),
+        list(_facts(estimate, case["bridge"])),
+        words=["meaning"],
+        note="The evidence depends on the width of every prior, however little the posterior does.",
+    )
+    yield Section("The estimate", [facts])
+    yield Section("What it rests on", [parts.premises(estimate["premises"])])
+    yield Section("The slowest parameters", _slowest(case, trace_of), detail=True)
 
 
-def facts(case: EvidenceEntry) -> list[tuple[str, str, str]]:
-    """Label, value and meaning of each figure, for the page and the terminal."""
-    bridge, estimate = case["bridge"], case["log_evidence"]["estimate"]
-    mcse = estimate["mcse"] if estimate else None
-    low, high = (with_error(end, mcse).partition(" ")[0] for end in bridge["interval"])
-    rows = [
-        (
-            "log evidence",
-            evidence_cells(case)[1],
-            "Natural log of p(y), with its Monte Carlo standard error.",
-        ),
-        ("95% interval", f"{low} to {high}", "It allows for Monte Carlo error alone."),
-        (
-            "overlap",
-            f"{bridge['overlap']:.3f}",
-            "Of the proposal with the draws: 1 is identical, 0 disjoint.",
-        ),
-        ("method", bridge["method"], ""),
-        ("dimensions", f"{bridge['dimension']:,}", "Free parameters, unconstrained."),
-        ("draws", f"{bridge['draws']:,}", ""),
-        ("evaluations", f"{bridge['evaluations']:,}", "Of the density or its gradient."),
-    ]
-    if gone := bridge.get("integrated_out"):
+def _facts(estimate: EstimateEntry, bridge: BridgeEntry) -> Iterator[tuple[str, str, str]]:
+    low, high = (with_error(end, estimate["mcse"]).partition(" ")[0] for end in bridge["interval"])
+    meaning = "Natural log of p(y), with its Monte Carlo standard error."
+    yield "log evidence", estimated_evidence(estimate), meaning
+    yield "95% interval", f"{low} to {high}", "It allows for Monte Carlo error alone."
+    meaning = "Of the proposal with the draws: 1 is identical, 0 disjoint."
+    yield "overlap", fixed(bridge["overlap"]), meaning
+    yield "method", bridge["method"], "The proposal that was bridged to."
+    yield "dimensions", f"{bridge['dimension']:,}", "Free parameters, unconstrained."
+    yield "draws", f"{bridge['draws']:,}", "From the posterior."
+    yield "evaluations", f"{bridge['evaluations']:,}", "Of the density or its gradient."
+    if gone := bridge["integrated_out"]:
         meaning = f"Dimensions of {listing(gone['variables'])}: {gone['how']}."
-        rows.append(("integrated out", f"{len(gone['columns']):,}", meaning))
-    if masses := bridge.get("modes"):
-        shares = ", ".join(f"{mass:.3g}" for mass in masses)
-        rows.append(("mass of each mode", shares, "By the density, not by the draws."))
-    rows += [
-        (
-            f"correction for {each['variable']}",
-            f"{each['value']:+.6g}",
-            "Included above, with its error.",
-        )
-        for each in bridge["corrections"]
-    ]
-    meaning = "With --max-evaluations raised in the same proportion."
-    return rows + [
-        (f"draws for ± {each['mcse']:g}", f"{each['draws']:,}", meaning)
-        for each in bridge["draws_for"]
-    ]
+        yield "integrated out", f"{len(gone['columns']):,}", meaning
+    if bridge["modes"]:
+        shares = ", ".join(f"{mass:.3g}" for mass in bridge["modes"])
+        yield "mass of each mode", shares, "By the density, not by the draws."
+    for each in bridge["corrections"]:
+        meaning = "Included above, with its error."
+        yield f"correction for {each['variable']}", f"{each['value']:+.6g}", meaning
+    for each in bridge["draws_for"]:
+        meaning = "With --max-evaluations raised in the same proportion."
+        yield f"draws for ± {each['mcse']:g}", f"{each['draws']:,}", meaning
+
+
+def _slowest(case: EvidenceEntry, trace_of: parts.TraceOf) -> Iterator[Block]:
+    yield Tabular.of(
+        {
+            "parameter": row["label"],
+            "mean": number(row["mean"]),
+            "sd": number(row["sd"], 4),
+            "effective draws": fixed(row["ess"], 0),
+            "split R-hat": fixed(row["r_hat"]),
+        }
+        for row in case["slowest"]
+    )
+    trace = trace_of(case)
+    traced = {
+        row["label"]: trace["posterior"][row["variable"]].values[:, :, *row["index"]]
+        for row in case["slowest"][: draws.TRACED]
+    }
+    yield from draws.chains(traced, trace)
+    yield from parts.stored_draws(case)

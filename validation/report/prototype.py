@@ -1,145 +1,216 @@
-"""The page of a `prototype` run."""
+"""The description of a `prototype` run: a sweep of priors over scales."""
 
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import partial
 
-import numpy as np
-from matplotlib import pyplot
-from matplotlib.ticker import NullLocator
+from validation.core.text import spread_label
+from validation.report import parts
+from validation.report.blocks import (
+    Block,
+    Headline,
+    Marked,
+    Note,
+    Paragraph,
+    Plot,
+    Section,
+    Tabular,
+)
+from validation.report.figures import prototype as figures
+from validation.report.validate import each_case, outcome
+from validation.report.wording import ABSENT, fixed, interval, number, with_error
+from validation.runs.schema import CellEntry, PrototypeRun, SweepEntry
 
-from validation.core.colours import MUTED
-from validation.core.text import shortened, spread_label
-from validation.report.page import Context, data_uri, plot_style
-from validation.report.prototype_wording import best_cells, tables
-from validation.report.validate import pictures_of
-from validation.runs.folder import RunFolder
-from validation.runs.schema import CellEntry, PrototypeRun, Row, SweepEntry
-from validation.runs.workers import Workers
+_SHOWN_SLOPES = 30
+_MATCHED = {
+    "sd": "matched in sd",
+    "median": "matched in the median of a slope's absolute value",
+    "r2": "matched in the median of R²",
+    "stated": "at their stated scales",
+}
+_RECOVERED = {
+    "error": "error",
+    "95% coverage": "coverage",
+    "false discoveries": "false_discoveries",
+    "slopes found": "found",
+}
 
-_SHOWN_SLOPES = 20
 
-
-def context(run: PrototypeRun, folder: RunFolder, workers: Workers) -> Context:
+def describe(run: PrototypeRun, trace_of: parts.TraceOf) -> Iterator[Block]:
     cases, sweep = run["cases"], run["sweep"]
-    troubled = [case for case in cases if case["verdict"] not in ("pass", None)]
-    shown: Context = {"pictures": pictures_of(troubled, folder, workers)}
+    yield Headline([outcome(run), *(_findings(sweep) if sweep else ())], run["verdict"])
+    for case in cases:
+        if "advice" in case:
+            yield Paragraph(f"{case['name']} mixes badly. {case['advice']}")
     if sweep:
-        cells = {
-            p["name"]: [c for c in cases if c.get("prior") == p["name"]] for p in sweep["priors"]
-        }
-        with plot_style():
-            shown["cells"] = cells
-            tabled = all("implied" in prior for prior in sweep["priors"])
-            curves = len(sweep["spreads"]) > 1 or not tabled  # tables show one scale better
-            shown["figures"] = {
-                "evidence": curves and _evidence(sweep),
-                "implied": tabled and _implied(sweep),
-                "shapes": all(prior["shape"] for prior in sweep["priors"]) and _shapes(sweep),
-                "leave_one_out": curves and _leave_one_out(sweep, cells),
-                "shrinkage": curves and _shrinkage(sweep, cells),
-            }
-        shown |= {"tables": tables(run), "best": best_cells(run), "spread_label": spread_label}
-    return shown
+        names = [prior["name"] for prior in sweep["priors"]]
+        grid = {name: [case for case in cases if case.get("prior") == name] for name in names}
+        best = [max(row, key=lambda cell: cell["probability"]) for row in grid.values()]
+        yield Section("Before the data", _implied(sweep))
+        yield Section("Evidence", _evidence(sweep, grid))
+        yield Section("Each prior at its best scale", _at_best(best))
+        yield Section("Recovering known slopes on this design", [_recovery(cases)])
+    elif not any("prior" in case for case in cases):
+        yield Paragraph("Nothing is fitted until every prior passes its audit.")
+    judged = [case for case in cases if case["verdict"]]
+    troubled = [case for case in judged if case["verdict"] != "pass"]
+    yield Section("Audits and cross-checks", each_case(judged, troubled, trace_of))
 
 
-def _spread_name(sweep: SweepEntry) -> str:
-    names = {"r2": "prior median of R²", "stated": "multiple of the stated scale"}
-    return names.get(sweep["match"], f"prior {sweep['match']} of a slope")
-
-
-def _implied(sweep: SweepEntry) -> str:
-    titles = {
-        "r2": "R²",
-        "effective_slopes": "effective slopes",
-        "shrinkage": "shrinkage of a slope",
-    }
-    figure, panels = pyplot.subplots(1, 3, figsize=(9.4, 3.1), layout="constrained", sharey=True)
-    for axis, (key, title) in zip(panels, titles.items(), strict=True):
-        lines = [axis.plot(p["implied"][key], np.arange(1, 100) / 100)[0] for p in sweep["priors"]]
-        axis.set_xlabel(title)
-    panels[0].set_ylabel("prior probability of less")
-    names = [shortened(prior["name"], 40) for prior in sweep["priors"]]
-    figure.legend(lines, names, loc="outside upper center", ncols=min(5, len(names)))
-    return data_uri(figure)
-
-
-def _spread_axis(axis: Any, sweep: SweepEntry, *, labelled: bool = True) -> None:
-    ticks = sweep["spreads"][:: -(-len(sweep["spreads"]) // (7 if labelled else 3))]
-    axis.set_xscale("log")
-    axis.set_xticks(ticks, [f"{spread:g}" for spread in ticks])
-    axis.xaxis.set_minor_locator(NullLocator())
-    axis.ticklabel_format(axis="y", useOffset=False)
-    if labelled:
-        axis.set_xlabel(_spread_name(sweep))
-
-
-def _evidence(sweep: SweepEntry) -> str:
-    figure, (left, right) = pyplot.subplots(1, 2, figsize=(9.4, 3.2), layout="constrained")
-    for prior in sweep["priors"]:
-        errors = 2 * np.array(prior["mcse"])
-        left.errorbar(
-            sweep["spreads"],
-            prior["log_evidence"],
-            errors,
-            marker=".",
-            capsize=3,
-            label=prior["name"],
+def _findings(sweep: SweepEntry) -> Iterator[str]:
+    best, spreads = max(sweep["priors"], key=lambda prior: prior["probability"]), sweep["spreads"]
+    if len(sweep["priors"]) > 1:
+        how = "Averaged over scale" if len(spreads) > 1 else "By evidence"
+        changes = " The best prior changes with the scale." if len({*sweep["leaders"]}) > 1 else ""
+        yield f"{how}, {best['name']} leads, with probability {best['probability']:.3f}.{changes}"
+    if len(spreads) > 1:
+        peak = spreads[best["log_evidence"].index(max(best["log_evidence"]))]
+        line = (
+            f"The evidence for {best['name']} is highest at {spread_label(sweep['match'], peak)}."
         )
-        right.plot(sweep["spreads"], prior["probability_at_spread"], marker=".")
-    left.set_ylabel("log evidence")
-    right.set(ylabel="probability at this scale", ylim=(0, 1.03))
-    left.legend()
-    _spread_axis(left, sweep)
-    _spread_axis(right, sweep)
-    return data_uri(figure)
+        at_end = peak in (spreads[0], spreads[-1])
+        yield f"{line} That is the end of the range, so extend --scale." if at_end else line
+    if not sweep["reliable"]:
+        yield "Values marked ? are unreliable, and so are the probabilities."
 
 
-def _shapes(sweep: SweepEntry) -> str:
-    figure, axis = pyplot.subplots(figsize=(4.6, 3), layout="constrained")
-    for prior in sweep["priors"]:
-        shape = prior["shape"] or {}
-        density = np.exp(np.array(shape["log_density"], dtype=float))
-        axis.semilogy(shape["w"], density, label=prior["name"])
-    axis.set(xlabel=f"slope / prior {sweep['match']}", ylabel="density", ylim=(1e-3, None))
-    axis.set_yticks(ticks := [0.001, 0.01, 0.1, 1], map(str, ticks))
-    axis.legend()
-    return data_uri(figure)
+def _implied(sweep: SweepEntry) -> Iterator[Block]:
+    def cell(percentiles: list[float]) -> str:
+        return f"{percentiles[49]:.2f} ({percentiles[4]:.2f}, {percentiles[94]:.2f})"
 
-
-def _leave_one_out(sweep: SweepEntry, cells: dict[str, list[CellEntry]]) -> str:
-    figure, axis = pyplot.subplots(figsize=(4.6, 3), layout="constrained")
-    for name, row in cells.items():
-        found: list[Row] = [cell.get("leave_one_out") or {} for cell in row]
-        values, errors = (
-            np.array([f.get(key) for f in found], dtype=float) for key in ("value", "mcse")
-        )
-        axis.errorbar(sweep["spreads"], values, 2 * errors, marker=".", capsize=3, label=name)
-    axis.set_ylabel("PSIS-LOO log density")
-    _spread_axis(axis, sweep)
-    return data_uri(figure)
-
-
-def _shrinkage(sweep: SweepEntry, cells: dict[str, list[CellEntry]]) -> str:
-    def path(row: list[CellEntry], slope: str) -> list[float]:
-        return [(cell["coefficients"] or {})[slope] for cell in row]
-
-    size = {s: max(np.abs(path(row, s)).max() for row in cells.values()) for s in sweep["slopes"]}
-    largest = set(sorted(size, key=lambda slope: -size[slope])[:_SHOWN_SLOPES])
-    slopes = [slope for slope in sweep["slopes"] if slope in largest]
-    columns = min(5, len(slopes))
-    rows = -(-len(slopes) // columns)
-    figure = pyplot.figure(
-        figsize=(max(4.6, 1.88 * columns), 1.6 * rows + 0.7), layout="constrained"
+    if not (implied := {p["name"]: p["implied"] for p in sweep["priors"] if p["implied"]}):
+        return
+    rows = [(name, cell(of["r2"]), cell(of["effective_slopes"])) for name, of in implied.items()]
+    yield Tabular(("median (90% interval)", "R²", "effective slopes"), rows)
+    middle = spread_label(sweep["match"], sweep["spreads"][len(sweep["spreads"]) // 2])
+    yield Plot(
+        "What each prior implies on this design",
+        f"Scale: {middle}. A slope's shrinkage is 1 / (1 + (slope / its standard error)²): near 1 "
+        "it is lost in the noise, and near 0 the data fix it. The effective slopes are the sum of "
+        "1 less that.",
+        partial(figures.implied, implied),
     )
-    for i, slope in enumerate(slopes):
-        axis = figure.add_subplot(rows, columns, i + 1)
-        axis.axhline(0, color="#dde1e6")
-        if sweep["least_squares"]:
-            axis.axhline(sweep["least_squares"][slope], color=MUTED, linestyle="--", linewidth=1)
-        lines = [
-            axis.plot(sweep["spreads"], path(row, slope), marker=".")[0] for row in cells.values()
-        ]
-        axis.set_title(slope[:24], fontsize=9)
-        _spread_axis(axis, sweep, labelled=False)
-    figure.legend(lines, list(cells), loc="outside upper center", ncols=min(6, len(cells)))
-    figure.supxlabel(_spread_name(sweep), fontsize=9)
-    return data_uri(figure)
+
+
+def _evidence(sweep: SweepEntry, grid: dict[str, list[CellEntry]]) -> Iterator[Block]:
+    priors, spreads = sweep["priors"], [spread_label(sweep["match"], s) for s in sweep["spreads"]]
+    about = f"For {sweep['formula']}, with the priors {_MATCHED[sweep['match']]}."
+    yield Paragraph(about, detail=True)
+    rows = [
+        (
+            prior["name"],
+            *(
+                fixed(value) + ("" if reliable else "?")
+                for value, reliable in zip(prior["log_evidence"], prior["reliable"], strict=True)
+            ),
+            with_error(prior["averaged"]["value"], max(prior["averaged"]["mcse"], 1e-4)),
+            with_error(prior["probability"], max(prior["probability_mcse"], 1e-4)),
+        )
+        for prior in priors
+    ]
+    leaders: list[str | Marked] = [
+        "best",
+        *(Marked(name, "strong") for name in sweep["leaders"]),
+        "",
+        "",
+    ]
+    yield Tabular(
+        ("log evidence", *spreads, "averaged", "probability"),
+        [*rows, leaders] if len(priors) > 1 else rows,
+        note="The average gives each listed scale the same prior probability, and the "
+        "probabilities give each prior the same.",
+    )
+    tabled = all("shrinkage" in cell for row in grid.values() for cell in row)
+    if len(spreads) > 1 or not tabled:  # tables show one scale better
+        yield from _curves(sweep, grid)
+    if all(prior["shape"] for prior in priors):
+        caption = "A sharper peak comes with longer tails."
+        yield Plot("The priors, at equal spread", caption, partial(figures.shapes, sweep), False)
+    for cell in (cell for row in grid.values() for cell in row if "leave_one_out" in cell):
+        yield from (Note(f"{cell['name']}: {text}.") for text in cell["leave_one_out"]["warnings"])
+
+
+def _curves(sweep: SweepEntry, grid: dict[str, list[CellEntry]]) -> Iterator[Block]:
+    yield Plot(
+        "Evidence over prior and scale",
+        "Bars are ±2 standard errors, often too small to see. Where the lines cross, the ranking "
+        "depends on the scale.",
+        partial(figures.evidence, sweep),
+    )
+    yield Plot(
+        "How each slope shrinks",
+        f"Posterior means, for at most the {figures.SLOPES} largest."
+        + (" The dashed line is least squares." if sweep["least_squares"] else ""),
+        partial(figures.shrinkage, sweep, grid),
+    )
+    yield Plot(
+        "Prediction",
+        "Leave-one-out from the NUTS draws, ±2 Monte Carlo errors. Unlike the evidence, it hardly "
+        "penalises a prior for being wide.",
+        partial(figures.leave_one_out, sweep, grid),
+        wide=False,
+    )
+
+
+def _at_best(cells: list[CellEntry]) -> Iterator[Block]:
+    yield parts.leave_one_out(
+        cells,
+        "A difference of under two paired standard errors does not tell two priors' predictions "
+        "apart.",
+    )
+    described = [cell for cell in cells if "shrinkage" in cell]
+    if described:
+        yield Section("Shrinkage, by slope", [_shrinkage(described)], detail=True)
+    scales = [(c["prior"], k, interval(*v)) for c in described for k, v in c["scales"].items()]
+    headings = ("prior", "quantity", "posterior median (95% interval)")
+    yield Section("Scales", [Tabular(headings, scales, words=["quantity"])], detail=True)
+    yield Section("Coefficients", [_coefficients(cells)], detail=True)
+
+
+def _shrinkage(cells: list[CellEntry]) -> Tabular:
+    """Of the least shrunk, if there are too many to show."""
+
+    def text(cell: CellEntry, slope: str) -> str:
+        chance = f" (in {cell['nonzero'][slope]:.0%})" if cell["nonzero"] else ""
+        return f"{cell['shrinkage'][slope]:.2f}{chance}"
+
+    slopes = list(cells[0]["shrinkage"])
+    kept = sorted(slopes, key=lambda s: min(c["shrinkage"][s] for c in cells))[:_SHOWN_SLOPES]
+    return Tabular(
+        ("slope", *(cell["prior"] for cell in cells)),
+        [(slope, *(text(cell, slope) for cell in cells)) for slope in slopes if slope in kept],
+        note='Its posterior mean: 1 is lost in the noise, 0 is fixed by the data. "In" is the '
+        "chance that a slope is not exactly zero.",
+    )
+
+
+def _coefficients(cells: list[CellEntry]) -> Tabular:
+    columns = {}
+    for cell in cells:
+        columns[f"{cell['name']}: mean"] = cell["coefficients"] or {}
+        if mode := cell.get("mode"):
+            columns[f"{cell['name']}: {mode['label']}"] = mode["coefficients"]
+    names = cells[0]["coefficients"] or ()
+    rows = [(name, *(number(each.get(name), 4) for each in columns.values())) for name in names]
+    return Tabular(("coefficient", *columns), rows)
+
+
+def _recovery(cases: Sequence[CellEntry]) -> Tabular:
+    studies = [(case["name"], row) for case in cases for row in case.get("recovery", ())]
+    records = (
+        {
+            "truth and prior": f"{row['truth']}: {name.removeprefix('recovery under ')}",
+            **{
+                heading: with_error(row[key]["value"], max(row[key]["mcse"], 1e-3))
+                for heading, key in _RECOVERED.items()
+            },
+            "diverged": f"{row['diverged']} of {row['repeats']}" if row["diverged"] else ABSENT,
+        }
+        for name, row in sorted(studies, key=lambda study: study[1]["truth"] == "dense")
+    )
+    return Tabular.of(
+        records,
+        note="A sparse truth has a fifth of the slopes, of equal size; a dense one has them all, "
+        "from a normal. Each explains half of the variance. The error is the root mean square of "
+        "standardised slopes. A discovery is a 95% interval that excludes zero, and is false if "
+        "the truth is zero or of the other sign. Each ± is a standard error over the repeats.",
+    )

@@ -1,65 +1,192 @@
-"""The page of a `validate` run."""
+"""The description of a `validate` run, and of any case that was checked against a reference."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
-import xarray as xr
 
-from validation.checks.validate.stored_draws import checked_draws
-from validation.report.arviz_figures import diagnostic_figures
-from validation.report.page import Context
-from validation.report.wording import number
-from validation.runs.folder import RunFolder
+from validation.report import parts
+from validation.report.blocks import (
+    Block,
+    Code,
+    Graphic,
+    Headline,
+    Marked,
+    Note,
+    Paragraph,
+    Section,
+    Tabular,
+)
+from validation.report.figures import draws
+from validation.report.wording import (
+    ABSENT,
+    estimated_evidence,
+    exact_evidence,
+    fixed,
+    number,
+    resolved,
+    sentence,
+)
 from validation.runs.schema import Document, Entry
-from validation.runs.workers import Workers
 
-_TRACED = 4
-_BINS = 36
 _ILLUSTRATED = 60  # cases; a page with more pictures than that would not open
 
 
-def context(run: Document[Entry], folder: RunFolder, workers: Workers) -> Context:
-    return {"pictures": pictures_of(run["cases"], folder, workers)}
-
-
-def pictures_of(cases: Sequence[Entry], folder: RunFolder, workers: Workers) -> dict[str, Context]:
-    """What `case.html` shows of each case's draws, by name. Trouble has the first claim."""
-    sampled = [case for case in cases if case.get("trace")]
-    shown = sorted(sampled, key=lambda case: case["verdict"] == "pass")[:_ILLUSTRATED]
-    pictures = workers.results(
-        partial(_pictures, RunFolder(folder.path, {**folder.document, "cases": []})), shown
+def describe(run: Document[Entry], trace_of: parts.TraceOf) -> Iterator[Block]:
+    cases = run["cases"]
+    overview = Tabular.of(
+        (_overview(case, f"case-{i}" if len(cases) > 1 else None) for i, case in enumerate(cases)),
+        words=("verdict", "cause"),
+        details=["cause"],
+        note="A pass says that the PyMC model, its draws and its evidence estimate match the "
+        "mathematics, and that the run could have caught a small error. It does not say that the "
+        "model suits the data.",
     )
-    return {case["name"]: picture for case, picture in zip(shown, pictures, strict=True)}
+    yield Headline([outcome(run)], run["verdict"])
+    if len(cases) == 1:
+        yield from _findings(cases[0])
+        yield overview
+        yield Section("", _details(cases[0], trace_of), detail=True)
+    else:
+        yield overview
+        yield from each_case(cases, cases, trace_of)
 
 
-def _pictures(folder: RunFolder, case: Entry) -> Context:
-    trace = folder.trace(case)
-    draws, exact = checked_draws(trace), trace["exact"].to_dataset()
-    panels = [_panel(draws[..., i], exact.isel(quantity=i)) for i in range(draws.shape[-1])]
-    # The slowest to mix are the ones whose chains are worth looking at.
-    ess = [row["ess_bulk"] or 0 for row in case["summary"].values()]
-    slowest = np.sort(np.argsort(ess, kind="stable")[:_TRACED])
-    return {"panels": panels, "figures": diagnostic_figures(draws[..., slowest], trace)}
+def outcome(run: Document[Any]) -> str:
+    """What a run that checks cases found."""
+    cases = [case for case in run["cases"] if case["verdict"]]
+    if len(cases) == 1:
+        return cases[0]["reason"]
+    counts = Counter(case["verdict"] for case in cases)
+    if run["verdict"] == "pass":
+        unchecked = any(c["name"] == "calibration" for case in cases for c in case["checks"])
+        return f"All {len(cases)} cases {'pass' if unchecked else 'agree with their references'}."
+    words = {"fail": "failed", "inconclusive": "could not be decided", "pass": "passed"}
+    tally = ", ".join(f"{counts[verdict]} {w}" for verdict, w in words.items() if counts[verdict])
+    return f"Of {len(cases)} cases, {tally}."
 
 
-def _panel(draws: xr.DataArray, exact: xr.Dataset) -> Context:
-    """A histogram and a curve, as SVG points in a box 100 wide and 40 high."""
-    x, density = exact["x"].values, exact["density"].values
-    counts, edges = np.histogram(draws.values, np.linspace(x[0], x[-1], _BINS + 1))
-    heights = counts / draws.size / np.diff(edges)
-    top = max(heights.max(), density.max())
+def each_case(
+    cases: Sequence[Entry], plotted: Sequence[Entry], trace_of: parts.TraceOf
+) -> Iterator[Block]:
+    """Why any did not pass, and then every case in full, folded away if it passed."""
+    for case in cases:
+        if case["verdict"] != "pass" and len(cases) > 1:
+            yield Paragraph(f"{case['name']}: {case['reason']}")
+    sampled = sorted((c for c in plotted if c.get("trace")), key=lambda c: c["verdict"] == "pass")
+    illustrated = {case["name"] for case in sampled[:_ILLUSTRATED]}
+    for place, case in enumerate(cases):
+        blocks = _whole(case, trace_of if case["name"] in illustrated else None)
+        opened = case["verdict"] != "pass"
+        yield Section(case["name"], blocks, case["verdict"], opened, f"case-{place}", detail=True)
 
-    def points(xs: np.ndarray, ys: np.ndarray) -> str:
-        across, up = 100 * (xs - x[0]) / (x[-1] - x[0]), 40 - 38 * ys / top
-        return " ".join(f"{a:.1f},{b:.1f}" for a, b in zip(across, up, strict=True))
 
-    digits = 2 + int(max(0, np.log10(np.abs(x).max() / (x[-1] - x[0])) + 1))
+def _overview(case: Entry, anchor: str | None) -> dict[str, Any]:
+    sizes = [abs(z) for check in case["checks"] for z in check["z_scores"].values()]
     return {
-        "label": draws["quantity"].item(),
-        "bars": points(np.repeat(edges, 2), np.r_[0, np.repeat(heights, 2), 0]),
-        "curve": points(x, density),
-        "low": number(x[0], digits),
-        "high": number(x[-1], digits),
-        "outside": 1 - counts.sum() / draws.size,
+        "case": Marked(case["name"], anchor=anchor) if anchor else case["name"],
+        "verdict": parts.badge(case["verdict"]),
+        "cause": case["cause"] or "",
+        "exact log Z": exact_evidence(case["log_evidence"]["reference"]),
+        "bridge estimate": estimated_evidence(case["log_evidence"]["estimate"]),
+        "max |z|": f"{max(sizes):.1f}" if sizes else ABSENT,
     }
+
+
+def _whole(case: Entry, trace_of: parts.TraceOf | None) -> Iterator[Block]:
+    yield Paragraph(case["reason"])
+    yield from _findings(case)
+    yield from _details(case, trace_of)
+
+
+def _findings(case: Entry) -> Iterator[Block]:
+    if case.get("about"):
+        yield Paragraph(sentence(case["about"]), detail=True)
+    yield parts.spelling(case["inputs"])
+    yield from parts.notes(case.get("notes", ()))
+    if (crash := case.get("error")) and crash["traceback"]:
+        yield Code(crash["traceback"].splitlines(), detail=True)
+    yield Section("The draws beside the reference", [_summary(case)])
+    yield Section("Checks", [parts.checks(case["checks"]), *_power(case)])
+
+
+def _summary(case: Entry) -> Tabular:
+    """ArviZ's summary of each quantity, with its exact mean and sd."""
+    rows = [
+        (
+            label,
+            resolved(row["exact_mean"], row["sd"], missing="∞"),
+            resolved(row["mean"], row["sd"]),
+            number(row["exact_sd"], missing="∞"),
+            number(row["sd"]),
+            number(row["mcse_mean"], 2),
+            *(resolved(row[key], row["sd"], 4) for key in ("q5", "q95")),
+            *(fixed(row[key], 0) for key in ("ess_bulk", "ess_tail")),
+            fixed(row["r_hat"]),
+        )
+        for label, row in case.get("summary", {}).items()
+    ]
+    details = ("MCSE of mean", "5%", "95%", "bulk ESS", "tail ESS", "R-hat")
+    headings = ("quantity", "exact mean", "sampled", "exact sd", "sampled", *details)
+    return Tabular(headings, rows, details=details)
+
+
+def _power(case: Entry) -> Iterator[Block]:
+    if not (least := case.get("detectable")):
+        if case["cause"] == "model" and case["log_evidence"]["reference"]:
+            yield Note("A model that is wrong is not sampled.")
+        return
+    yield Note(
+        "Each dot is a z-score (the 60 largest, at most), and the band is its limit at a "
+        f"false-alarm rate of {number(case['inputs']['false_alarm_rate'])} for the whole case."
+    )
+    if least["sd"] is None or least["sd"] > 0.5:
+        caught = "only a gross error in a mean or an sd"
+    else:
+        caught = f"a mean off by {number(least['mean'], 2)} sd; "
+        caught += f"an sd off by {number(100 * least['sd'], 2)}%"
+    if least["log_evidence"] is not None:
+        caught += f"; a log evidence off by {number(least['log_evidence'], 2)}"
+    effort = f"{case['chains']} chains of {case['draws']:,} draws"
+    text = f"With {effort}, this run would have caught, 95% of the time: {caught}."
+    yield Paragraph(text, detail=True)
+
+
+def _details(case: Entry, trace_of: parts.TraceOf | None) -> Iterator[Block]:
+    yield Section("Log evidence", _evidence(case))
+    if trace_of and case.get("trace"):
+        yield from _pictures(case, trace_of(case))
+    if case.get("command_line"):
+        yield Section("Reproduce this case", [Code([case["command_line"]])])
+    yield from parts.stored_draws(case)
+
+
+def _evidence(case: Entry) -> Iterator[Block]:
+    reference, estimate = case["log_evidence"]["reference"], case["log_evidence"]["estimate"]
+    found = [f"reference {exact_evidence(reference)} ({reference['method']})"] if reference else []
+    found += [f"bridge sampling {estimated_evidence(estimate)}"] if estimate else []
+    if found:
+        yield Paragraph(sentence("; ".join(found)))
+    if reference and estimate and None not in (estimate["value"], estimate["mcse"]):
+        yield Graphic("evidence", {"reference": reference, "estimate": estimate})
+    yield from parts.notes(estimate["warnings"] if estimate else ())
+    yield from parts.folded_premises("What the estimate rests on", estimate)
+
+
+def _pictures(case: Entry, trace: Any) -> Iterator[Block]:
+    exact, posterior = trace["exact"], trace["posterior"]
+    shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
+    names = dict.fromkeys(exact["name"].values.tolist())
+    columns = np.moveaxis(np.dstack([posterior[n].values.reshape(shape) for n in names]), 2, 0)
+    labels = exact["quantity"].values.tolist()
+    panels = list(map(draws.panel, labels, columns, exact["x"].values, exact["density"].values))
+    yield Section("Reference density over the draws", [Graphic("densities", {"panels": panels})])
+    ess = [row["ess_bulk"] or 0 for row in case["summary"].values()]
+    slowest = np.sort(np.argsort(ess, kind="stable")[: draws.TRACED])
+    plots = [
+        *draws.chains({labels[j]: columns[j] for j in slowest}, trace),
+        *draws.replicates(trace),
+    ]
+    which = "Trace and rank plots show the four quantities that mixed most slowly."
+    yield Section("ArviZ diagnostics", [*plots, Note(which)] if len(ess) > len(slowest) else plots)

@@ -14,7 +14,7 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from importlib.metadata import version
 from itertools import count
@@ -27,6 +27,7 @@ from filelock import FileLock, Timeout
 from validation.core.errors import InputError
 from validation.core.files import replacing, write_whole
 from validation.core.verdict import overall
+from validation.runs.migration import migrated
 from validation.runs.schema import FORMAT_VERSION, Document, Entry
 
 if TYPE_CHECKING:
@@ -56,6 +57,15 @@ class Finished:
     cases: Sequence[Record | Entry]
     summary: Mapping[str, object] = field(default_factory=dict)
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    def record(self, command: str) -> Document[Any]:
+        """The run as results.json would give it back, less how and where it was made."""
+        blank: Entry = {"verdict": None, "cause": None, "coefficients": None, "checks": []}
+        blank["log_evidence"] = {"reference": None, "estimate": None}
+        cases = [blank | (case.entry if isinstance(case, Record) else case) for case in self.cases]
+        verdict = overall([case["verdict"] for case in cases])
+        found = {"command": command, "verdict": verdict, "complete": True, "cases": cases}
+        return json.loads(to_json({**self.summary, **found}))
 
 
 class RunFolder:
@@ -118,11 +128,15 @@ class RunFolder:
                 f"{str(path)!r} is in format {stored}, and this release reads up to "
                 f"{FORMAT_VERSION}: upgrade bayes-crosscheck"
             )
-        cases = document.get("cases")
-        named = isinstance(cases, list) and all(isinstance(c, dict) and "name" in c for c in cases)
-        if stored != FORMAT_VERSION or not named or not isinstance(document.get("command"), str):
+        try:
+            named = all(isinstance(case["name"], str) for case in document["cases"])
+            sound = stored == FORMAT_VERSION and named and isinstance(document["command"], str)
+            document = migrated(document)
+        except (KeyError, TypeError, AttributeError):
+            sound = False
+        if not sound:
             raise InputError(f"{str(path / RESULTS)!r} is damaged, or is not a run's results")
-        if not unfinished and not document.get("complete", True):
+        if not unfinished and not document.get("complete"):
             message = f"the run in {str(path)!r} is unfinished: repeat it with --resume"
             if (path / _REPLACED / RESULTS).exists():
                 message += f"; the run that it overwrites is still in {str(path / _REPLACED)!r}"
@@ -192,17 +206,16 @@ class RunFolder:
         for name, table in run.tables.items():
             self._store_table(name, table)
         cases = [self.store(case) if isinstance(case, Record) else case for case in run.cases]
-        blank: Entry = {"verdict": None, "cause": None, "coefficients": None, "checks": []}
-        blank["log_evidence"] = {"reference": None, "estimate": None}
-        verdict = overall([case.get("verdict") for case in cases])
-        ending = {"verdict": verdict, "complete": True, "cases": [blank | case for case in cases]}
-        text = to_json({**self.document, **run.summary, **ending})
-        write_whole(self.path / RESULTS, text.encode())
-        self.document = json.loads(text)
+        whole = {**self.document, **replace(run, cases=cases).record(self.document["command"])}
+        write_whole(self.path / RESULTS, to_json(whole).encode())
+        self.document = self.open(self.path).document
         for checkpoint in self._checkpoints():
             checkpoint.unlink()
         self._forget_replaced()
         return self.document
+
+    def stored_text(self) -> str:
+        return (self.path / RESULTS).read_text(encoding="utf-8")
 
     def write_report(self, html: str) -> Path:
         write_whole(self.path / REPORT, html.encode())

@@ -1,7 +1,8 @@
 """results.json, as types. The commands write these records, and the reports read them.
 
-A number that is not finite is stored as null. A new key needs no new `FORMAT_VERSION`, but its
-readers must do without it; a changed or removed key needs one, and a migration.
+A number that is not finite is stored as null. A new key needs a default in `migration.py`; a
+changed or removed key needs a new `FORMAT_VERSION` too. An optional key is one that only some
+kinds of case have.
 """
 
 from collections.abc import Mapping, Sequence
@@ -33,7 +34,7 @@ class EstimateEntry(TypedDict):
     mcse: float
     reliable: bool
     warnings: Sequence[str]
-    premises: NotRequired[Sequence[PremiseEntry]]
+    premises: Sequence[PremiseEntry]
 
 
 class LogEvidence(TypedDict):
@@ -158,8 +159,8 @@ class BridgeEntry(TypedDict):
     dimension: int
     corrections: Sequence[Row]
     draws_for: Sequence[Row]
-    integrated_out: NotRequired[Row | None]
-    modes: NotRequired[Sequence[float]]
+    integrated_out: Row | None
+    modes: Sequence[float]
 
 
 class EvidenceEntry(Entry, total=False):
@@ -208,14 +209,14 @@ class ScaleEntry(TypedDict):
     log_evidences: dict[str, list[float]]
     probabilities: dict[str, list[float]]
     held: list[str]
-    mcse: NotRequired[dict[str, list[float]]]
+    mcse: dict[str, list[float]]
     of: NotRequired[str]
 
 
 class InclusionEntry(TypedDict):
     prior_probability: float
     probability: float
-    log_bayes_factor: Measured
+    log_bayes_factor: Measured | None
 
 
 class SubsetsEntry(TypedDict):
@@ -280,7 +281,7 @@ class SweptPrior(TypedDict):
     probability: float
     probability_mcse: float
     shape: Series | None
-    implied: NotRequired[Series]
+    implied: Series | None
 
 
 class SweepEntry(TypedDict):

@@ -20,7 +20,7 @@ from validation.core.errors import InputError
 from validation.data import Design, NewRows
 from validation.evidence.result import Evidence
 from validation.fit import leave_one_out as loo
-from validation.report.compare_wording import headline
+from validation.report import describe
 
 KNOWN = "KnownNoise(precision=0.5, noise_precision=4)"
 JOINT = "JointGaussian(mean_precision=1, df=6, scale=1)"
@@ -244,6 +244,10 @@ def test_long_priors_are_named_by_what_differs():
         "SemiConjugate(precision=4, ...)",
         "HyperG(a=4)",
     ]
+
+
+def headline(run):
+    return next(iter(describe(run))).lines[0]
 
 
 def test_the_headline_names_the_nearest_scale_at_which_the_lead_is_lost(compare):

@@ -1,24 +1,26 @@
 """The plots of a `fit` run, from the numbers stored with it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from validation.core.colours import EXACT, MUTED, PALETTE, SAMPLED
 from validation.core.text import shortened
-from validation.report.page import Context, data_uri, plot_style
+from validation.report.blocks import Plot
+from validation.report.figures import EXACT, HALF_WIDTH, MUTED, PALETTE, SAMPLED, wrapped
 from validation.runs.schema import FitEntry, Series
 
 _LABEL_LENGTH = 34
 
 
-def figures(case: FitEntry) -> list[Context]:
+def plots(case: FitEntry) -> Iterator[Plot]:
     """Each plot that the case has numbers for, with a panel for each response."""
-    plots: Series = case["plots"]
+    stored: Series = case["plots"]
     level = f"{100 * case['interval_probability']:g}%"
-    shown = len(plots["training"]["mean"][0])
-    sample = f" {shown} of the rows are shown, at random." * (shown < case["rows"])
+    shown = len(stored["training"]["mean"][0])
+    sample = f" {shown} of the rows are shown, at random." if shown < case["rows"] else ""
+    responses = case["responses"][: len(stored["training"]["mean"])]
     drawings: dict[str, tuple[Callable[..., None], str, str]] = {
         "curve": (_curve, "The fit", f"The fitted function over the data.{sample}"),
         "effects": (_effects, "Effects", "Each weight times the sd of its column."),
@@ -26,34 +28,22 @@ def figures(case: FitEntry) -> list[Context]:
         "path": (_path, "Path", "The step of least validation error is kept."),
         "held_out": (_held_out, "Held-out rows", "Perfect predictions lie on the diagonal."),
     }
-    found: list[Context] = []
+
+    def drawn(draw: Callable[..., None], height: float) -> Any:
+        figure, panels = wrapped(len(responses), 3, height, None if responses[1:] else HALF_WIDTH)
+        for i, (axes, response) in enumerate(zip(panels, responses, strict=True)):
+            axes.locator_params(axis="x", nbins=5)
+            draw(axes, stored, i, shortened(response, _LABEL_LENGTH))
+        return figure
+
     for key, (draw, title, caption) in drawings.items():
-        if values := plots[key]:
+        if values := stored[key]:
             if "fitted_lower" in values or "lower" in values:
                 caption += f" {'Bands' if key == 'curve' else 'Bars'} are {level} intervals."
             if values.get("left_out"):
                 caption += f" The {values['left_out']:,} smallest are left out."
-            height = 0.2 * len(values.get("columns", ())) + 0.9
-            source = _figure(case, draw, max(height, 1.6 if key == "effects" else 3.2))
-            wide = len(case["responses"]) > 1
-            found.append({"src": source, "title": title, "caption": caption, "wide": wide})
-    return found
-
-
-def _figure(case: FitEntry, draw: Callable[..., None], height: float) -> str:
-    plots: Series = case["plots"]
-    responses = case["responses"][: len(plots["training"]["mean"])]
-    across = min(len(responses), 3)
-    down = -(-len(responses) // across)
-    with plot_style():
-        from matplotlib import pyplot
-
-        figure = pyplot.figure(figsize=(4.6 if across == 1 else 9.4, height * down), layout="tight")
-        for i, response in enumerate(responses):
-            axes = figure.add_subplot(down, across, i + 1)
-            axes.locator_params(axis="x", nbins=5)
-            draw(axes, plots, i, shortened(response, _LABEL_LENGTH))
-        return data_uri(figure)
+            height = max(1.1, 0.2 * len(values["columns"]) + 0.4) if key == "effects" else 2.7
+            yield Plot(title, caption, partial(drawn, draw, height), wide=len(responses) > 1)
 
 
 def _curve(axes: Any, plots: Series, i: int, response: str) -> None:

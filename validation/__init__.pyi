@@ -1,0 +1,24 @@
+# The public names. __init__.py reads this list, and imports each on first use.
+
+from validation.api import Comparison as Comparison
+from validation.api import Diagnosis as Diagnosis
+from validation.api import Difference as Difference
+from validation.api import compare_models as compare_models
+from validation.api import diagnose as diagnose
+from validation.api import diff_models as diff_models
+from validation.api import prior_sensitivity as prior_sensitivity
+from validation.backends.evidence import estimate_evidence as estimate_evidence
+from validation.backends.numpyro.model import NumPyroModel as NumPyroModel
+from validation.calibration.api import calibrate as calibrate
+from validation.calibration.api import calibrate_bayes_factors as calibrate_bayes_factors
+from validation.calibration.result import Calibration as Calibration
+from validation.checks.validate.crosscheck import crosscheck as crosscheck
+from validation.checks.validate.targets import Target as Target
+from validation.compare.sensitivity import Sensitivity as Sensitivity
+from validation.core.errors import InputError as InputError
+from validation.evidence.estimator import bridge_sample as bridge_sample
+from validation.evidence.odds import bayes_factor as bayes_factor
+from validation.evidence.odds import model_probabilities as model_probabilities
+from validation.evidence.result import Evidence as Evidence
+from validation.fit.result import Result as Result
+from validation.priors.audit import audit_prior as audit_prior

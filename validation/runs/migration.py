@@ -1,0 +1,28 @@
+"""Runs that earlier releases stored, brought up to date in memory. Their files are not changed."""
+
+from typing import Any
+
+from validation.runs.schema import Document
+
+
+def migrated(run: Any) -> Document[Any]:
+    """The run, with each key that was added since it was stored given its empty value."""
+    for case in run["cases"]:
+        if estimate := case.get("log_evidence", {}).get("estimate"):
+            estimate.setdefault("premises", [])
+        if bridge := case.get("bridge"):
+            bridge.setdefault("integrated_out", None)
+            bridge.setdefault("modes", [])
+    if scale := run.get("scale"):
+        unknown = [None] * len(scale["scales"])
+        scale.setdefault("mcse", dict.fromkeys(scale["log_evidences"], unknown))
+    if "subsets" in run and "inclusion" not in run:
+        prior = run["subsets"]["prior_inclusion"]
+        run["inclusion"] = {
+            term: {"prior_probability": prior, "probability": probability, "log_bayes_factor": None}
+            for term, probability in run["inclusion_probabilities"].items()
+        }
+    if sweep := run.get("sweep"):
+        for prior in sweep["priors"]:
+            prior.setdefault("implied", None)
+    return run
