@@ -12,7 +12,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.evidence.applied.models import SETS
 from benchmarks.evidence.applied.store import Case
 from validation import estimate_evidence
-from validation.backends import evidence, meaning
+from validation.backends import evidence
+from validation.backends.premises import meaning
 from validation.core.process import collect_seldom
 from validation.evidence import estimator
 

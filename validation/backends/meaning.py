@@ -1,3 +1,0 @@
-from validation.backends.premises.meaning import Meaning
-
-__all__ = ["Meaning"]
