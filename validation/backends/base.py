@@ -1,19 +1,26 @@
-"""What a model of any framework offers, so that all that is computed from one is written once."""
+"""A model of any framework, as a density on one flat vector of unconstrained coordinates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
+from validation.backends.reader import read_trace
 from validation.backends.sampling import Sampler
-from validation.backends.trace import Trace
+from validation.backends.trace import Trace, numbered_axes
 from validation.core.arrays import Array, Arrays
 from validation.core.errors import InputError
+from validation.evidence.integrand import Integrand
 from validation.evidence.result import TermPrior
+
+Change = Callable[[Sequence[Any]], list[Any]]
+"""A prior's new arguments from its old, by arithmetic that serves arrays and tensors alike."""
 
 
 @dataclass(frozen=True)
@@ -51,16 +58,18 @@ class Part:
 class Term:
     """One factor of the density: a variable's, given its ``parents``, or a bare potential.
 
-    This is what its construct suggests. Its mass is tested all the same.
+    The fields say what the model's source suggests. The term's mass is tested all the same.
 
     Attributes
     ----------
     parents
         The parameters that it depends on directly.
+    entries
+        How many values it has in a `Part`.
     log_mass, why
         Log of what it is known to integrate to, and the reason if that is not 1.
     unchecked
-        Why that may not be all; its mass must then be measured.
+        Why its mass is not known. It is then measured in full.
     cut
         Whether a transform may have taken part of its support.
     simpler
@@ -72,12 +81,13 @@ class Term:
         Of data: whether they are declared whole numbers, whether some stand for intervals, and
         whether they lie on a surface, as shares do.
     needs_role
-        Of a potential: whether it is in doubt even as the model's only data.
+        Of a potential: whether the user must give its role even if the model has no other data.
     """
 
     name: str
     kind: Literal["parameter", "imputed", "observed", "potential"]
     parents: frozenset[str]
+    entries: int = 0
     log_mass: float = 0.0
     why: str = ""
     unchecked: str = ""
@@ -97,7 +107,8 @@ class Findings:
 
     ``atoms`` are latent variables with point masses. ``hidden`` are observed ones whose data could
     not be recovered. ``dropped`` labels the rows that the framework left out of a table.
-    ``priors`` are given where the framework can choose them for the user.
+    ``priors`` are given where the framework can choose them for the user. ``angles`` are the
+    columns in which the density repeats with every turn.
     """
 
     terms: list[Term] = field(default_factory=list)
@@ -117,84 +128,211 @@ class Findings:
         ]
 
 
-class Backend(Protocol):
-    """A continuous model as a density on one flat, unconstrained vector. Points are (n, d)."""
+@dataclass(frozen=True)
+class Density:
+    """The sum of all the terms, in code of its own, since this is where the time goes.
+
+    ``frameworks_own`` is the same function as the framework's sampler evaluates it, however slowly:
+    the second route by which ours is tested. ``cost`` gives rough nanoseconds per point, counted
+    rather than timed so that results repeat.
+    """
+
+    at: Callable[[Array], Array]
+    gradient: Callable[[Array], Array] | None
+    frameworks_own: Callable[[Array], Array]
+    cost: Callable[[], int]
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """An observed variable's values, and a way to compile its term as a function of them.
+
+    That `Part` takes points that are followed by flat values, (n, d + size). It is −∞ outside the
+    support, and its gradient is in the values alone, (n, size).
+    """
+
+    values: np.ndarray
+    over_data: Callable[[], Part]
+
+
+@dataclass(frozen=True, eq=False)
+class Arguments:
+    """The ``values`` that the arguments of one prior have at one point of the model.
+
+    ``log_density`` is of a constrained value, given some arguments: a total, −∞ off the support.
+    ``rebuilt`` is the whole model after a change to them, with its parameters laid out as before.
+    """
+
+    values: list[Array]
+    log_density: Callable[[Array, Sequence[Array]], float]
+    rebuilt: Callable[[Change], "Backend"]
+
+
+class Backend(ABC):
+    """A continuous model. Points are (n, d) arrays, and results have n along their first axis.
+
+    A framework supplies the abstract members, and the rest is derived from those here. The
+    contract is tested by tests/validation/backends/test_contract.py.
+    """
+
+    model: Any
+    """The framework's own object."""
+
+    # What only the framework knows.
 
     @property
+    @abstractmethod
     def parameters(self) -> Sequence[Parameter]: ...
 
-    @property
-    def has_gradient(self) -> bool: ...
+    @abstractmethod
+    def values(self, names: Sequence[str], points: Array) -> dict[str, Array]:
+        """The constrained values of parameters, or of `derived` quantities."""
 
-    def log_density(self, points: ArrayLike) -> Array:
-        """The log prior plus the whole log likelihood: (n,). It is −∞ outside the support."""
-
-    def frameworks_log_density(self, points: Array) -> Array:
-        """The same, as the framework's own sampler evaluates it. It is slow."""
-
-    def gradient(self, points: ArrayLike) -> Array:
-        """Of `log_density`: (n, d)."""
-
-    def log_prior(self, points: ArrayLike) -> Array:
-        """With the Jacobian of `constrain`: (n,)."""
-
-    def log_likelihood(self, points: ArrayLike) -> Array:
-        """Of each observation: (n, observations)."""
-
-    def constrain(self, points: ArrayLike) -> dict[str, Array]:
-        """Each parameter, as (n, ...)."""
-
+    @abstractmethod
     def unconstrain(self, values: Arrays) -> Array:
-        """The inverse of `constrain`. Outside the support it is not finite."""
+        """The points that have these values. Outside the support they are not finite."""
 
-    def observed(self) -> dict[str, np.ndarray]:
-        """The data, by the names of the variables that they are values of."""
+    @abstractmethod
+    def inspect(self) -> Findings:
+        """Every term, with its kind. Raises an InputError if the model has no evidence."""
 
-    def simulate(self, rng: Generator) -> dict[str, np.ndarray]:
-        """One draw of the parameters from the prior, and of data given those."""
+    @abstractmethod
+    def part(self, names: Sequence[str], *, jacobian: bool = True) -> Part:
+        """The terms with these names, and by default the Jacobians of their transforms."""
 
-    def replicate(self, point: Array, rng: Generator) -> dict[str, np.ndarray]:
-        """One draw of the data, given one point."""
+    @property
+    @abstractmethod
+    def density(self) -> Density: ...
+
+    @abstractmethod
+    def draw(self, rng: Generator, point: Array | None) -> dict[str, np.ndarray]:
+        """One draw of the data at a point; or with none, of the parameters and then the data.
+
+        A model that cannot be drawn from raises whatever its framework raises.
+        """
+
+    @abstractmethod
+    def data(self) -> Mapping[str, Observation]: ...
+
+    @abstractmethod
+    def sampler(self) -> Sampler: ...
+
+    # What a framework may know better.
 
     @property
     def derived(self) -> Sequence[str]:
         """The named functions of the parameters."""
-
-    def evaluate(self, name: str, points: Array) -> Array:
-        """A parameter or one of `derived`, as (n, ...)."""
+        return ()
 
     def axes(self, name: str, shape: tuple[int, ...]) -> dict[str, list[Any]]:
-        """As for a `Parameter`, of any variable."""
-
-    def log_jacobian(self, name: str, points: Array) -> Array:
-        """The part of a parameter's term that is due to `constrain`: (n,)."""
-
-    def centre(self, name: str, points: Array) -> Array:
-        """A middle value of a parameter's prior, given its parents: (n, ...)."""
+        """The coordinates along each axis of a variable, by the name of its dimension."""
+        return numbered_axes(name, shape)
 
     def read(self, trace: Any) -> Trace:
         """What the framework's own sampler returned, or any other trace, in `parameters`."""
+        return read_trace(trace)
 
-    def sampler(self) -> Sampler: ...
+    def centre(self, name: str, points: Array) -> Array:
+        """A middle value of a parameter's prior, given its parents."""
+        return np.zeros_like(self.evaluate(name, points))
 
-    def cost(self) -> int:
-        """Rough nanoseconds per evaluation of the density, counted so that results repeat."""
+    def arguments(self, name: str, point: Array) -> Arguments | None:
+        """None unless the parameter's prior can be rebuilt with other arguments."""
+        return None
+
+    # What follows from those.
 
     @property
-    def entries(self) -> Mapping[str, int]:
-        """How many each term has in a `part`."""
+    def dimension(self) -> int:
+        return self.parameters[-1].columns.stop
 
-    def part(self, names: Sequence[str]) -> Part:
-        """The terms with these names, as functions of whole points."""
+    @property
+    def labels(self) -> list[str]:
+        return [label for parameter in self.parameters for label in parameter.labels]
+
+    def columns_of(self, names: Collection[str]) -> np.ndarray:
+        """Of those of the names that are parameters, in the model's order."""
+        own = [np.r_[p.columns] for p in self.parameters if p.name in names]
+        return np.concatenate([np.zeros(0, dtype=int), *own])
+
+    def constrain(self, points: ArrayLike) -> dict[str, Array]:
+        return self.values([p.name for p in self.parameters], np.asarray(points))
+
+    def evaluate(self, name: str, points: Array) -> Array:
+        return self.values([name], points)[name]
+
+    def log_density(self, points: ArrayLike) -> Array:
+        """The log prior plus the whole log likelihood. It is −∞ outside the support."""
+        return self.density.at(np.asarray(points))
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.density.gradient is not None
+
+    def gradient(self, points: ArrayLike) -> Array:
+        if self.density.gradient is None:
+            raise InputError("the model has no gradient")
+        return self.density.gradient(np.asarray(points))
+
+    def integrand(self) -> Integrand:
+        return Integrand(self.log_density, self.density.gradient)
+
+    def cost(self) -> int:
+        return self.density.cost()
+
+    def log_likelihood(self, points: ArrayLike) -> Array:
+        """Of each observation and each entry of a potential: (n, entries)."""
+        return self._likelihood.pointwise(np.asarray(points))
+
+    @cached_property
+    def _likelihood(self) -> Part:
+        terms = self.inspect().terms
+        return self.part([term.name for term in terms if term.kind in ("observed", "potential")])
+
+    def log_jacobian(self, name: str, points: Array) -> Array:
+        plain = self.part([name], jacobian=False)
+        return self.part([name]).log_density(points) - plain.log_density(points)
+
+    def observed(self) -> dict[str, np.ndarray]:
+        return {name: observation.values for name, observation in self.data().items()}
 
     def over_data(self, name: str) -> Part:
-        """An observed variable's term, of points that are followed by its values: (n, d + size).
+        return self.data()[name].over_data()
 
-        It is −∞ outside the support, and its gradient is in the values alone: (n, size).
-        """
+    def simulate(self, rng: Generator) -> dict[str, np.ndarray]:
+        """One draw of the parameters from the prior, and of data given those."""
+        return self.draw(rng, None)
 
-    def inspect(self) -> Findings:
-        """Raises an InputError if the model has no evidence."""
+    def replicate(self, point: Array, rng: Generator) -> dict[str, np.ndarray]:
+        """One draw of the data, given one point."""
+        return self.draw(rng, point)
+
+    def prior_draws(self, count: int, rng: Generator) -> dict[str, np.ndarray]:
+        names = [parameter.name for parameter in self.parameters]
+        simulations = (self.simulate(rng) for _ in range(count))
+        columns = zip(*([drawn[name] for name in names] for drawn in simulations), strict=True)
+        return dict(zip(names, map(np.array, columns), strict=True))
+
+
+class Refittable(Backend):
+    """A private copy of a model, whose data can be replaced without compiling anything again.
+
+    ``notes`` are what its user should know about how the data are replaced.
+    """
+
+    notes: Sequence[str] = ()
+
+    @abstractmethod
+    def load(self, data: Arrays) -> None:
+        """Replace the data by arrays like those of `observed`."""
+
+    @abstractmethod
+    def why_undrawable(self) -> str:
+        """What makes `simulate` draw from another law than the density's; empty if nothing does."""
+
+    def total_log_likelihood(self, values: Arrays) -> Array:
+        """Of the observed variables, given draws of the parameters."""
+        return self.part(list(self.data())).log_density(self.unconstrain(values))
 
 
 def labels_of(name: str, axes: Mapping[str, Sequence[Any]]) -> list[str]:

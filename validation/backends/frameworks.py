@@ -1,42 +1,81 @@
 """Which back end a model belongs to. A framework is imported only once a model of it is met."""
 
 import logging
+import pickle
 from typing import Any
 
-from validation.backends.base import Backend
+from validation.backends.base import Backend, Refittable
 from validation.backends.numpyro.model import NumPyroModel
-from validation.backends.sampling import Effort, until_settled
+from validation.backends.sampling import Effort, settled_draws
 from validation.backends.trace import Trace
 from validation.core.errors import InputError
-from validation.core.user_code import load_object, users_code
+from validation.core.user_code import digest, load_object, users_code
 
 log = logging.getLogger(__name__)
 
 DEFAULT_EFFORT = Effort(draws=2000, chains=4)
 
 
-def is_bambi(model: Any) -> bool:
-    return any(kind.__module__.partition(".")[0] == "bambi" for kind in type(model).__mro__)
+def _is_of(package: str, model: Any) -> bool:
+    """Whether it is that package's `Model`, found without importing the package."""
+    classes = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(model).__mro__}
+    return (package, "Model") in classes
+
+
+def is_model(thing: Any) -> bool:
+    return isinstance(thing, NumPyroModel) or _is_of("pymc", thing) or _is_of("bambi", thing)
 
 
 def as_backend(model: Any) -> Backend:
-    if hasattr(model, "unconstrain"):
+    if isinstance(model, Backend):
         return model
     if isinstance(model, NumPyroModel):
         from validation.backends.numpyro.density import NumPyroDensity
 
         return NumPyroDensity(model)
-    if is_bambi(model):
+    if _is_of("bambi", model):
         from validation.backends.pymc.bambi import BambiDensity
 
         return BambiDensity(model)
-    from validation.backends.pymc.density import ModelDensity
+    if _is_of("pymc", model):
+        from validation.backends.pymc.density import ModelDensity
 
-    return ModelDensity(model)
+        return ModelDensity(model)
+    kind = type(model).__name__
+    raise InputError(f"expected a PyMC model, a Bambi model or a NumPyroModel, not {kind}")
 
 
-def is_model(thing: Any) -> bool:
-    return isinstance(thing, NumPyroModel) or is_bambi(thing) or hasattr(thing, "free_RVs")
+def unwrapped(model: Any) -> Any:
+    """A Bambi model's PyMC model, which can be sent to a worker. Anything else is left as it is."""
+    if not _is_of("bambi", model):
+        return model
+    from validation.backends.pymc.bambi import pymc_model_of
+
+    return pymc_model_of(model)
+
+
+def as_refittable(model: Any, sampler: Any) -> Refittable:
+    """``sampler`` is the user's choice, which not every framework can follow."""
+    if isinstance(model, NumPyroModel):
+        from validation.backends.numpyro.density import NumPyroDensity
+
+        if sampler != "nutpie":
+            raise InputError("a NumPyro model is fitted by NumPyro's NUTS, so it takes no sampler")
+        return NumPyroDensity(model)
+    from validation.backends.pymc.refits import PyMCRefits
+
+    if sampler == "exact":
+        raise InputError("a PyMC model has no exact sampler: choose nutpie or pymc")
+    return PyMCRefits.of(unwrapped(model), sampler)
+
+
+def fingerprint(model: Any) -> str:
+    """A hash of the numbers in a model, which may come from anywhere."""
+    if isinstance(model, NumPyroModel):
+        return digest(pickle.dumps((model.args, model.kwargs)))
+    from validation.backends.pymc.data import numbers_in
+
+    return digest(numbers_in(unwrapped(model)))
 
 
 def load_any_model(reference: str) -> Any:
@@ -54,13 +93,9 @@ def load_any_model(reference: str) -> Any:
 
 
 def draws_of(backend: Backend, trace: Any, seed: int, effort: Effort = DEFAULT_EFFORT) -> Trace:
-    """The trace given; or else NUTS, again with smaller steps for as long as it diverges."""
+    """The trace given, or else the back end's own draws."""
     if trace is not None:
         return backend.read(trace)
     sampler = backend.sampler()
-
-    def attempt(now: Effort, _: int) -> tuple[Trace, Effort]:
-        log.info("sampling %d chains of %d draws", now.chains, now.draws)
-        return (drawn := sampler(now, seed)), now.after(drawn)
-
-    return until_settled(attempt, effort)
+    log.info("sampling %d chains of %d draws", effort.chains, effort.draws)
+    return settled_draws(sampler, effort, seed)

@@ -60,6 +60,15 @@ def until_settled(attempt: Callable[[Effort, int], tuple[T, Effort]], effort: Ef
     return result
 
 
+def settled_draws(sampler: Sampler, effort: Effort, seed: int) -> Trace:
+    """Draws, taken again with smaller steps for as long as they diverge."""
+
+    def attempt(now: Effort, _: int) -> tuple[Trace, Effort]:
+        return (trace := sampler(now, seed)), now.after(trace)
+
+    return until_settled(attempt, effort)
+
+
 def users_trace(returned: Any) -> Trace:
     """What a user's sampler function returned."""
     try:

@@ -32,6 +32,12 @@ class Trace:
     dims: Mapping[str, Sequence[str]] = field(default_factory=dict)
     interface: str | None = None
 
+    @classmethod
+    def in_chains(cls, draws: Arrays, chains: int, statistics: Arrays | None = None) -> Trace:
+        """The inverse of `end_to_end`."""
+        shaped = {k: v.reshape(chains, len(v) // chains, *v.shape[1:]) for k, v in draws.items()}
+        return cls(shaped, statistics or {})
+
     @property
     def shape(self) -> tuple[int, ...]:
         return next(iter(self.values.values())).shape[:2]

@@ -11,7 +11,7 @@ import numpy as np
 
 from validation.calibration.plan import Entrant, Plan
 from validation.calibration.result import Calibration
-from validation.calibration.settings import Options
+from validation.calibration.settings import CalibrationOptions
 from validation.core.errors import InputError
 from validation.data import Design
 from validation.runs.cases import Runner
@@ -51,11 +51,14 @@ def calibrate(
         or NumPyro, which does both, and is left unchanged.
     simulator
         For a generative model, ``simulator(rng)`` returns a value of every free and observed
-        variable, by name. Only this can show that the model is not the one that you meant.
+        variable, by name. Write it in NumPy: only this can show that the model is not the one
+        that you meant.
     X, y, row_precision
         For an exact model, the design. y gives only a shape, and is needed for several responses.
     twin
-        Your own ``pm.Model`` of the exact model, or a function of X and y that returns one.
+        Your own ``pm.Model`` of the exact model, or a function of X and y that returns one. A
+        function must hold in ``pm.Data`` whatever it computes from y, other than the observed
+        values; this is checked. A model must observe y in one variable.
     names
         What your twin or sampler calls the parameters, as for `crosscheck`.
     sampler
@@ -71,8 +74,21 @@ def calibrate(
     jobs, scheduler
         Local processes, by default one per core; or the address of a Dask scheduler. They change
         no number.
+
+    Returns
+    -------
+    Calibration
+
+    Notes
+    -----
+    Each fit has 400 warm-up steps, and is thinned evenly to 99 draws. Every quantity needs an
+    effective sample size of 198, in its order and in its distance from the median. A fit with over
+    0.1% of its draws divergent is repeated with shorter steps. Ties are broken at random.
+
+    An exception, a panic of the sampler, draws that are not finite or too few effective draws are
+    counted, and that simulation is left out. A fit that still diverges is counted and ranked.
     """
-    options = Options(simulations, draws, chains, seed, sampler, false_alarm_rate)
+    options = CalibrationOptions(simulations, draws, chains, seed, sampler, false_alarm_rate)
     entrant = Entrant(
         type(model).__name__, model, _design(X, y, row_precision), twin, names, simulator=simulator
     )
@@ -108,13 +124,19 @@ def calibrate_bayes_factors(
     sampler
         "nutpie", "pymc", or "exact", which also takes the exact evidence.
 
-    The other parameters are those of `calibrate`.
+    Returns
+    -------
+    Calibration
+
+    Notes
+    -----
+    The other parameters are those of `calibrate`. An unreliable estimate counts as a failed fit.
     """
     if not isinstance(models, Sequence) or len(models) < 2:
         raise InputError("Bayes factors need a list of at least two models")
     if callable(sampler) or (estimator and sampler == "exact"):
         raise InputError("an evidence estimate needs the draws of nutpie or pymc")
-    options = Options(simulations, draws, chains, seed, sampler, false_alarm_rate)
+    options = CalibrationOptions(simulations, draws, chains, seed, sampler, false_alarm_rate)
     pairs = [
         each if isinstance(each, tuple) and len(each) == 2 else (each, None) for each in models
     ]

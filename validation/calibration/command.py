@@ -1,23 +1,18 @@
-"""`calibrate`: a table with formulas and models, or a user's own PyMC models."""
+"""What the command line can enter: models in files, or a table with formulas and models."""
 
 import logging
-import pickle
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from validation.backends.frameworks import load_any_model
-from validation.backends.numpyro.model import NumPyroModel
-from validation.calibration.plan import Entrant, Plan
+from validation.backends.frameworks import fingerprint, load_any_model
+from validation.calibration.plan import Entrant
 from validation.core.errors import InputError
-from validation.core.user_code import digest, load_object, source_of
+from validation.core.user_code import load_object, source_of
 from validation.data import Design, ReadOptions, load_design
 from validation.fit.exact import matched
 from validation.fit.naming import Names
 from validation.fit.specs import briefly, default_model, parse_model, spell
-from validation.runs.cases import Runner
-from validation.runs.folder import Finished
 
 log = logging.getLogger(__name__)
 
@@ -28,21 +23,11 @@ def file_entrants(references: Sequence[str], simulator: str | None = None) -> tu
         raise InputError("--simulator belongs to one model")
     entrants = []
     for text in references:
-        entrant = Entrant(
-            text, load_any_model(text), simulator=load_object(simulator) if simulator else None
-        )
-        source = {"model": source_of(text), "data": _fingerprint(entrant.model)}
+        model, simulate = load_any_model(text), load_object(simulator) if simulator else None
+        source = {"model": source_of(text), "data": fingerprint(model)}
         source |= {"simulator": source_of(simulator)} if simulator else {}
-        entrants.append(replace(entrant, source=source))
+        entrants.append(Entrant(text, model, source=source, simulator=simulate))
     return tuple(entrants)
-
-
-def _fingerprint(model: Any) -> str:
-    if isinstance(model, NumPyroModel):
-        return digest(pickle.dumps((model.args, model.kwargs)))
-    from validation.backends.pymc.data import fingerprint
-
-    return fingerprint(model)
 
 
 def table_entrants(
@@ -74,7 +59,7 @@ def table_entrants(
         for text, given in chosen:
             model, coded = matched(given, design)
             notes += coded.notes
-            parts = [formula] * (len(formulas) > 1) + [text] * (len(chosen) > 1)
+            parts = [part for part, all_ in ((formula, formulas), (text, chosen)) if len(all_) > 1]
             name = ", ".join(parts) or f"{Path(data).stem}/{type(model).__name__}"
             source = {
                 "model": spell(model),
@@ -87,14 +72,3 @@ def table_entrants(
     for note in dict.fromkeys(notes):
         log.warning("%s", note)
     return tuple(entrants)
-
-
-def run_calibration(plan: Plan, runner: Runner) -> Finished:
-    if runner.folder.document["complete"]:
-        plan.require_unchanged(runner)
-        return Finished(runner.folder.document["cases"])
-    result = plan.run(runner)
-    for note in (entry := result.to_dict())["notes"]:
-        log.warning("%s", note)
-    entry["name"], entry["inputs"] = plan.name, plan.inputs()
-    return Finished([entry])

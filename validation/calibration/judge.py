@@ -11,8 +11,8 @@ from scipy import special
 from validation.calibration import power
 from validation.calibration.bands import RANKS, p_value, simultaneous_band
 from validation.calibration.odds import LOG_BAYES_FACTOR_ERROR, Odds
-from validation.calibration.outcome import Outcome
 from validation.calibration.result import Calibration
+from validation.calibration.simulation import Outcome
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.series import z_limit
 from validation.core.verdict import Fault, decide
@@ -163,15 +163,18 @@ def _check_odds(odds: Odds) -> Check:
     p_values["the least probable true model"] = chance
     smallest = min(p_values.values())
     verdict = Verdict.FAIL if smallest <= odds.rate else Verdict.PASS
-    lead = f"{len(p_values)} tests agree; the nearest: " * (verdict == Verdict.PASS)
+    lead = f"{len(p_values)} tests agree; the nearest: " if verdict == Verdict.PASS else ""
     detail = f"{lead}{finding} ({_p(smallest)} against a limit of {odds.rate:.2g})"
     return Check("probabilities", verdict, detail, _z_scores(p_values), z_limit(1, odds.rate))
 
 
 def _check_power(errors: Detectable, ranked: int, powerful: bool, rate: float) -> Check:
     log_error = errors.log_evidence
-    caught = [f"a mean off by {errors.mean:.2f} sd"] * math.isfinite(errors.mean)
-    caught += [f"an sd off by {errors.sd:.0%}"] * math.isfinite(errors.sd)
+    faults = {
+        f"a mean off by {errors.mean:.2f} sd": errors.mean,
+        f"an sd off by {errors.sd:.0%}": errors.sd,
+    }
+    caught = [words for words, size in faults.items() if math.isfinite(size)]
     wanted = f"{power.MEAN_ERROR:g} sd and {power.SD_ERROR:.0%}"
     needed = 0 if powerful else max(power.simulations_needed(rate), 100 * (ranked // 100 + 1))
     advice = ""

@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import logging
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
 import analytic
-from validation.backends.frameworks import is_bambi, is_model
-from validation.backends.numpyro.model import NumPyroModel
+from validation.backends.frameworks import is_model, unwrapped
+from validation.calibration.fitters import Estimator
 from validation.calibration.judge import judge, rate_per_quantity
-from validation.calibration.outcome import Outcome
-from validation.calibration.paired import Paired
 from validation.calibration.power import simulations_needed
 from validation.calibration.result import Calibration
-from validation.calibration.settings import MAX_QUANTITIES, Options
-from validation.calibration.simulation import simulate
-from validation.calibration.simulators import Simulator, check_simulators
-from validation.calibration.subject import Subject
+from validation.calibration.settings import MAX_QUANTITIES, CalibrationOptions
+from validation.calibration.simulation import Outcome, simulate
+from validation.calibration.simulators import check_simulators
+from validation.calibration.subject import Simulator, Subject, coded_subject, exact_subject
 from validation.core.checks import Cause
 from validation.core.errors import InputError
 from validation.data import Design
 from validation.fit.exact import matched
 from validation.fit.naming import Names
 from validation.runs.cases import Runner
-from validation.runs.folder import Record
+from validation.runs.folder import Finished, Record
 from validation.runs.schema import BatchEntry, Entry, Inputs
 from validation.runs.workers import Crash, Workers
+
+log = logging.getLogger(__name__)
 
 BATCH = 50
 MAX_MODELS = 16
@@ -37,9 +37,9 @@ MAX_MODELS = 16
 _PREPARED: dict[str, list[Subject]] = {}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Entrant:
-    """An exact model on a design, or a generative PyMC model. `source` identifies it on disk."""
+    """An exact model on a design, or a model as code. `source` identifies it on disk."""
 
     name: str
     model: Any
@@ -50,48 +50,29 @@ class Entrant:
     simulator: Simulator | None = None
 
     def __post_init__(self) -> None:
-        if self.simulator is not None and (
-            isinstance(self.model, analytic.Model) or not callable(self.simulator)
-        ):
+        exact, kind = isinstance(self.model, analytic.Model), type(self.model).__name__
+        if self.simulator is not None and (exact or not callable(self.simulator)):
             raise InputError("a simulator is a function of a Generator, for a model given as code")
-        if is_bambi(self.model):
-            from validation.backends.pymc.bambi import pymc_model_of
-
-            vars(self).update(model=pymc_model_of(self.model))
-        if isinstance(self.model, analytic.Model) and self.design is not None:
-            model, design = matched(self.model, self.design)
-            vars(self).update(model=model, design=design)
-
-    def subject(self, sampler: Any) -> Subject:
-        if not isinstance(self.model, analytic.Model):
-            return self._generative(sampler)
-        if self.design is None:
-            raise InputError(f"{type(self.model).__name__} needs a design X to simulate from")
-        if self.names and self.twin is None and not callable(sampler):
-            raise InputError("names map the variables of your own twin or sampler: there is none")
-        if sampler in ("nutpie", "pymc"):
-            from validation.calibration.twinned import Twinned
-
-            return Twinned(self.model, self.design, sampler, self.names, self.twin)
-        if self.twin is not None:
-            raise InputError("a twin is fitted by nutpie or pymc, so it takes no other sampler")
-        return Paired(self.model, self.design, sampler, self.names)
-
-    def _generative(self, sampler: Any) -> Subject:
-        if not is_model(self.model):
-            kind = type(self.model).__name__
+        if exact:
+            if self.design is None:
+                raise InputError(f"{kind} needs a design X to simulate from")
+            self.model, self.design = matched(self.model, self.design)
+        elif not is_model(self.model):
             raise InputError(
                 f"calibration takes a Bayesian model, or one of PyMC, Bambi or NumPyro, not {kind}"
             )
-        if self.design is not None or self.twin is not None or self.names:
+        elif self.design is not None or self.twin is not None or self.names:
             raise InputError("such a model holds its own data: give no X, y, twin or names")
-        if isinstance(self.model, NumPyroModel):
-            from validation.calibration.of_numpyro import OfNumPyro
+        self.model = unwrapped(self.model)
 
-            return OfNumPyro(self.model, sampler, self.simulator)
-        from validation.calibration.generative import Generative
-
-        return Generative(self.model, sampler, self.simulator)
+    def subject(self, sampler: Any) -> Subject:
+        if self.design is None:
+            return coded_subject(self.model, sampler, self.simulator)
+        if self.names and self.twin is None and not callable(sampler):
+            raise InputError("names map the variables of your own twin or sampler: there is none")
+        if self.twin is not None and sampler not in ("nutpie", "pymc"):
+            raise InputError("a twin is fitted by nutpie or pymc, so it takes no other sampler")
+        return exact_subject(self.model, self.design, sampler, self.twin, self.names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +80,8 @@ class Plan:
     """One entrant's draws, or several entrants' probabilities, are calibrated."""
 
     entrants: tuple[Entrant, ...]
-    options: Options
-    estimator: Callable[..., Any] | None = None
+    options: CalibrationOptions
+    estimator: Estimator = None
     _key: str = field(default_factory=lambda: uuid4().hex)
 
     @property
@@ -112,19 +93,15 @@ class Plan:
         if self._key not in _PREPARED:
             _require_comparable(self.entrants)
             subjects = [entrant.subject(self.options.sampler) for entrant in self.entrants]
-            if len({repr(getattr(subject, "observed", None)) for subject in subjects}) > 1:
+            if any(subject.observed != subjects[0].observed for subject in subjects):
                 raise InputError("the models must observe variables of the same names and shapes")
             if (count := max(len(subject.labels) for subject in subjects)) > MAX_QUANTITIES:
                 raise InputError(f"at most {MAX_QUANTITIES:,} quantities are ranked, not {count:,}")
-            for subject in subjects if len(subjects) > 1 and not self._is_exact else ():
-                _ = subject.density  # refuses now a model whose evidence cannot be estimated
+            for subject in subjects if len(subjects) > 1 and self.estimator is None else ():
+                subject.fitter.require_evidence()
             _PREPARED.clear()
             _PREPARED[self._key] = subjects
         return _PREPARED[self._key]
-
-    @property
-    def _is_exact(self) -> bool:
-        return self.options.sampler == "exact"
 
     @cached_property
     def labels(self) -> list[str]:
@@ -146,9 +123,16 @@ class Plan:
         options = vars(self.options) | {"sampler": sampler}
         return {"models": [entrant.source for entrant in self.entrants], **options}
 
-    def require_unchanged(self, runner: Runner) -> None:
-        """Raise unless this is the plan that the folder's complete run carried out."""
-        runner.run([Batch(self.name, self, range(0))])
+    def finish(self, runner: Runner) -> Finished:
+        """As `run`, for a command. A folder that is complete must hold this very plan."""
+        if runner.folder.document["complete"]:
+            runner.run([Batch(self.name, self, range(0))])
+            return Finished(runner.folder.document["cases"])
+        entry = self.run(runner).to_dict()
+        for note in entry["notes"]:
+            log.warning("%s", note)
+        entry["name"], entry["inputs"] = self.name, self.inputs()
+        return Finished([entry])
 
     def run(self, runner: Runner) -> Calibration:
         """Batches that the folder already holds are not run again."""
@@ -174,7 +158,7 @@ class Plan:
         """With a PyMC model in play, ranks cannot tell a wrong density from a wrong sampler."""
         if callable(self.options.sampler) and self.entrants[0].design is not None:
             return Cause.SAMPLER
-        return Cause.REFERENCE if self._is_exact else Cause.UNDETERMINED
+        return Cause.REFERENCE if self.options.sampler == "exact" else Cause.UNDETERMINED
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,7 +175,7 @@ class Batch:
     def run(self) -> Record:
         plan = self.plan
         for subject in plan.subjects:
-            subject.compile()
+            _ = subject.fitter.sample  # compiled before any simulation's data are loaded
         outcomes = (simulate(plan.subjects, plan.options, plan.estimator, i) for i in self.indices)
         return Record(BatchEntry(outcomes=[asdict(outcome) for outcome in outcomes]))
 

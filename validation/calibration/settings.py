@@ -15,7 +15,7 @@ SAMPLERS = ("nutpie", "pymc", "exact")
 
 
 @dataclass(frozen=True)
-class Options:
+class CalibrationOptions:
     """With `simulations` None, a calibration takes as many as a pass needs."""
 
     simulations: int | None = None

@@ -10,12 +10,12 @@ from numpy.random import Generator
 from scipy import special, stats
 
 from analytic.arrays import FloatArray
-from validation.backends.sampling import Effort, until_settled
+from validation.backends.sampling import Effort, SamplerError, until_settled
 from validation.backends.trace import Trace
 from validation.calibration.bands import RANKS
-from validation.calibration.outcome import Outcome
-from validation.calibration.settings import MAX_DRAWS, Options
-from validation.calibration.subject import Estimator, FitError, Subject
+from validation.calibration.fitters import Estimator
+from validation.calibration.settings import MAX_DRAWS, CalibrationOptions
+from validation.calibration.subject import Subject
 from validation.core.arrays import Arrays
 from validation.core.chains import effective_size
 from validation.core.errors import InputError
@@ -29,8 +29,27 @@ _MOST_LONGER = 16
 _TIE = 1e-13  # relative: a constant, such as a correlation matrix's diagonal, varies by rounding
 
 
+class FitError(Exception):
+    """This simulation gave nothing to rank. The message says why, the same way every time."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Ranks, or else the `failure` that left none. Its fields are JSON values.
+
+    A calibration of Bayes factors adds which model made the data, and what the fits made of it.
+    """
+
+    ranks: list[int] | None = None
+    divergent: bool = False
+    refitted: bool = False
+    true_model: int | None = None
+    log_probabilities: list[float] | None = None
+    failure: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
-class Fit:
+class _Sampled:
     """The draws, and `KEPT` nearly independent ones of the quantities."""
 
     trace: Trace
@@ -40,7 +59,7 @@ class Fit:
 
 
 def simulate(
-    subjects: Sequence[Subject], options: Options, estimator: Estimator, index: int
+    subjects: Sequence[Subject], options: CalibrationOptions, estimator: Estimator, index: int
 ) -> Outcome:
     """Its randomness comes from the seed and its index alone. A failure is an outcome too."""
     rng = np.random.default_rng([options.seed, index])
@@ -50,32 +69,31 @@ def simulate(
             if len(subjects) == 1:
                 return _of_draws(subjects[0], options, rng)
             return _of_odds(subjects, options, estimator, rng)
+    except (FitError, SamplerError) as error:
+        return Outcome(failure=str(error))
     except (KeyboardInterrupt, InputError):
         raise
-    except FitError as error:
-        return Outcome(failure=str(error))
     except BaseException as error:  # a Rust panic is not an Exception
         return Outcome(failure=f"{type(error).__name__}: {error}".splitlines()[0][:200])
 
 
-def _of_draws(subject: Subject, options: Options, rng: Generator) -> Outcome:
-    truth, _ = _drawn(subject, rng)
-    fit = _fit(subject, options, rng)
+def _of_draws(subject: Subject, options: CalibrationOptions, rng: Generator) -> Outcome:
+    truth, data = _drawn(subject, rng)
+    fit = _fit(subject, data, options, rng)
     return Outcome(ranks(truth, fit.thinned, rng), fit.trace.diverged, fit.refitted)
 
 
 def _of_odds(
-    subjects: Sequence[Subject], options: Options, estimator: Estimator, rng: Generator
+    subjects: Sequence[Subject], options: CalibrationOptions, estimator: Estimator, rng: Generator
 ) -> Outcome:
     """The log likelihood is ranked among draws of the model and its parameters together."""
     true = int(rng.integers(len(subjects)))
     truth, data = _drawn(subjects[true], rng)
     fits, log_evidences = [], []
     for subject in subjects:
-        subject.load(data)
-        fits.append(_fit(subject, options, rng))
+        fits.append(_fit(subject, data, options, rng))
         try:
-            evidence = subject.evidence(fits[-1].trace, estimator, _seed(rng))
+            evidence = subject.fitter.evidence(fits[-1].trace, estimator, _seed(rng))
         except InputError as error:  # about these draws, which are not the user's input
             raise FitError(f"no evidence estimate: {error}") from None
         if not evidence.reliable or not math.isfinite(evidence.log_evidence):
@@ -94,23 +112,23 @@ def _of_odds(
 
 
 def _drawn(subject: Subject, rng: Generator) -> tuple[FloatArray, Arrays]:
-    """The true quantities and their data, which are left loaded."""
+    """The true quantities and their data."""
     parameters, data = subject.simulate(rng)
     if not all(np.isfinite(values).all() for values in (*parameters.values(), *data.values())):
         raise FitError("the prior gave numbers that are not finite")
-    subject.load(data)
-    truth = subject.quantities({name: value[None] for name, value in parameters.items()})[0]
+    truth = subject.of_truth(parameters, data)
     if np.isnan(truth).any():
         raise FitError("the log likelihood of the true parameters is NaN")
     return truth, data
 
 
-def _fit(subject: Subject, options: Options, rng: Generator) -> Fit:
+def _fit(subject: Subject, data: Arrays, options: CalibrationOptions, rng: Generator) -> _Sampled:
+    subject.fitter.load(data)
     longest = min(_MOST_LONGER * options.draws, MAX_DRAWS // options.chains)
 
-    def attempt(effort: Effort, number: int) -> tuple[Fit, Effort]:
-        trace = subject.sample(effort, _seed(rng))
-        values = subject.quantities(subject.parameters(trace))
+    def attempt(effort: Effort, number: int) -> tuple[_Sampled, Effort]:
+        trace = subject.fitter.sample(effort, _seed(rng))
+        values = subject.quantities(subject.parameters(trace.end_to_end()), data)
         if np.isnan(values).any() or np.isinf(values[:, :-1]).any():
             raise FitError("the draws are not finite, or are outside the support")
         ess = smallest_ess(values.reshape(*trace.shape, -1))
@@ -119,7 +137,8 @@ def _fit(subject: Subject, options: Options, rng: Generator) -> Fit:
         if ess < MIN_ESS:
             wanted = math.ceil(effort.draws * max(2, 1.5 * MIN_ESS / max(ess, 1)))
             effort = replace(effort, draws=min(wanted, longest), tune=Effort.tune)
-        return Fit(trace, values[np.arange(KEPT) * len(values) // KEPT], ess, number > 0), effort
+        thinned = values[np.arange(KEPT) * len(values) // KEPT]
+        return _Sampled(trace, thinned, ess, number > 0), effort
 
     fit = until_settled(attempt, Effort(options.draws, options.chains, tune=TUNE))
     if fit.ess < MIN_ESS:

@@ -74,11 +74,11 @@ def calibrate(
 
     Given several models, check their Bayes factors: the true one's probability must be calibrated.
     """
-    from validation.calibration.command import file_entrants, run_calibration, table_entrants
+    from validation.calibration.command import file_entrants, table_entrants
     from validation.calibration.plan import Plan
-    from validation.calibration.settings import Options
+    from validation.calibration.settings import CalibrationOptions
 
-    settings = Options(simulations, draws, chains, run.seed, sampler, false_alarm_rate)
+    settings = CalibrationOptions(simulations, draws, chains, run.seed, sampler, false_alarm_rate)
     if scale is not None and not prior:
         raise InputError("--scale belongs to a --prior; a --model states its own")
     if all(map(is_code, subjects)):
@@ -106,7 +106,7 @@ def calibrate(
             names=options.names(name),
         )
     plan = Plan(entrants, settings)
-    run.carry_out(partial(run_calibration, plan), len(plan.batches), "batches")
+    run.carry_out(plan.finish, len(plan.batches), "batches")
 
 
 def _prior_model(text: str, scale: float | None, design: "Design") -> object:

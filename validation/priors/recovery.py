@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
+from scipy import stats
 
 from analytic.arrays import FloatArray, row_precisions, typical_size
 from analytic.shrinkage.model import Shrinkage
-from validation.backends.sampling import Effort, until_settled
-from validation.backends.trace import Trace
-from validation.calibration.twinned import Twinned
+from validation.backends.sampling import Effort, Sampler, settled_draws
+from validation.calibration.subject import Subject, exact_subject
 from validation.data import Design
 from validation.fit.specs import spell
 from validation.priors.options import slope_columns
@@ -44,7 +44,7 @@ class Recovery:
         }
 
     def run(self) -> Record:
-        subject = Twinned(self.model, self.design, "nutpie", None, None)
+        subject = exact_subject(self.model, self.design, "nutpie")
         return Record(CellEntry(recovery=[self._study(subject, truth) for truth in TRUTHS]))
 
     def _simulated(self, truth: str, rng: Generator) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -65,39 +65,35 @@ class Recovery:
         noise = rng.normal(0, spread / np.sqrt(2 * precision * (1 / precision).mean()))
         return factor * sizes * units, units, level + factor * fit + noise
 
-    def _study(self, subject: Twinned, truth: str) -> Row:
-        scores, diverged = [], 0
+    def _study(self, subject: Subject, truth: str) -> Row:
+        scores, diverged, sampler = [], 0, subject.fitter.sample
         for repeat in range(self.repeats):
             rng = np.random.default_rng([self.seed, TRUTHS.index(truth), repeat])
             w, units, y = self._simulated(truth, rng)
-            subject.load({"y": y})
+            subject.fitter.load({"y": y})
+            trace = settled_draws(_seeded_by(rng, sampler), _EFFORT, self.seed)
+            draws = subject.parameters(trace.end_to_end())["w"][:, slope_columns(self.design)]
+            scores.append(_scores(draws, w, units))
+            diverged += trace.diverged
+        row: dict[str, object] = {"truth": truth, "repeats": self.repeats, "diverged": diverged}
+        for key in scores[0]:
+            values = [each[key] for each in scores]
+            row[key] = {"value": np.mean(values), "mcse": stats.sem(values)}
+        return row
 
-            def attempt(effort: Effort, _: int, rng: Generator = rng) -> tuple[Trace, Effort]:
-                return (trace := subject.sample(effort, int(rng.integers(2**31)))), effort.after(
-                    trace
-                )
 
-            diverged += (trace := until_settled(attempt, _EFFORT)).diverged
-            draws = subject.parameters(trace)["w"][:, slope_columns(self.design)]
-            low, high = np.quantile(draws, [0.025, 0.975], axis=0)
-            found = (low > 0) | (high < 0)
-            false = found & (np.sign(low) != np.sign(w))
-            error = np.sqrt((((draws.mean(0) - w) / units) ** 2).mean())
-            covered = ((low <= w) & (w <= high)).mean()
-            scores.append(
-                [
-                    error,
-                    covered,
-                    false.sum() / max(found.sum(), 1),
-                    (found & ~false).sum() / (w != 0).sum(),
-                ]
-            )
-        means, errors = (
-            np.mean(scores, axis=0),
-            np.std(scores, axis=0, ddof=1) / np.sqrt(self.repeats),
-        )
-        keys = ("error", "coverage", "false_discoveries", "found")
-        measured = {
-            key: {"value": m, "mcse": e} for key, m, e in zip(keys, means, errors, strict=True)
-        }
-        return {"truth": truth, "repeats": self.repeats, "diverged": diverged, **measured}
+def _seeded_by(rng: Generator, sampler: Sampler) -> Sampler:
+    return lambda effort, _: sampler(effort, int(rng.integers(2**31)))
+
+
+def _scores(draws: FloatArray, w: FloatArray, units: FloatArray) -> dict[str, float]:
+    """A slope is found if its 95% interval leaves out zero, and falsely if the sign is wrong."""
+    low, high = np.quantile(draws, [0.025, 0.975], axis=0)
+    found = (low > 0) | (high < 0)
+    false = found & (np.sign(low) != np.sign(w))
+    return {
+        "error": np.sqrt((((draws.mean(0) - w) / units) ** 2).mean()),
+        "coverage": ((low <= w) & (w <= high)).mean(),
+        "false_discoveries": false.sum() / max(found.sum(), 1),
+        "found": (found & ~false).sum() / (w != 0).sum(),
+    }

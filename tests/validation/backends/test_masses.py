@@ -155,7 +155,7 @@ def test_awkward_priors_pass_and_any_with_a_planted_constant_fails(rng, monkeypa
     found, points = backend.inspect(), rng.normal(0, 0.1, (9, backend.dimension))
     assert UnitMass(backend, found, points, 0).found.terms == found.terms
 
-    prior = backend.part(list(backend.entries))
+    prior = backend.part([term.name for term in found.terms])
     planted = replace(prior, pointwise=lambda at: prior.pointwise(at) + 0.5)
     monkeypatch.setattr(backend, "part", lambda _: planted)
     passed = {t.name for t in UnitMass(backend, found, points, 0).found.terms if not t.unchecked}

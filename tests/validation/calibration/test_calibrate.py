@@ -12,7 +12,7 @@ from validation.backends.pymc.density import ModelDensity
 from validation.backends.sampling import Effort
 from validation.calibration.api import calibrate, calibrate_bayes_factors
 from validation.calibration.plan import Entrant, Plan
-from validation.calibration.settings import Options
+from validation.calibration.settings import CalibrationOptions
 from validation.core.errors import InputError
 from validation.data import Design
 from validation.fit.pairs import shipped_twin
@@ -109,7 +109,7 @@ class Backwards:
 
 
 def test_order_changes_nothing_and_a_dead_worker_loses_one_simulation(tmp_path):
-    options = Options(simulations=60, sampler=gaussian, draws=400, chains=1)
+    options = CalibrationOptions(simulations=60, sampler=gaussian, draws=400, chains=1)
     plan = Plan((Entrant("model", KNOWN, DESIGN),), options)
     calm = plan.run(Runner(RunFolder.create(tmp_path / "calm", "calibrate"), Workers(1)))
     rough = plan.run(Runner(RunFolder.create(tmp_path / "rough", "calibrate"), Backwards()))
@@ -129,13 +129,12 @@ def test_a_shipped_twin_takes_on_each_simulations_data(model, rng):
     design = Design.from_arrays(*catalogue.data_for(model))
     subject = Entrant("model", model, design).subject("nutpie")
     truth, data = subject.simulate(rng)
-    subject.load(data)
+    subject.fitter.load(data)
     for variable in shipped_twin(model, replace(design, **data)).data_vars:
         np.testing.assert_array_equal(
-            subject.model[variable.name].get_value(), variable.get_value()
+            subject.fitter.backend.model[variable.name].get_value(), variable.get_value()
         )
-    values = subject.quantities({name: value[None] for name, value in truth.items()})
-    assert values.shape == (1, len(subject.labels))
+    assert subject.of_truth(truth, data).shape == (len(subject.labels),)
 
 
 def test_nuts_on_the_shipped_twin_and_bridge_sampling_agree_with_the_exact_side():
@@ -175,10 +174,10 @@ def own_twin(X, y, centre=0.0):
 def test_a_users_twin_takes_on_new_data_and_is_left_unchanged(built, rng):
     twin = own_twin(X, np.zeros(12)) if built else own_twin
     subject = Entrant("model", KNOWN, DESIGN, twin, {"w": "beta"}).subject("nutpie")
-    subject.load({"y": (y := rng.normal(size=12))})
+    subject.fitter.load({"y": (y := rng.normal(size=12))})
     w = rng.normal(size=3)
     expected = -(w @ w + ((y - X @ w) ** 2).sum() + 15 * np.log(2 * np.pi)) / 2
-    assert subject.density.log_density(w[None]) == pytest.approx(expected)
+    assert subject.fitter.backend.log_density(w[None]) == pytest.approx(expected)
     assert not built or not ModelDensity(twin).observed()["outcome"].any()
 
 
@@ -208,13 +207,13 @@ def test_a_discrete_latent_is_sampled_by_pymc_whatever_ran_before():
     with pm.Model() as model:
         pm.Normal("y", pm.Bernoulli("k", 0.5), observed=0.0)
     subject, effort = Entrant("model", model).subject("nutpie"), Effort(1000, 1, 0.8, tune=100)
-    first = subject.sample(effort, 0).values["k"]
-    subject.load({"y": np.array(1.5)})
-    assert subject.sample(effort, 1).values["k"].mean() == pytest.approx(
+    first = subject.fitter.sample(effort, 0).values["k"]
+    subject.fitter.load({"y": np.array(1.5)})
+    assert subject.fitter.sample(effort, 1).values["k"].mean() == pytest.approx(
         1 / (1 + np.exp(-1)), abs=0.06
     )
-    subject.load({"y": np.array(0.0)})
-    np.testing.assert_array_equal(subject.sample(effort, 0).values["k"], first)
+    subject.fitter.load({"y": np.array(0.0)})
+    np.testing.assert_array_equal(subject.fitter.sample(effort, 0).values["k"], first)
 
 
 @pytest.mark.parametrize(

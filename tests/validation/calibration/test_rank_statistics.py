@@ -12,8 +12,7 @@ from validation.calibration import power
 from validation.calibration.bands import RANKS, Band, p_value, simultaneous_band
 from validation.calibration.judge import judge
 from validation.calibration.odds import Odds, count_chances
-from validation.calibration.outcome import Outcome
-from validation.calibration.simulation import ranks, smallest_ess
+from validation.calibration.simulation import Outcome, ranks, smallest_ess
 
 
 def leaves(band, counts):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -33,6 +34,8 @@ class Layout:
         entry for each value that was seen, on which nothing depends; those are held at zero.
     data
         Each observed site's whole array.
+    counted
+        The sites that have a term in the density: all but the latent ones with no entry kept.
     shifts
         For a site whose value is computed from its data and the parameters, how.
     """
@@ -72,7 +75,8 @@ class Layout:
             raise InputError(
                 "the model has no free parameters: its log evidence is its log density"
             )
-        self.dimension = self.parameters[-1].columns.stop
+        names = {parameter.name for parameter in self.parameters}
+        self.counted = [name for name in self.terms if name in names or name not in self.shapes]
 
     def _random_point(self, seed: int) -> dict[str, Any]:
         rng = np.random.default_rng(seed)
@@ -166,42 +170,38 @@ class Layout:
         return found
 
     def findings(self) -> Findings:
-        found, counted = Findings(), {p.name for p in self.parameters}
+        found = Findings()
         for name in self.run.named("param"):
             found.notes.append(
                 f"{name!r} is a param, so it is held at its initial value, with no prior"
             )
         with precisely():
-            for name in self.terms:
-                if name in counted or name not in self.shapes:
-                    found.terms.append(self._term(name, self._parents[name], found))
+            for name in self.counted:
+                term = self._term(name, self._parents[name], found)
+                found.terms.append(replace(term, entries=self._entries[name].size))
         return found
+
+    def _terms_at(self, /, **free: Any) -> dict[str, Any]:
+        run = self._program.run(from_free(free))
+        return {name: self.rows(name, run.term(name)) for name in self.counted}
+
+    @cached_property
+    def _entries(self) -> dict[str, Any]:
+        return jax.eval_shape(self._terms_at, **self._points[0])
 
     @cached_property
     def _parents(self) -> dict[str, frozenset[str]]:
         """From the flow of values, since a cut may lie where no trial point falls."""
-
-        def terms(**free: Any) -> dict[str, Any]:
-            run = self._program.run(from_free(free))
-            return {name: run.term(name) for name in self.terms}
-
-        counted, sources = (
-            {p.name for p in self.parameters},
-            eval_provenance(terms, **self._points[0]),
-        )
-        return {name: frozenset(counted & sources[name]) - {name} for name in self.terms}
+        sources = eval_provenance(self._terms_at, **self._points[0])
+        names = frozenset(parameter.name for parameter in self.parameters)
+        return {name: (names & sources[name]) - {name} for name in self.counted}
 
     def _term(self, name: str, parents: frozenset[str], found: Findings) -> Term:
         site, kinds = self.run.sites[name], sites.kinds_of(self.run.sites[name])
         if sites.is_factor(site):
             return Term(name, "potential", parents, unchecked="it is a factor")
-        term = Term(
-            name,
-            "parameter",
-            parents,
-            unchecked=sites.why_unchecked(site),
-            mixture=sites.is_plain_mixture(site),
-        )
+        why, mixture = sites.why_unchecked(site), sites.is_plain_mixture(site)
+        term = Term(name, "parameter", parents, unchecked=why, mixture=mixture)
         if not np.array_equal(self._masks[name], Entries.of(self._elsewhere.sites[name]).mask):
             term = replace(term, unchecked="its mask depends on the parameters")
         if name in self.shapes:

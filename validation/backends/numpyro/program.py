@@ -44,16 +44,12 @@ class Run:
     def value(self, name: str) -> Any:
         return self.sites[name]["value"]
 
-    def log_jacobian(self, name: str) -> Any:
-        factor = self.jacobians.get(name)
-        return Entries.of(factor).log_density(factor["value"]) if factor else 0.0
-
-    def term(self, name: str) -> Any:
-        """A site's log density with its Jacobian, by entry."""
+    def term(self, name: str, *, with_jacobian: bool = True) -> Any:
+        """A site's log density, by entry."""
         term = Entries.of(self.sites[name]).log_density(self.value(name))
-        if name not in self.jacobians:
+        if not (with_jacobian and (factor := self.jacobians.get(name))):
             return term
-        jacobian = self.log_jacobian(name)
+        jacobian = Entries.of(factor).log_density(factor["value"])
         if jacobian.ndim < term.ndim:
             term = term.sum(tuple(range(jacobian.ndim, term.ndim)))
         return term + jacobian.sum(tuple(range(term.ndim, jacobian.ndim)))

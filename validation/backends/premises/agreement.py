@@ -16,7 +16,7 @@ def agreement(backend: Backend, trace: Trace, points: Array) -> Premise:
     at = np.vstack(
         [points[some], points[0] + points.std(axis=0) * rng.normal(size=points.shape[1])]
     )
-    ours, theirs = backend.log_density(at), backend.frameworks_log_density(at)
+    ours, theirs = backend.log_density(at), backend.density.frameworks_own(at)
     # Two ways of rounding differ by about what a step in the last digit does to either.
     jostled = backend.log_density(np.vstack([at * (1 + step) for step in (1e-15, -1e-15, 1e-14)]))
     with np.errstate(invalid="ignore"):

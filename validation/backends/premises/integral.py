@@ -67,11 +67,9 @@ def forward_draws(density: Backend, rng: np.random.Generator) -> Array:
     count = int(np.clip(_SEARCH_WORK // 10 // density.cost(), 8, 64))
     try:
         with warnings.catch_warnings(action="ignore"):
-            drawn = [density.simulate(rng) for _ in range(count)]
-            values = {p.name: np.array([one[p.name] for one in drawn]) for p in density.parameters}
-            return density.unconstrain(values)
+            return density.unconstrain(density.prior_draws(count, rng))
     except Exception:  # each framework has its own way to say that a variable cannot be drawn
-        return np.empty((0, density.parameters[-1].columns.stop))
+        return np.empty((0, density.dimension))
 
 
 def column_labels(density: Backend) -> list[str]:

@@ -34,7 +34,8 @@ class UnitMass:
         self.routes: dict[str, list[str]] = {}
         # The whole prior has been compiled already, and each term alone has not.
         self._prior = backend.part(list(self._columns))
-        ends = np.cumsum([backend.entries[name] for name in self._columns])
+        sizes = {term.name: term.entries for term in found.terms}
+        ends = np.cumsum([sizes[name] for name in self._columns])
         self._entries = dict(
             zip(self._columns, np.split(np.arange(ends[-1]), ends[:-1]), strict=True)
         )
@@ -146,7 +147,7 @@ class UnitMass:
     def _has_ties(self, term: Term) -> bool:
         """Whether its forward draws repeat, as at a point mass."""
         try:
-            drawn = [self._backend.simulate(self._rng)[term.name] for _ in range(_FORWARD_DRAWS)]
+            drawn = self._backend.prior_draws(_FORWARD_DRAWS, self._rng)[term.name]
         except Exception:  # each framework has its own way to say that it cannot draw a density
             return False
         ordered = np.sort(drawn, axis=0)

@@ -67,9 +67,7 @@ class BambiDensity(ModelDensity):
         for name in dropped:
             if (effect := name.removesuffix("_offset")) in draws and effect in self.derived:
                 draws[name] = draws[effect] / variable_evaluator(self.model, effect)(ones)
-        return replace(
-            found, values={k: v.reshape(*found.shape, *v.shape[1:]) for k, v in draws.items()}
-        )
+        return replace(found, values=Trace.in_chains(draws, found.shape[0]).values)
 
     @staticmethod
     def _centre(draws: dict[str, np.ndarray], terms: Any, means: np.ndarray) -> None:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -22,12 +22,11 @@ from pytensor.tensor.random.type import RandomType
 
 from validation.backends.base import Findings, Part, Term
 from validation.backends.pymc.batching import plain
+from validation.backends.pymc.flat import FlatModel
 from validation.backends.pymc.internals import default_transform, has_users_logp, kinds_of
 from validation.backends.pymc.lkj import lkj_log_mass
+from validation.backends.pymc.terms import TermGraphs
 from validation.core.errors import InputError
-
-if TYPE_CHECKING:
-    from validation.backends.pymc.density import ModelDensity
 
 # Operations are known by class name, since several classes are private or on one stack only.
 _IMPROPER = {"FlatRV", "HalfFlatRV"}
@@ -43,21 +42,31 @@ _TRUSTED = {"pymc", "pytensor", "pymc_models"}
 _ELEMENTWISE = {"log", "logodds", "interval", "circular"}
 
 
-def inspect(density: "ModelDensity") -> Findings:
-    model, found = density.model, Findings()
+def require_continuous(model: pm.Model) -> None:
+    if names := ", ".join(repr(value.name) for value in model.discrete_value_vars):
+        raise InputError(
+            f"discrete latent variables ({names}) have no density to bridge: sum them out, "
+            "with pm.Mixture or pymc_extras.marginalize, and drop missing counts"
+        )
+
+
+def inspect(graphs: TermGraphs) -> Findings:
+    model, found = graphs.flat.model, Findings()
+    require_continuous(model)
     for rv in dict.fromkeys(model.basic_RVs):
-        found.terms.append(_term(density, rv, found))
+        found.terms.append(_term(graphs, rv, found))
     for potential in model.potentials:
         parents, why = _parents(model, [potential]), "it is a Potential"
         found.terms.append(Term(potential.name, "potential", parents, unchecked=why))
-    first, second = (density.log_density(density.initial_point[None]) for _ in range(2))
+    first, second = (graphs.density.at(graphs.flat.initial_point[None]) for _ in range(2))
     if not np.array_equal(first, second, equal_nan=True):
         raise InputError("the model's log density is random, so it has no evidence to estimate")
+    found.terms = [replace(term, entries=graphs.entries[term.name]) for term in found.terms]
     return found
 
 
-def _term(density: "ModelDensity", rv: Any, found: Findings) -> Term:
-    model, free = density.model, rv in density.columns
+def _term(graphs: TermGraphs, rv: Any, found: Findings) -> Term:
+    model, free = graphs.flat.model, rv in graphs.flat.columns
     dist = _distribution(model, rv)
     nodes = list(_own_nodes(model, [dist] if free else [dist, model.rvs_to_values[rv]]))
     kinds = {kind for node in nodes for kind in kinds_of(node.op)}
@@ -72,7 +81,7 @@ def _term(density: "ModelDensity", rv: Any, found: Findings) -> Term:
         term = replace(term, unchecked="PyMC does not normalise its density")
     elif kinds & _LKJ:
         why = "the installed PyMC's LKJ density lacks its right constant"
-        log_mass = lkj_log_mass(density, rv) if free else None
+        log_mass = lkj_log_mass(graphs, rv) if free else None
         term = replace(term, log_mass=log_mass or 0.0, why=why)
         if log_mass is None:
             term = replace(term, unchecked="its LKJ density may not integrate to 1")
@@ -83,12 +92,12 @@ def _term(density: "ModelDensity", rv: Any, found: Findings) -> Term:
     if kinds & _ATOMS or _flattens_a_draw(model, dist):
         found.atoms.append(rv.name)
     if _steps(transform) and _steps(transform)[-1].name == "circular":
-        found.angles += range(density.columns[rv].start, density.columns[rv].stop)
+        found.angles += np.r_[graphs.flat.columns[rv]].tolist()
     sibling = model.named_vars.get(rv.name.removesuffix("_unobserved") + "_observed")
     imputed = rv.name.endswith("_unobserved") and sibling in model.observed_RVs
     term = replace(term, kind="imputed" if imputed else "parameter")
     term = replace(term, improper=bool(kinds & _IMPROPER))
-    return term if imputed else _with_transform(density, rv, dist, term)
+    return term if imputed else _with_transform(graphs, rv, dist, term)
 
 
 def _distribution(model: pm.Model, rv: Any) -> Any:
@@ -179,18 +188,18 @@ def _steps(transform: Any) -> list[Any]:
     return [] if transform is None else [transform]
 
 
-def _with_transform(density: "ModelDensity", rv: Any, dist: Any, term: Term) -> Term:
-    steps = _steps(density.model.rvs_to_transforms[rv])
+def _with_transform(graphs: TermGraphs, rv: Any, dist: Any, term: Term) -> Term:
+    steps = _steps(graphs.flat.model.rvs_to_transforms[rv])
     if _keeps_the_support(rv, dist, steps):
         return term
     unchecked = term.unchecked or "its transform may cut off part of its prior"
     if isinstance(steps[-1], transforms.Ordered):
         before = steps[:-1] + [transforms.log] * getattr(steps[-1], "positive", False)
-        unordered = density.part_under(
+        unordered = graphs.part_under(
             rv, transforms.Chain(before) if before[1:] else next(iter(before), None)
         )
-        *batch, count = shape = density.unconstrained_shapes[rv]
-        if _exchangeable(density, unordered, density.columns[rv], shape):
+        *batch, count = graphs.flat.unconstrained_shapes[rv]
+        if _exchangeable(graphs.flat, rv, unordered):
             return replace(
                 term,
                 log_mass=-math.prod(batch) * math.lgamma(count + 1),
@@ -225,15 +234,13 @@ def _keeps_the_support(rv: Any, dist: Any, steps: list[Any]) -> bool:
     )
 
 
-def _exchangeable(
-    density: "ModelDensity", part: Part, columns: slice, shape: tuple[int, ...]
-) -> bool:
+def _exchangeable(flat: FlatModel, rv: Any, part: Part) -> bool:
     """Whether shuffling each row along its last axis leaves the term as it is."""
-    rng = np.random.default_rng(0)
+    rng, start, columns = np.random.default_rng(0), flat.initial_point, flat.columns[rv]
     spreads = np.geomspace(0.03, 30, 48)[:, None]
-    points = density.initial_point + spreads * rng.normal(size=(len(spreads), density.dimension))
+    points = start + spreads * rng.normal(size=(len(spreads), len(start)))
     shuffled = points.copy()
-    rows = rng.permuted(points[:, columns].reshape(-1, *shape), axis=-1)
+    rows = rng.permuted(points[:, columns].reshape(-1, *flat.unconstrained_shapes[rv]), axis=-1)
     shuffled[:, columns] = rows.reshape(len(points), -1)
     before, after = part.log_density(points), part.log_density(shuffled)
     same = np.isclose(before, after, rtol=1e-13, atol=1e-13, equal_nan=True)

@@ -9,7 +9,6 @@ from pytensor.graph.traversal import ancestors
 
 from validation.backends.pymc.batching import interpreted
 from validation.core.arrays import Arrays
-from validation.core.user_code import digest
 
 
 def swappable(model: pm.Model, *, apart: bool = False) -> pm.Model:
@@ -39,10 +38,10 @@ def set_data(model: pm.Model, data: Arrays) -> None:
         model[name].set_value(np.array(values, dtype=model[name].dtype, order="C"))
 
 
-def fingerprint(model: pm.Model) -> str:
-    """Changes with any number in the model, bar the observed values, which simulations replace."""
+def numbers_in(model: pm.Model) -> bytes:
+    """Every number in the model, bar the observed values, which simulations replace."""
     leaves = [v for v in ancestors(model.basic_RVs) if v.owner is None and hasattr(v, "dtype")]
-    return digest(b"".join(value_of(leaf).tobytes() for leaf in leaves))
+    return b"".join(value_of(leaf).tobytes() for leaf in leaves)
 
 
 def _not_in_data(model: pm.Model) -> list[Any]:

@@ -1,7 +1,7 @@
 """What the installed PyMC's LKJ densities integrate to, which has changed between releases."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -9,26 +9,25 @@ import pytensor.tensor as pt
 from scipy.special import betaln
 
 from validation.backends.pymc.internals import kinds_of
+from validation.backends.pymc.terms import TermGraphs
 from validation.core.arrays import Array
-
-if TYPE_CHECKING:
-    from validation.backends.pymc.density import ModelDensity
 
 _STENCIL = {-2: 1 / 12, -1: -8 / 12, 1: 8 / 12, 2: -1 / 12}
 _STEP = 1e-3
 
 
-def lkj_log_mass(density: "ModelDensity", rv: Any) -> float | None:
+def lkj_log_mass(terms: TermGraphs, rv: Any) -> float | None:
     """The log ratio of the term to the true density, or None unless that is a constant."""
-    kinds, columns = kinds_of(rv.owner.op), density.columns[rv]
-    points = density.initial_point + np.random.default_rng(0).normal(0, 0.1, (4, density.dimension))
+    flat, kinds = terms.flat, kinds_of(rv.owner.op)
+    start = flat.initial_point
+    points = start + np.random.default_rng(0).normal(0, 0.1, (4, len(start)))
     if scaled := "_LKJCholeskyCovRV" in kinds:
         _, _, eta, sd_dist = rv.owner.inputs
     elif "LKJCorrRV" in kinds:
         _, eta = rv.owner.op.dist_params(rv.owner)
     else:
         return None
-    value = density.batched(*density.express([rv]))
+    value = flat.batched(*flat.express([rv]))
 
     def natural(x: Array) -> Array:
         """The correlations, and then any sds."""
@@ -37,19 +36,19 @@ def lkj_log_mass(density: "ModelDensity", rv: Any) -> float | None:
         return np.hstack([pairs.reshape(len(x), -1), sds])
 
     correlations, sds = _unpacked(value(points), scaled)
-    etas = density.batched(*density.express([eta.ravel()[0]]))(points)
+    etas = flat.batched(*flat.express([eta.ravel()[0]]))(points)
     true = _log_lkj(correlations, etas)
     if scaled:
         given = pt.vector()
-        log_sd = density.batched(pm.logp(*density.express([sd_dist]), given), given)
+        log_sd = flat.batched(pm.logp(*flat.express([sd_dist]), given), given)
         if (log_sd(points, np.full_like(sds, -1e-8)) > -np.inf).any():
             return None
         true += log_sd(points, sds).reshape(len(points), -1).sum(axis=1)
-    steps = _STEP * np.eye(density.dimension)[columns]
+    steps = _STEP * np.eye(len(start))[flat.columns[rv]]
     for row, point in enumerate(points):
         jacobian = sum(w * natural(point + k * steps) for k, w in _STENCIL.items()) / _STEP
         true[row] += np.linalg.slogdet(jacobian)[1]
-    ratios = density.part([rv.name]).log_density(points) - true
+    ratios = terms.part([rv.name]).log_density(points) - true
     if not np.ptp(ratios) < 1e-7:
         return None
     return float(ratios.mean()) if abs(ratios.mean()) > 1e-7 else 0.0

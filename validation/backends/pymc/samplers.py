@@ -160,8 +160,8 @@ class _StepMethods:
         points, divergent = zip(*draws, strict=True)
         stacks = [np.array([point[name] for point in points]) for name in self._names]
         values = {name: constrain(*stacks) for name, constrain in self._constrain.items()}
-        shaped = {name: v.reshape(effort.chains, -1, *v.shape[1:]) for name, v in values.items()}
-        return Trace(shaped, {"diverging": np.reshape(divergent, (effort.chains, -1))})
+        diverging = np.reshape(divergent, (effort.chains, -1))
+        return Trace.in_chains(values, effort.chains, {"diverging": diverging})
 
     def _chain(self, effort: Effort, rng: np.random.Generator) -> list[tuple[Arrays, bool]]:
         step, point, kept = self._step, self._start(int(rng.integers(2**31))), []
