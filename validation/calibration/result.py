@@ -45,6 +45,6 @@ class Calibration(Result):
 
     def plot(self) -> Figure:
         """The ECDF of each quantity's ranks, less the uniform one, with its band."""
-        from validation.calibration.figures import ecdf_figure
+        from validation.report.figures.calibrate import ecdf
 
-        return ecdf_figure(self.to_dict())
+        return ecdf(self.to_dict())
