@@ -1,16 +1,14 @@
 """Is a prior a distribution? Mistakes here leave the chains healthy and the evidence wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
-import pytensor.tensor as pt
-from numpy.random import Generator
 from scipy import special, stats
 
-from analytic.arrays import FloatArray
 from pymc_models import Prior
-from pymc_models.own_function import PriorFunction
-from validation.backends.pymc.batching import first_nan
+from pymc_models.own_function import PREFIX, PriorFunction
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.errors import InputError, require_integer
 from validation.core.series import judge
@@ -18,13 +16,10 @@ from validation.core.user_code import users_code
 from validation.core.verdict import Fault, decide
 from validation.fit.result import Result
 from validation.fit.settings import MAX_PARAMETERS
-from validation.fit.unit_density import UnitDensity
-from validation.priors.function_audit import audit_function
+from validation.priors.audited import Audited, NotMeasuredError, OneDensity, OneFunction
+from validation.priors.exchangeable import Tally
 
-_DRAWS = 400_000
-_LEVELS = special.ndtr(np.linspace(-3.3, 3.3, 34))
 _FALSE_ALARM_RATE = 1e-6
-_MASS_TOLERANCE = 1e-6  # PyTensor may hold the logarithm of a literal in 32 bits
 
 
 def audit_prior(
@@ -36,34 +31,49 @@ def audit_prior(
 ) -> Result:
     """Check that a prior integrates to 1, that its draws follow it, and that it has gradients.
 
-    With `slopes`, a wrong constant is also stated as the error it makes in the log evidence. A
-    function is called with `terms`: by default, that many slopes, each a term of its own.
+    Parameters
+    ----------
+    prior
+        A `pymc_models.Prior`, or a function of the slopes' terms that declares them in PyMC.
+    slopes
+        How many there are. A `Prior`'s wrong constant is then also stated as the error that it
+        makes in the log evidence. A function has three by default, each a term of its own.
+    terms
+        The term of each slope, which a function is called with.
+
+    Returns
+    -------
+    Result
+        With the checks "normalisation", "generator" and "gradients".
+
+    Notes
+    -----
+    The test of the draws is exact, and a right prior fails it at most once in a million audits.
+    A `Prior`'s 400,000 draws are held to its integrated density. Each of a function's 9,000 is
+    ranked among the ends of 15 short reversible chains that are tied to it. With three slopes that
+    catches a wrong shape at the right variance, a scale 10% off in one entry, a lost correlation,
+    and a share of 0.36 for a mode of 0.30.
     """
     rng, slopes = np.random.default_rng(seed), len(terms) if terms else slopes
-    if callable(prior) and not isinstance(prior, type | Prior):
+    audited: Audited
+    if is_function(prior):
         require_integer("slopes", count := 3 if slopes is None else slopes, 1, MAX_PARAMETERS)
-        checks = audit_function(prior, terms or [f"x{j + 1}" for j in range(count)], rng)
+        audited = OneFunction(prior, terms or [f"x{j + 1}" for j in range(count)], rng)
     else:
-        checks = _audit_density(UnitDensity(as_prior(prior)), slopes, rng)
+        audited = OneDensity(as_prior(prior), slopes, rng)
+    draws, gradients, mass = (
+        _run("generator", _check_draws, audited),
+        _run("gradients", _check_gradients, audited),
+        _run("normalisation", _check_mass, audited),
+    )
+    checks = mass, draws, gradients
     fault = Fault(Cause.MODEL, "The prior does not pass its audit.")
     agreed = "The prior is normalised, and its draws follow it."
     return Result(*decide(checks, agreed, lambda _: fault), checks)
 
 
-def _audit_density(density: UnitDensity, slopes: int | None, rng: Generator) -> tuple[Check, ...]:
-    with users_code(f"the prior {type(density.prior).__name__}"):
-        pilot, draws = (
-            np.asarray(density.prior.random(rng, (_DRAWS,)), dtype=float) for _ in range(2)
-        )
-        density.log_density(np.ones(2))
-    usable = pilot.shape == (_DRAWS,) and bool(np.isfinite([pilot, draws]).all())
-    cuts = np.unique(np.quantile(pilot, _LEVELS)) if usable else np.empty(0)
-    masses, errors = density.masses(cuts)
-    return (
-        _check_mass(density, masses.sum(), errors.sum(), slopes),
-        _check_draws(draws if usable else None, cuts, masses),
-        _check_gradients(density, pilot[:1000] if usable else np.empty(0)),
-    )
+def is_function(prior: object) -> TypeGuard[PriorFunction]:
+    return callable(prior) and not isinstance(prior, type | Prior)
 
 
 def as_prior(prior: object) -> Prior:
@@ -77,73 +87,55 @@ def as_prior(prior: object) -> Prior:
     return prior
 
 
-def _check_mass(density: UnitDensity, mass: float, error: float, slopes: int | None) -> Check:
-    def check(verdict: Verdict, detail: str) -> Check:
-        return Check("normalisation", verdict, detail)
+def _run(name: str, test: Callable[[str, Audited], Check], audited: Audited) -> Check:
+    try:
+        check = test(name, audited)
+    except NotMeasuredError as error:
+        check = Check(name, error.verdict, str(error))
+    return replace(check, detail=check.detail.replace(f"{PREFIX}::", ""))
 
-    if not 0 < mass < np.inf:
-        tried = np.outer(10.0 ** np.r_[0:60:0.25, -0.25:-60:-0.25], [1, -1]).ravel()
-        nan = tried[np.isnan(density.log_density(tried))][:1]
-        where = "".join(f": logp is NaN at w = {w:.3g}{_source(density, w)}" for w in nan)
-        return check(Verdict.FAIL, f"the density integrates to {mass}, not 1{where}")
-    if (outermost := density.outermost() / mass) > 1e-2:
-        return check(Verdict.FAIL, "the density's integral diverges, so the prior is improper")
-    if outermost > _MASS_TOLERANCE / 10 or error > _MASS_TOLERANCE * mass:
-        return check(
-            Verdict.INCONCLUSIVE, "the density is too spread out or too rough to integrate"
-        )
-    if abs(np.log(mass)) <= _MASS_TOLERANCE + error:
-        return check(
-            Verdict.PASS, f"the density integrates to 1, within {abs(mass - 1) + error:.0e}"
-        )
-    detail = f"the density integrates to {mass:.7g}, not 1, so logp is off by {np.log(mass):+.4g}"
+
+def _check_mass(name: str, audited: Audited) -> Check:
+    log_mass, tolerance, of, slopes = audited.mass()
+    if abs(log_mass) <= tolerance:
+        return Check(name, Verdict.PASS, f"{of} integrates to 1, within {tolerance:.0e}")
+    detail = f"{of} integrates to {np.exp(log_mass):.7g}, not 1, so logp is off by {log_mass:+.4g}"
     if slopes:
-        detail += f" and, with {slopes} slopes, the log evidence by {slopes * np.log(mass):+.4g}"
-    return check(Verdict.FAIL, detail)
+        detail += f" and, with {slopes} slopes, the log evidence by {slopes * log_mass:+.4g}"
+    return Check(name, Verdict.FAIL, detail)
 
 
-def _source(density: UnitDensity, at: float) -> str:
-    w = pt.vector("w")
-    return first_nan([w], pt.as_tensor(density.prior.logp(w)), [np.array([at])])
+def _check_draws(name: str, audited: Audited) -> Check:
+    return check_tallies(name, audited.tallies())
 
 
-def _check_draws(draws: FloatArray | None, cuts: FloatArray, masses: FloatArray) -> Check:
-    """Against the density's shape, whatever its constant, so that one fault is reported once."""
-    if draws is None:
-        return Check("generator", Verdict.FAIL, "random must return finite draws of the size asked")
-    if not 0 < masses.sum() < np.inf:
-        return Check("generator", Verdict.SKIPPED, "skipped: there is no density to compare with")
-    expected = (np.cumsum(masses)[:-1] / masses.sum()).clip(0, 1)
-    counts = np.searchsorted(np.sort(draws), cuts, "right")
-    low, high = (
-        stats.binom.cdf(counts, _DRAWS, expected),
-        stats.binom.sf(counts - 1, _DRAWS, expected),
+def check_tallies(name: str, tallies: Mapping[str, Tally]) -> Check:
+    """Each count is binomial, and gets the z-score that has its exact tail probability."""
+    count, trials, share = np.transpose(list(tallies.values()))
+    low, high = stats.binom.cdf(count, trials, share), stats.binom.sf(count - 1, trials, share)
+    tail, expected = np.minimum(low, high).clip(max=0.5), trials * share
+    # Past floating point, the root of the deviance still says which count is the worst.
+    seen, due = np.array([count, trials - count]), np.array([expected, trials - expected])
+    deviance = 2 * special.rel_entr(seen, due.clip(1e-300)).sum(0).clip(0)
+    z = np.copysign(np.where(tail > 1e-300, special.ndtri(tail), np.sqrt(deviance)), low - high)
+    check = judge(name, dict(zip(tallies, z.tolist(), strict=True)), _FALSE_ALARM_RATE)
+    if check.verdict == Verdict.PASS:
+        return replace(check, detail=f"its draws follow its density, by {len(z):,} counts of them")
+    i = np.abs(z).argmax()
+    shares = f"{count[i] / trials[i]:.2%} of the draws, where {share[i]:.2%} are due"
+    return replace(check, detail=f"random does not follow logp: {check.detail}, with {shares}")
+
+
+def _check_gradients(name: str, audited: Audited) -> Check:
+    """A density may be zero, but not NaN or infinite; where it is not zero it needs a slope."""
+    for of, values, gradients, place in audited.probes():
+        steep = ~np.isfinite(gradients)
+        bad = np.isnan(values) | (values == np.inf) | (np.isfinite(values) & steep.any(1))
+        if bad.any():
+            i = int(bad.argmax())
+            what = "gradient" if np.isfinite(values[i]) else "value"
+            detail = f"the {what} of {of} is not finite at {place(i, steep[i])}"
+            return Check(name, Verdict.FAIL, detail)
+    return Check(
+        name, Verdict.PASS, f"finite at the origin and at {len(values) - 1:,} other points"
     )
-    z = np.where(low < high, 1, -1) * special.ndtri(np.minimum(low, high).clip(1e-300, 0.5))
-    labels = [f"the share of draws below {cut:.4g}" for cut in cuts]
-    check = judge("generator", dict(zip(labels, z.tolist(), strict=True)), _FALSE_ALARM_RATE)
-    worst = int(np.abs(counts / _DRAWS - expected).argmax())
-    detail = f"{_DRAWS:,} draws follow the density"
-    if check.verdict == Verdict.FAIL:
-        detail = (
-            f"random does not follow logp: {counts[worst] / _DRAWS:.2%} of its draws are below "
-            f"{cuts[worst]:.3g}, where the density has {expected[worst]:.2%} of its mass"
-        )
-    return Check("generator", check.verdict, detail, check.z_scores, check.limit)
-
-
-def _check_gradients(density: UnitDensity, draws: FloatArray) -> Check:
-    sizes = 10.0 ** np.arange(-12, 3)
-    points = np.concatenate([[0], sizes, -sizes, draws])
-    logp, gradient = density.log_density(points), density.gradient(points)
-    bad = np.isnan(logp) | (logp == np.inf) | (np.isfinite(logp) & ~np.isfinite(gradient))
-    if not bad.any():
-        return Check(
-            "gradients", Verdict.PASS, f"finite at 0 and at {len(points) - 1:,} other points"
-        )
-    i = int(bad.argmax())
-    detail = f"at w = {points[i]:g}, logp is {logp[i]:g} and its gradient is {gradient[i]:g}"
-    detail += _source(density, points[i]) if np.isnan(logp[i]) else ""
-    if points[i] == 0:
-        detail += ", which can trap a sampler: switch zero out, both inside and outside any power"
-    return Check("gradients", Verdict.FAIL, detail)

@@ -27,7 +27,7 @@ from validation.fit.settings import PILOT_DRAWS
 from validation.fit.specs import spell
 from validation.priors.audit import audit_prior
 from validation.priors.implied import Slopes
-from validation.priors.options import Family, slope_columns
+from validation.priors.options import Candidate, slope_columns
 from validation.runs.folder import Record
 from validation.runs.schema import CellEntry, Inputs
 
@@ -36,7 +36,7 @@ _DESCRIBED_DRAWS = 8000
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    family: Family
+    family: Candidate
     terms: Sequence[str]
     seed: int
 

@@ -29,7 +29,7 @@ from validation.fit.specs import (
     parse_call,
     parse_model,
 )
-from validation.priors.audit import as_prior, audit_prior
+from validation.priors.audit import as_prior, audit_prior, is_function
 from validation.priors.implied import Slopes, rescaled_to
 
 _SCALE_STEPS = (1 / 4, 1 / 2, 1, 2, 4)
@@ -48,7 +48,7 @@ _SHORT_NAMES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class Candidate:
     """A prior under trial, as a model that can be set to any spread.
 
     `prior` is what there is to audit. One that is `stated` came with a scale of its own.
@@ -90,8 +90,8 @@ def factor_of(design: Design) -> analytic.Factor:
     return analytic.Factor.of(design.X, design.y, design.row_precision, names=design.columns)
 
 
-def q_family(q: float, shared: dict[str, float]) -> Family:
-    return Family(f"q = {q:g}", QNormPrior(q), _built(analytic.QNorm, q=q, sd=1, **shared))
+def q_family(q: float, shared: dict[str, float]) -> Candidate:
+    return Candidate(f"q = {q:g}", QNormPrior(q), _built(analytic.QNorm, q=q, sd=1, **shared))
 
 
 def is_stated(prior: str) -> bool:
@@ -99,17 +99,19 @@ def is_stated(prior: str) -> bool:
     return "(" in prior or ".py:" in prior or prior.strip() in model_classes()
 
 
-def named_family(text: str, shared: dict[str, float], design: Design | None = None) -> Family:
+def named_family(text: str, shared: dict[str, float], design: Design | None = None) -> Candidate:
     """A short name, a model's spelling, or FILE.py:NAME with any literal arguments."""
     short = text.lower().replace("_", "-").replace("regularized", "regularised")
     if short == "horseshoe":
-        return Family("horseshoe", HorseshoePrior(), _built(analytic.Horseshoe, scale=1, **shared))
+        return Candidate(
+            "horseshoe", HorseshoePrior(), _built(analytic.Horseshoe, scale=1, **shared)
+        )
     if match := re.fullmatch(r"student-?t(?::(\d*\.?\d+))?", short):
         df = float(match[1] or 3)
         model = _built(analytic.StudentT, df=df, scale=1, **shared)
-        return Family(f"Student t, {df:g} df", StudentTPrior(df), model)
+        return Candidate(f"Student t, {df:g} df", StudentTPrior(df), model)
     if short in _SHORT_NAMES:
-        family = Family(short, None, parse_model(_SHORT_NAMES[short], **shared))
+        family = Candidate(short, None, parse_model(_SHORT_NAMES[short], **shared))
         own_r2 = isinstance(family.model, analytic.R2D2)
         return replace(
             family, model=family.model if own_r2 else family.at(0.5, "r2", design), stated=True
@@ -123,10 +125,10 @@ def named_family(text: str, shared: dict[str, float], design: Design | None = No
             f"such as R2D2(r2_mean=0.3), or FILE.py:NAME; not {text!r}"
         )
     own_noise = {k: v for k, v in shared.items() if not ("noise_" in k and "noise_" in text)}
-    return Family(text, None, parse_model(text, **own_noise), stated=True)
+    return Candidate(text, None, parse_model(text, **own_noise), stated=True)
 
 
-def _own_family(file: str, call: str, shared: dict[str, float], design: Design | None) -> Family:
+def _own_family(file: str, call: str, shared: dict[str, float], design: Design | None) -> Candidate:
     name, parsed = parse_call(call, "prior", "FILE.py:sparse(shape=0.3)")
     given = [literal("an argument", node) for node in parsed.args]
     named = {
@@ -134,16 +136,16 @@ def _own_family(file: str, call: str, shared: dict[str, float], design: Design |
     }
     found = load_object(reference := f"{file}:{name}")
     source = source_of(reference) + f" {given} {named}" * bool(given or named)
-    if callable(found) and not isinstance(found, type | Prior):
+    if is_function(found):
         assert design is not None
         function, terms = _with_arguments(found, given, named), design.terms[slope_columns(design)]
         model = _built(OwnFunction, source=source, terms=terms, prior=function, **shared)
-        return Family(call, function, model, stated=True)
+        return Candidate(call, function, model, stated=True)
     if given or named:
         with users_code(reference):
             found = found(*given, **named)
     prior = as_prior(found)
-    return Family(call, prior, _built(OwnPrior, source=source, scale=1.0, prior=prior, **shared))
+    return Candidate(call, prior, _built(OwnPrior, source=source, scale=1.0, prior=prior, **shared))
 
 
 def _with_arguments(function: Any, given: list[Any], named: dict[str, Any]) -> PriorFunction:
@@ -203,7 +205,7 @@ def default_spreads(design: Design, match: str = "sd") -> list[float]:
     return [rounded([natural_scale(design)])[0] * step for step in _SCALE_STEPS]
 
 
-def default_match(families: Sequence[Family]) -> str:
+def default_match(families: Sequence[Candidate]) -> str:
     if any(family.stated for family in families):
         return "stated"
     return "sd" if all(np.isfinite(family.spread("sd", None)) for family in families) else "median"

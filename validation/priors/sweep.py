@@ -22,7 +22,7 @@ from validation.fit.result import coefficients_of
 from validation.fit.settings import Settings
 from validation.priors.cells import Audit, Cell
 from validation.priors.implied import Slopes
-from validation.priors.options import MATCHES, Family, factor_of, slope_columns
+from validation.priors.options import MATCHES, Candidate, factor_of, slope_columns
 from validation.priors.recovery import Recovery
 from validation.runs.cases import Runner
 from validation.runs.folder import Finished
@@ -43,10 +43,10 @@ MAX_CELLS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """`match` says what a spread is: see `Family.at`. `recovery` is the repeats of that study."""
+    """`match` says what a spread is, as in `Candidate.at`. `recovery` is that study's repeats."""
 
     design: Design
-    families: Sequence[Family]
+    families: Sequence[Candidate]
     spreads: Sequence[float]
     settings: Settings
     match: str
@@ -88,7 +88,7 @@ class Sweep:
             Audit(family, terms, self.settings.seed) for family in self.families if family.prior
         ]
 
-    def _middle(self, family: Family) -> Any:
+    def _middle(self, family: Candidate) -> Any:
         return family.at(self.spreads[len(self.spreads) // 2], self.match, self.design)
 
     def run(self, runner: Runner) -> Finished:
@@ -115,7 +115,7 @@ class Sweep:
         grid, recovered = entries[: len(cells)], entries[len(cells) :]
         return Finished([*grid, *audited, *recovered], {"sweep": self._summary(grid)})
 
-    def _cell(self, family: Family, spread: float) -> Cell:
+    def _cell(self, family: Candidate, spread: float) -> Cell:
         name = f"{family.name}, {spread_label(self.match, spread)}"
         check = Crosscheck(
             name, family.at(spread, self.match, self.design), self.design, self.settings
@@ -168,7 +168,7 @@ class Sweep:
             "least_squares": self._least_squares(),
         }
 
-    def _shape(self, family: Family) -> Series | None:
+    def _shape(self, family: Candidate) -> Series | None:
         """The density of one slope at unit spread, if it has one of its own."""
         if family.stated or self.match not in ("sd", "median"):
             return None

@@ -7,7 +7,8 @@ from scipy import stats
 
 from validation import audit_prior
 from validation.fit.own_function import PriorAlone
-from validation.priors.generator_audit import check_draws
+from validation.priors.audit import check_tallies
+from validation.priors.exchangeable import rank_tallies
 
 
 def custom(logp, random):
@@ -20,10 +21,11 @@ def test_a_laplace_density_with_normal_draws_fails():
     assert checks == {"normalisation": "pass", "generator": "fail", "gradients": "pass"}
 
 
-def judged(prior, draws, rng):
-    alone = PriorAlone(prior, "abc")
+def judged(alone, draws, rng):
     points = alone.density.unconstrain({f"prior::{k}": v for k, v in draws.items()})
-    return check_draws(alone.density, alone.found, points, rng)
+    pilot, points = np.split(points, [len(points) // 12])
+    tallies = rank_tallies(alone.density, alone.found.terms, pilot, points, rng)
+    return check_tallies("generator", tallies)
 
 
 SIZE = 9000, 3
@@ -79,14 +81,15 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_wrong_draws_fail_and_right_ones_pass(case, rng):
     prior, right, wrong = CASES[case]
-    assert judged(prior, right(rng), rng).verdict == "pass"
-    assert judged(prior, wrong(rng), rng).verdict == "fail"
+    alone = PriorAlone(prior, "abc")
+    assert judged(alone, right(rng), rng).verdict == "pass"
+    assert judged(alone, wrong(rng), rng).verdict == "fail"
 
 
 def test_the_z_scores_of_right_draws_are_standard_normal(rng):
     """The entries are independent, so each is a replicate."""
     alone = PriorAlone(lambda terms: pm.Laplace("w", 0, 1, shape=len(terms)), ["x"] * 150)
-    found = check_draws(alone.density, alone.found, rng.laplace(size=(1000, 150)), rng).z_scores
+    found = judged(alone, {"w": rng.laplace(size=(1000, 150))}, rng).z_scores
     z = np.array([v for k, v in found.items() if "w[" in k and "outer 5/16" in k])
     assert len(z) == 150
     assert abs(z.mean()) < 4 / 150**0.5

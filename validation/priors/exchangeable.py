@@ -6,45 +6,49 @@ rank among them is uniform, and every count of ranks is binomial. A draw is rank
 variables, so neither a parent's heavy tail nor an unknown constant costs any power.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
-from scipy import special, stats
 
 from analytic.arrays import FloatArray
-from validation.backends.base import Backend, Findings, Parameter, Part, labels_of
-from validation.core.checks import Check, Verdict
-from validation.core.series import judge
+from validation.backends.base import Backend, Parameter, Part, Term
 
 _RANKS, _STEPS, _TUNING, _BINS = 16, 6, 24, 24
 _ENTRIES = 36_000  # of one variable, over all draws
-_FALSE_ALARM_RATE = 1e-6
 
 
-def check_draws(density: Backend, found: Findings, points: FloatArray, rng: Generator) -> Check:
-    usable = np.isfinite(points).all(1)
-    usable[usable] = np.isfinite(density.log_density(points[usable])) if usable.any() else False
-    if usable.mean() < 0.99:
-        detail = f"{1 - usable.mean():.0%} of its draws lie where its density is zero or NaN"
-        return Check("generator", Verdict.FAIL, detail)
-    pilot, draws = np.split(points[usable], [len(points) // 12])
-    z_scores: dict[str, float] = {}
-    for parameter in density.parameters:
+class Tally(NamedTuple):
+    """How many of some independent trials succeeded, and the share that should have."""
+
+    successes: int
+    trials: int
+    share: float
+
+    @classmethod
+    def of(cls, events: np.ndarray, share: float) -> Self:
+        return cls(int(events.sum()), len(events), share)
+
+
+def rank_tallies(
+    backend: Backend, terms: Sequence[Term], pilot: FloatArray, draws: FloatArray, rng: Generator
+) -> dict[str, Tally]:
+    """Of a variable's entries together in detail, and of each alone in outline.
+
+    The ``pilot`` draws only shape the chains' proposals.
+    """
+    tallies: dict[str, Tally] = {}
+    for parameter in backend.parameters:
+        name, labels, size = parameter.name, parameter.labels, len(np.r_[parameter.columns])
         # A variable is drawn before its children, so their terms say nothing of it.
-        own = [
-            term.name
-            for term in found.terms
-            if term.name == parameter.name
-            or (term.kind == "potential" and parameter.name in term.parents)
-        ]
-        columns, ranks = _ranks(density.part(own), parameter, pilot, draws, rng)
-        z_scores |= _z_scores(parameter, columns, ranks)
-    check = judge("generator", z_scores, _FALSE_ALARM_RATE)
-    detail = f"{len(points):,} draws follow the density, by {len(z_scores):,} counts of their ranks"
-    if check.verdict == Verdict.FAIL:
-        detail = f"its draws do not follow its density: {check.detail}"
-    return Check("generator", check.verdict, detail, check.z_scores, check.limit)
+        own = [t for t in terms if t.name == name or (t.kind == "potential" and name in t.parents)]
+        columns, ranks = _ranks(backend.part([t.name for t in own]), parameter, pilot, draws, rng)
+        tallies.update(_tallies(name, ranks, range(1, _RANKS // 2 + 1)))
+        for column in range(size) if size > 1 else ():
+            label = labels[column] if len(labels) == size else f"coordinate {column} of {name}"
+            tallies.update(_tallies(label, ranks[columns == column], (2, 5, 8)))
+    return tallies
 
 
 @np.errstate(all="ignore")
@@ -113,40 +117,17 @@ def _is_separable(part: Part, own: np.ndarray, pilot: FloatArray, rng: Generator
     return before.shape == changed.shape and bool((part.pointwise(moved) == before)[~changed].all())
 
 
-def _z_scores(parameter: Parameter, columns: np.ndarray, ranks: np.ndarray) -> dict[str, float]:
-    """Of all the entries together in detail, and of each alone in outline."""
-    found = {
-        label: _binomial_z(ranks, chosen)
-        for label, chosen in _counts(parameter.name, range(1, _RANKS // 2 + 1))
-    }
-    size, labels = len(np.r_[parameter.columns]), labels_of(parameter.name, parameter.axes)
-    for column in range(size) if size > 1 else ():
-        name = labels[column] if len(labels) == size else f"coordinate {column} of {parameter.name}"
-        mine = ranks[columns == column]
-        found |= {label: _binomial_z(mine, chosen) for label, chosen in _counts(name, (2, 5, 8))}
-    return found
-
-
-def _counts(name: str, depths: range | tuple[int, ...]) -> Iterator[tuple[str, np.ndarray]]:
-    """Sets of ranks: each tail, both, and a band on both sides."""
-    ranks = np.arange(_RANKS)
-    inward = np.minimum(ranks, _RANKS - 1 - ranks)
+def _tallies(name: str, ranks: np.ndarray, depths: Sequence[int]) -> Iterator[tuple[str, Tally]]:
+    """Of sets of ranks: each tail, both, and a band on both sides."""
+    every = np.arange(_RANKS)
+    inward = np.minimum(every, _RANKS - 1 - every)
     for depth in depths:
         share = f"{depth}/{_RANKS}"
-        yield f"the location of {name}, by its lowest {share}", ranks < depth
+        sets = {f"the location of {name}, by its lowest {share}": every < depth}
         if depth < _RANKS // 2:
-            yield f"the location of {name}, by its highest {share}", ranks >= _RANKS - depth
-            yield f"the spread of {name}, by its outer {share} on each side", inward < depth
+            sets[f"the location of {name}, by its highest {share}"] = every >= _RANKS - depth
+            sets[f"the spread of {name}, by its outer {share} on each side"] = inward < depth
         if 2 < depth < _RANKS // 2:
-            yield f"the shape of {name}, by its shoulders at {share}", abs(inward - depth + 1) < 2
-
-
-def _binomial_z(ranks: np.ndarray, chosen: np.ndarray) -> float:
-    """The z-score with the exact tail probability of how many ranks are chosen ones."""
-    count, law = chosen[ranks].sum(), (len(ranks), chosen.mean())
-    low, high = stats.binom.cdf(count, *law), stats.binom.sf(count - 1, *law)
-    if (tail := min(low, high, 0.5)) > 1e-300:
-        return float((1 if low < high else -1) * special.ndtri(tail))
-    # Past floating point, the root of the deviance still says which count is the worst.
-    seen, share = np.array([count, law[0] - count]), np.array([law[1], 1 - law[1]])
-    return float(np.copysign(np.sqrt(2 * special.rel_entr(seen, law[0] * share).sum()), low - high))
+            sets[f"the shape of {name}, by its shoulders at {share}"] = abs(inward - depth + 1) < 2
+        for label, chosen in sets.items():
+            yield label, Tally.of(chosen[ranks], chosen.mean())
