@@ -120,8 +120,9 @@ def integrate(
         np.cbrt([c.share for c in atlas.cells]),
     )
     estimates = [
-        _one_cell(cell, space, method, left.part(need / needs.sum(), len(needs)), rng)
-        for cell, need in zip(atlas.cells, needs.tolist(), strict=True)
+        atlas.measured(k)
+        or _one_cell(cell, space, method, left.part(needs[k] / needs.sum(), len(needs)), rng)
+        for k, cell in enumerate(atlas.cells)
     ]
     estimate = accounted(atlas, estimates, problem.draws).resting_on(
         Premise.tested(Claim.MODES, "", problem.doubts),

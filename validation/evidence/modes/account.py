@@ -32,9 +32,23 @@ def accounted(atlas: Atlas, estimates: list[Evidence], draws: Array) -> Evidence
         # The draws were ours, so nothing that is said of them concerns the caller.
         found.append(replace(estimate, reliable=True, warnings=(), premises=(), unvisited=0.0))
     total = summed([*counted, *found])
-    added = sum(math.exp(each.log_evidence - total.log_evidence) for each in found)
+    added = sum(_share(each, total) for each in found)
+    sure = [each for each in estimates if each.reliable]
 
     doubts, notes, unsure = [], [], min(unsure, 1.0)
+    missed, how = max(added, unsure), _how(atlas.survey, draws.shape[2])
+    if whole := atlas.whole:
+        how += ", and the whole density was integrated again from a mixture laid over all of them"
+        # Either route errs by leaving mass out, so one that is clearly lower is the wrong one.
+        limit = 4 * math.hypot(whole.mcse, *(each.mcse * _share(each, total) for each in sure))
+        floor = logsumexp([-math.inf, *(each.log_evidence for each in sure)])
+        more = whole.log_evidence - total.log_evidence
+        if whole.reliable and whole.log_evidence > floor - limit and max(missed, more) > whole.mcse:
+            total, unsure = _replaced(total, whole), 0.0
+            missed = 1 - sum(_share(each, total) for each in counted)
+        else:
+            unsure += -math.expm1(-more) if more > limit else 0.0
+            total = replace(total, mcse=math.hypot(total.mcse, min(added, whole.mcse)))
     if unsure > _SLIGHT or not atlas.survey.finished:
         doubts.append(_left_out(atlas, unsure, reasons))
     else:
@@ -48,16 +62,27 @@ def accounted(atlas: Atlas, estimates: list[Evidence], draws: Array) -> Evidence
             "of the draws"
         )
     # n draws miss a mass m with probability exp(−n m).
-    missed = max(added, unsure)
-    if missed and missed * draws[..., 0].size / np.median(autocorrelation_time(draws)) > 5:
+    count = draws[..., 0].size
+    strays = count - sum(cell.draws[..., 0].size for cell in atlas.cells if cell.draws is not None)
+    if missed * count > 3 * strays and missed * count / np.median(autocorrelation_time(draws)) > 5:
         total = replace(total, unvisited=min(total.unvisited + missed, 1.0))
         if not doubts:
             notes.append(
                 f"{_percent(missed)} of the posterior lies where no chain went, {atlas.where}. The "
                 "evidence counts it, but the draws do not describe the whole posterior"
             )
-    how = _how(atlas.survey, draws.shape[2])
     return total.qualified([], notes).resting_on(Premise.tested(Claim.MODES, how, doubts))
+
+
+def _share(part: Evidence, total: Evidence) -> float:
+    return math.exp(part.log_evidence - total.log_evidence)
+
+
+def _replaced(total: Evidence, whole: Evidence) -> Evidence:
+    """The second route's number, with what the bridges found wrong with the caller's draws."""
+    masses = tuple(sorted(filter(None, whole.modes), reverse=True))
+    plain = replace(whole, overlap=total.overlap, modes=masses if masses[1:] else ())
+    return plain.resting_on(*(each for each in total.premises if each.claim is Claim.DRAWS))
 
 
 def _left_out(atlas: Atlas, share: float, reasons: list[str]) -> str:

@@ -1,5 +1,6 @@
 """All the modes of a density as cells to be bridged, and what is to be said of the search."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,8 +13,15 @@ from validation.evidence.integrand import Integrand, Problem
 from validation.evidence.modes.cells import Partition
 from validation.evidence.modes.clusters import FEWEST_DRAWS, clusters, selected
 from validation.evidence.modes.landscape import Landscape
+from validation.evidence.modes.patchwork import (
+    FEWEST_EVALUATIONS,
+    MOST_DIMENSIONS,
+    by_patchwork,
+    patches_over,
+)
 from validation.evidence.modes.search import FAINT, Search, Survey
 from validation.evidence.modes.summits import Mode
+from validation.evidence.result import Evidence
 from validation.evidence.space import Space
 
 _EVALUATIONS_PER_CLUSTER, _EVALUATIONS_PER_MODE = 1000, 1200
@@ -37,12 +45,24 @@ class Cell:
 
 @dataclass(frozen=True)
 class Atlas:
-    """``omitted`` is the rough share of the mass in modes that were found and have no cell."""
+    """``omitted`` is the rough share of the mass in modes that were found and have no cell.
+
+    ``whole`` is the integral by a second route, with the mass of each cell as its `modes`.
+    """
 
     cells: list[Cell]
     survey: Survey
     omitted: float = 0.0
     differing: tuple[str, ...] = ()
+    whole: Evidence | None = None
+
+    def measured(self, k: int) -> Evidence | None:
+        """The second route's integral over cell k, if it has no draws and is not too faint."""
+        whole = self.whole
+        if whole is None or not whole.reliable or self.cells[k].draws is not None:
+            return None
+        share = sum(whole.modes[k : k + 1])
+        return Evidence(whole.log_evidence + math.log(share)) if share > whole.mcse else None
 
     @property
     def where(self) -> str:
@@ -112,7 +132,13 @@ def charted(
         for k, shape in enumerate(shapes)
     ]
     cells += [cell(len(shapes) + i, new[i], float(shares[k]), fewest) for i, k in enumerate(kept)]
-    return Atlas(cells, survey, omitted, differing)
+    spare, second = (budget.most - whole.evaluations + start) // 2, None
+    # On a line the cells are intervals between valleys, which cut nothing.
+    if 1 < len(new[0].centre) <= MOST_DIMENSIONS and spare >= FEWEST_EVALUATIONS:
+        assert survey.backdrop is not None
+        patches = [patch for draws in homes for patch in patches_over(np.vstack([*draws]))]
+        second = by_patchwork(whole, patches + new, survey.backdrop, owners, spare, rng)
+    return Atlas(cells, survey, omitted, differing, second)
 
 
 def _confined(whole: Integrand, inside: Callable[[Array], np.ndarray]) -> Integrand:

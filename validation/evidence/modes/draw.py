@@ -1,7 +1,6 @@
 """Draw from a mode that no chain visited."""
 
 import math
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +8,10 @@ from scipy.special import logsumexp, softmax
 
 from validation.core.arrays import Array
 from validation.evidence.fitting import log_oversampling
-from validation.evidence.flow.base import squared_norm
 from validation.evidence.integrand import Integrand
 from validation.evidence.mass import sampler
 from validation.evidence.modes.clusters import FEWEST_DRAWS
-from validation.evidence.modes.summits import Mode
+from validation.evidence.modes.summits import Mode, effective_size, refitted
 
 _WIDTHS = ((1, 0.4), (1.3, 0.25), (2, 0.12), (4, 0.08), (12, 0.06), (50, 0.05), (300, 0.04))
 _MOST_POINTS, _CHAINS = 12_000, 16
@@ -39,13 +37,13 @@ def drawn(
     stop, count = cell.evaluations + budget, min(budget, _MOST_POINTS)
     with np.errstate(all="ignore"):
         for _ in range(3):
-            mode = _refitted(mode, *_proposed(cell, mode, neighbour, count // 8, rng))
+            mode = refitted(mode, *_proposed(cell, mode, neighbour, count // 8, rng))
         x, log_weights = _proposed(cell, mode, neighbour, count * 5 // 8, rng)
         log_mass, inside = float(logsumexp(log_weights, b=1 / len(x))), np.isfinite(log_weights)
         if inside.sum() < FEWEST_DRAWS:
             return Drawn(log_mass, None)
         length = (stop - cell.evaluations) // _CHAINS // sampler.STEP_COST - sampler.WARM_UP
-        if _effective(log_weights) > _EVEN * len(x) or length < 40:
+        if effective_size(log_weights) > _EVEN * len(x) or length < 40:
             return Drawn(log_mass, _metropolis(x[inside], log_weights[inside], rng))
         starts = x[np.argsort(-log_weights)[:_CHAINS]]
         return Drawn(log_mass, _hamiltonian(cell, mode, starts, min(length, 250), rng))
@@ -80,26 +78,6 @@ def _proposed(
         logs.append(log_normal + log_oversampling(size, d, _WIDTHS))
     log_weights = cell.log_density(x) - np.logaddexp(*logs)
     return x, np.where(log_weights < np.inf, log_weights, -np.inf)
-
-
-def _effective(log_weights: Array) -> float:
-    return float(1 / (softmax(log_weights) ** 2).sum())
-
-
-def _refitted(mode: Mode, x: Array, log_weights: Array) -> Mode:
-    """Moved toward the weighted points, as far as their number warrants."""
-    if not (effective := _effective(log_weights)) > 0:
-        return mode
-    z, d = mode.whitened(x), x.shape[1]
-    trust, weights = effective / (effective + 10 * d), softmax(log_weights)
-    # Far points count as they would in a Student t's fit, or a heavy tail would set the width.
-    weights = weights * np.minimum((2 * d + 6) / squared_norm(z), 1)
-    shift = weights @ z / weights.sum()
-    spread = (z - shift).T * weights @ (z - shift)
-    with suppress(np.linalg.LinAlgError):
-        root = np.linalg.cholesky(trust * spread + (1 - trust) * np.eye(d)).T
-        return Mode(mode.centre + trust * shift @ mode.root, root @ mode.root)
-    return mode
 
 
 def _metropolis(x: Array, log_weights: Array, rng: np.random.Generator) -> Array:

@@ -74,6 +74,11 @@ class Landscape:
             return None
         return float(np.median(_ALONG[heights == heights[dips].min()]))
 
+    def depths(self, a: Array, b: Array) -> Array:
+        """How far the straight way from each of the points a to b falls below its lower end."""
+        heights = self.heights(a + _ALONG[:, None, None] * (b - a)).clip(-1e300)
+        return np.minimum(heights[0], heights[-1]) - heights.min(axis=0)
+
     def _blurred(self, x: Array) -> Array:
         return x if self.blur is None else np.vstack([x + self.blur, x - self.blur])
 

@@ -28,6 +28,7 @@ _CLIMBS = 96  # in a round
 _STEPS, _LONGEST = 16, 50  # of a climb
 _WEIGHTY = 1e-4  # and that above which it has to be searched from
 _HIGH = 12.0  # nats below the known summits, within which another is always weighed
+_IMPASSABLE = 4.0  # nats of a valley between a summit and the draws that are nearest to it
 _BASES = 6  # modes that one round searches from
 
 
@@ -40,6 +41,8 @@ class Survey:
     starts: int = 0
     coordinates: set[int] = field(default_factory=set)
     finished: bool = True
+    backdrop: Mode | None = None
+    """As wide as the region that was searched."""
 
     def shares(self) -> Array:
         """Roughly, each new mode's of the whole mass."""
@@ -87,6 +90,16 @@ class _Home:
         across = z @ np.linalg.eigh(z.T @ z)[1][:, -1]
         least = len(z) * least_share / 10
         return bool(least < 5 or (np.abs(across) < 2).sum() > least)
+
+    def reaches(self, mode: Mode, land: Landscape) -> bool:
+        """Whether a draw near the mode has no deep valley between them.
+
+        Two bent ridges side by side overlap in every coordinate and direction, and yet never meet.
+        """
+        gaps = mode.distances(self.draws), squared_norm((self.draws - mode.centre) / mode.sds)
+        nearest = self.draws[np.unique(np.argsort(gaps)[:, :3])]
+        depths = replace(land, blur=None).depths(nearest, mode.centre + land.offset)
+        return bool(depths.min() < _IMPASSABLE)
 
 
 class Search:
@@ -139,6 +152,7 @@ class Search:
                     done += waiting[:_BASES]
             except OverBudgetError:
                 survey.finished &= all(mode in done for mode in self._weighty(_WEIGHTY))
+        survey.backdrop = self._region.backdrop
         return survey
 
     def _weighty(self, share: float = FAINT) -> list[Mode]:
@@ -300,7 +314,8 @@ class Search:
             return
         masses = self._home_masses
         for k, home in enumerate(self._homes):
-            if home.holds(mode, math.exp(min(mode.log_mass - masses[k], 100)), self._land.offset):
+            odds = math.exp(min(mode.log_mass - masses[k], 100))
+            if home.holds(mode, odds, self._land.offset) and home.reaches(mode, self._land):
                 masses[k] = min(np.logaddexp(masses[k], mode.log_mass), home.shape.log_mass)
                 break
         else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import softmax
 
 from validation.core.arrays import Array, strided
 from validation.evidence.flow.affine import Affine, fit_moments
@@ -56,6 +57,26 @@ class Mode:
     def distances(self, x: Array) -> Array:
         """Mahalanobis's, squared."""
         return squared_norm(self.whitened(np.atleast_2d(x)))
+
+
+def effective_size(log_weights: Array) -> float:
+    return float(1 / (softmax(log_weights) ** 2).sum())
+
+
+def refitted(mode: Mode, x: Array, log_weights: Array) -> Mode:
+    """Moved toward the weighted points, as far as their number warrants."""
+    if not (effective := effective_size(log_weights)) > 0:
+        return mode
+    z, d = mode.whitened(x), x.shape[1]
+    trust, weights = effective / (effective + 10 * d), softmax(log_weights)
+    # Far points count as they would in a Student t's fit, or a heavy tail would set the width.
+    weights = weights * np.minimum((2 * d + 6) / squared_norm(z), 1)
+    shift = weights @ z / weights.sum()
+    spread = (z - shift).T * weights @ (z - shift)
+    with suppress(np.linalg.LinAlgError):
+        root = np.linalg.cholesky(trust * spread + (1 - trust) * np.eye(d)).T
+        return Mode(mode.centre + trust * shift @ mode.root, root @ mode.root)
+    return mode
 
 
 def weighing_cost(land: Landscape) -> int:
