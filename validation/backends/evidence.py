@@ -33,6 +33,9 @@ def estimate_evidence(
 ) -> Evidence:
     """Estimate the log evidence of a continuous model from its posterior draws.
 
+    The estimate is ∫ likelihood × prior / ∫ prior. It is reliable only if each premise of that
+    passed a test: the density, the terms' roles, both masses, the draws, the modes and the error.
+
     Parameters
     ----------
     model : pymc.Model, bambi.Model or NumPyroModel
@@ -40,33 +43,46 @@ def estimate_evidence(
     trace
         From any sampler: what it returned, a mapping from names to (chain, draw, ...) arrays, or
         the paths of NetCDF, .npz or Stan CSV files. Only the constrained free variables are read.
+        Stan's warm-up is dropped, and the output of its optimiser or an approximation is refused.
     allow_improper
         Accept flat priors, taking their density as 1.
-    seed, method
-        As for `bridge_sample`.
+    seed
+        The same inputs and seed give the same numbers.
+    method
+        ``"flow"``; or the classical ``"normal"`` or ``"warp3"``, for matching a paper.
     max_evaluations
-        Most points at which to evaluate the model. By default from 50,000 to 400,000, by how hard
-        the posterior is, and as few as 2,000 if the model is expensive to evaluate. Measuring the
-        masses of the prior and the likelihood does not count.
+        Most points at which to evaluate the density or its gradient, from 500 to 10 million. By
+        default from 50,000 to 400,000, by how hard the posterior is, and as few as 2,000 if the
+        model is expensive to evaluate. The search for modes takes up to a quarter, and more once
+        it finds one. Measuring the masses of the prior and the likelihood does not count.
     roles
         Says of a `Potential`, a factor or a cut variable whether it is ``"prior"``, and so to be
         normalised, or ``"likelihood"``. A cut needs none: it is censored data if nothing else uses
         what it cuts, and otherwise prior. Any other potential whose role matters leaves the
         estimate unreliable until it has one. An observed variable that is given the role
         ``"likelihood"`` is taken as written, whatever its mass.
+
+    Returns
+    -------
+    Evidence
+
+    Notes
+    -----
+    A PyMC graph that cannot be vectorised, such as one with a ``scan`` or a sparse matrix, is
+    compiled to native code, which takes tens of seconds the first time.
     """
     checked_options(seed, method, max_evaluations)
-    density, roles = as_backend(model), {} if roles is None else roles
-    found = density.inspect()
+    backend, roles = as_backend(model), {} if roles is None else roles
+    found = backend.inspect()
     check_roles(found, roles, allow_improper)
-    trace = density.read(trace)
-    points = checked_draws(points_of(density, trace), column_labels(density))
-    estimate = integral(density, found, points, seed, method, max_evaluations)
-    names, flat = [p.name for p in density.parameters], points.reshape(-1, points.shape[2])
+    trace = backend.read(trace)
+    points = checked_draws(points_of(backend, trace), column_labels(backend))
+    estimate = integral(backend, found, points, seed, method, max_evaluations)
+    names, flat = [p.name for p in backend.parameters], points.reshape(-1, points.shape[2])
     rounding = None if estimate.reliable else coarseness(trace, names)
-    estimate = _with_trace(estimate, trace, density.observed(), rounding)
-    estimate = Meaning(density, found, roles, flat, allow_improper, seed).applied(estimate)
-    return replace(estimate.resting_on(agreement(density, trace, flat)), priors=found.priors)
+    estimate = _with_trace(estimate, trace, backend.observed(), rounding)
+    estimate = Meaning(backend, found, roles, flat, allow_improper, seed).applied(estimate)
+    return replace(estimate.resting_on(agreement(backend, trace, flat)), priors=found.priors)
 
 
 def _with_trace(

@@ -3,21 +3,15 @@
 import glob
 import os
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from validation.backends.stan_csv import read_stan_csv
 from validation.backends.trace import STATISTICS, Trace
 from validation.core.errors import InputError
-
-
-class Format(Protocol):
-    """Reads files that exist, or raises an InputError. Warm-up is left out."""
-
-    def __call__(self, paths: Sequence[Path]) -> Trace: ...
 
 
 def read_trace(source: Any) -> Trace:
@@ -46,11 +40,8 @@ def trace_files(given: Sequence[str | os.PathLike[str]]) -> list[Path]:
     """The files named, where a name that is no file's may be a pattern."""
     paths = []
     for name in map(str, given):
-        if not (
-            matches := [name]
-            if os.path.isfile(name)
-            else sorted(filter(os.path.isfile, glob.glob(name)))
-        ):
+        found = [name] if os.path.isfile(name) else glob.glob(name)
+        if not (matches := sorted(filter(os.path.isfile, found))):
             raise InputError(f"no such trace file: {name!r}")
         paths += matches
     return list(map(Path, paths))
@@ -121,4 +112,9 @@ def _read_npz(paths: Sequence[Path]) -> Trace:
     return _from_arrays(arrays)
 
 
-FORMATS: dict[str, Format] = {".nc": _read_netcdf, ".npz": _read_npz, ".csv": read_stan_csv}
+FORMATS: dict[str, Callable[[Sequence[Path]], Trace]] = {
+    ".nc": _read_netcdf,
+    ".npz": _read_npz,
+    ".csv": read_stan_csv,
+}
+"""Each reads files that exist, leaving out any warm-up, or raises an InputError."""

@@ -22,9 +22,9 @@ from validation.backends.base import (
 )
 from validation.backends.numpyro import sites
 from validation.backends.numpyro.arguments import arguments_of
-from validation.backends.numpyro.layout import Layout
+from validation.backends.numpyro.layout import SiteLayout
 from validation.backends.numpyro.model import NumPyroModel
-from validation.backends.numpyro.program import Program, Run, drawn, from_free, precisely
+from validation.backends.numpyro.program import Execution, Program, drawn, from_free, precisely
 from validation.backends.numpyro.sites import Entries
 from validation.backends.sampling import Effort, Sampler
 from validation.backends.trace import Trace
@@ -40,13 +40,13 @@ class NumPyroDensity(Refittable):
 
     def __init__(self, model: NumPyroModel) -> None:
         self.model, self._program = model, Program(model)
-        self.layout = layout = Layout(self._program)
+        self.layout = layout = SiteLayout(self._program)
         self._replaced: dict[str, np.ndarray] = {}
         self._names = [p.name for p in layout.parameters]
         self._size = sum(np.size(site.get("value", 0)) for site in layout.run.sites.values())
         self._compiled: dict[Any, Any] = {}
 
-    def _at(self, point: Any, data: Any) -> Run:
+    def _at(self, point: Any, data: Any) -> Execution:
         return self._program.run(from_free(self.layout.free(point)), _from(data))
 
     def _total(self, names: Sequence[str], point: Any, data: Any, jacobian: bool = True) -> Any:

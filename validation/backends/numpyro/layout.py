@@ -14,7 +14,7 @@ from numpyro.ops.provenance import eval_provenance
 
 from validation.backends.base import Findings, Parameter, Term
 from validation.backends.numpyro import sites
-from validation.backends.numpyro.program import Program, Run, at_origin, from_free, precisely
+from validation.backends.numpyro.program import Execution, Program, at_origin, from_free, precisely
 from validation.backends.numpyro.shifts import Shift, shift_of
 from validation.backends.numpyro.sites import Entries
 from validation.backends.trace import numbered_axes
@@ -22,7 +22,7 @@ from validation.core.errors import InputError
 from validation.core.user_code import users_code
 
 
-class Layout:
+class SiteLayout:
     """Where each site's entries lie.
 
     Attributes
@@ -128,7 +128,7 @@ class Layout:
         taken = sites.transform_of(self._elsewhere.sites[name])(own)
         return own.ndim > 0 and not np.allclose(taken, listed) and np.allclose(taken[::-1], listed)
 
-    def value(self, run: Run, name: str) -> Any:
+    def value(self, run: Execution, name: str) -> Any:
         """A site's array, in the order in which it would be given."""
         return run.value(name)[::-1] if name in self._backwards else run.value(name)
 

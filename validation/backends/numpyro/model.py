@@ -9,8 +9,16 @@ from validation.core.errors import InputError
 class NumPyroModel:
     """A NumPyro model function, with the arguments that `MCMC.run` would pass it.
 
-    It is evaluated in float64 whatever JAX is set to. Give data as NumPy arrays: a JAX array that
-    was made in float32 has lost its other digits already.
+    It serves wherever a PyMC model does. Its draws are an ``MCMC`` object, that object's
+    ``get_samples()``, or an ArviZ result. ``scan``, ``cond``, ``obs_mask``, ``scale``, factors and
+    improper priors follow the same rules as their counterparts in PyMC.
+
+    Parameters
+    ----------
+    function
+        The model. It is evaluated in float64, whatever JAX is set to.
+    *args, **kwargs
+        Give data as NumPy arrays: a JAX array that was made in float32 has lost its other digits.
     """
 
     def __init__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:

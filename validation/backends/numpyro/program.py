@@ -23,7 +23,7 @@ Setter = Callable[[Any], Any]
 _JACOBIAN = "is_jacobian"
 
 
-class Run:
+class Execution:
     """The sites of one run, and the factors that hold their Jacobians."""
 
     def __init__(self, trace: Mapping[str, Site]) -> None:
@@ -64,7 +64,7 @@ class Program:
             self._args, self._kwargs = jax.tree.map(_widened, (model.args, model.kwargs))
         self._function = model.function
 
-    def run(self, latent: Setter, observed: Setter = lambda _: None, key: Any = 0) -> Run:
+    def run(self, latent: Setter, observed: Setter = lambda _: None, key: Any = 0) -> Execution:
         def value(site: Any) -> Any:
             if site["type"] != "sample" or sites.is_factor(site):
                 return None
@@ -77,7 +77,7 @@ class Program:
             handlers.substitute(substitute_fn=value),
         ):
             self._function(*self._args, **self._kwargs)
-        return Run(trace)
+        return Execution(trace)
 
     def frameworks_log_density(self, free: Mapping[str, Any], data: Mapping[str, Any]) -> Any:
         function = handlers.condition(self._function, data) if data else self._function

@@ -11,7 +11,7 @@ from validation.backends.base import Backend, Findings
 from validation.core.arrays import Array
 from validation.core.text import quote
 from validation.evidence.budget import DEFAULT_BUDGET, Budget
-from validation.evidence.estimator import checked_options, integrate
+from validation.evidence.estimator import integrate
 from validation.evidence.integrand import Integrand
 from validation.evidence.result import Evidence
 from validation.evidence.space import Space
@@ -22,30 +22,31 @@ _SEARCH_WORK, _WIDEST_SEARCH = 5 * 10**7, 24_000
 
 
 def integral(
-    density: Backend,
+    backend: Backend,
     found: Findings,
     points: Array,
     seed: int,
     method: str,
     max_evaluations: int | None,
 ) -> Evidence:
-    checked_options(seed, method, max_evaluations)
-    budget = _default_budget(density.cost())
+    """From posterior draws, (chain, draw, d)."""
+    budget = _default_budget(backend.cost())
     if max_evaluations is not None:
         budget = budget.capped(max_evaluations)
-    smooth = method == "flow" and density.has_gradient
-    posterior = Integrand(density.log_density, density.gradient if smooth else None)
-    part = density.part([parameter.name for parameter in density.parameters])
+    smooth = method == "flow" and backend.has_gradient
+    posterior = Integrand(backend.log_density, backend.gradient if smooth else None)
+    part = backend.part([parameter.name for parameter in backend.parameters])
     prior = Integrand(part.log_density, part.gradient if smooth else None)
-    space = space_of(density, found, points.shape[2])
-    # Drawing can cost a compilation, and only an unusual prior has spikes for a scan to miss.
+    space = space_of(backend, found, points.shape[2])
+    # Forward draws start the search for modes inside a prior's narrow spikes. They can cost a
+    # compilation, so they are taken only for a prior that may have some.
     unusual = any(t.kind == "parameter" and (t.unchecked or t.mixture) for t in found.terms)
-    starts = forward_draws(density, np.random.default_rng([seed, 4])) if unusual else None
-    rows = sum(values.size for values in density.observed().values())
+    starts = forward_draws(backend, np.random.default_rng([seed, 4])) if unusual else None
+    rows = sum(values.size for values in backend.observed().values())
     estimate = integrate(posterior, points, space, seed, method, budget, prior, starts, rows)
     if gone := estimate.integrated_out:
         owners = [
-            p.name for p in density.parameters if np.isin(np.r_[p.columns], gone.columns).any()
+            p.name for p in backend.parameters if np.isin(np.r_[p.columns], gone.columns).any()
         ]
         estimate = replace(estimate, integrated_out=replace(gone, variables=tuple(owners)))
     return estimate
@@ -59,38 +60,42 @@ def _default_budget(cost: int) -> Budget:
     return Budget(usual, more, most, max(usual // 8, min(_SEARCH_WORK // cost, _WIDEST_SEARCH)))
 
 
-def forward_draws(density: Backend, rng: np.random.Generator) -> Array:
+def forward_draws(backend: Backend, rng: np.random.Generator) -> Array:
     """A few unconstrained draws from the prior, to search from: (n, d), and none if it has none.
 
     An entry that falls outside a cut, or is rounded onto a bound, is not finite.
     """
-    count = int(np.clip(_SEARCH_WORK // 10 // density.cost(), 8, 64))
+    count = int(np.clip(_SEARCH_WORK // 10 // backend.cost(), 8, 64))
     try:
         with warnings.catch_warnings(action="ignore"):
-            return density.unconstrain(density.prior_draws(count, rng))
+            return backend.unconstrain(backend.prior_draws(count, rng))
     except Exception:  # each framework has its own way to say that a variable cannot be drawn
-        return np.empty((0, density.dimension))
+        return np.empty((0, backend.dimension))
 
 
-def column_labels(density: Backend) -> list[str]:
+def column_labels(backend: Backend) -> list[str]:
     """What messages call each unconstrained coordinate: its entry, if it has one to itself."""
     labels = []
-    for parameter in density.parameters:
+    for parameter in backend.parameters:
         size, own = len(np.r_[parameter.columns]), parameter.labels
         labels += own if len(own) == size else [parameter.name] * size
     return list(map(quote, labels))
 
 
-def space_of(density: Backend, found: Findings, dimension: int) -> Space:
-    """With the entry put back that a zero-sum or a simplex transform has dropped."""
-    sizes = {p.name: p.columns.stop - p.columns.start for p in density.parameters}
-    short = [p for p in density.parameters if 1 < sizes[p.name] < prod(p.shape)]
-    plain = Space.plain(dimension, tuple(found.angles), column_labels(density))
+def space_of(backend: Backend, found: Findings, dimension: int) -> Space:
+    """The coordinates in which to look for symmetries.
+
+    A zero-sum or simplex transform drops one entry, which would hide a swap of that entry with
+    another. A linear map, found by least squares, puts it back.
+    """
+    sizes = {p.name: p.columns.stop - p.columns.start for p in backend.parameters}
+    short = [p for p in backend.parameters if 1 < sizes[p.name] < prod(p.shape)]
+    plain = Space.plain(dimension, tuple(found.angles), column_labels(backend))
     plain = replace(plain, sizes=list(sizes.values()))
     if not short:
         return plain
     x = np.random.default_rng(0).normal(size=(2 * max(sizes[p.name] for p in short), dimension))
-    constrained, blocks = density.constrain(x), {}
+    constrained, blocks = backend.constrain(x), {}
     for parameter in short:
         values, own = constrained[parameter.name], x[:, parameter.columns]
         if (values > 0).all():

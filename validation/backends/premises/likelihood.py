@@ -112,14 +112,17 @@ class _Variable:
     def __init__(self, backend: Backend, term: Term, data: np.ndarray, bases: Array) -> None:
         self._term, self._data = term, np.ravel(data).astype(float)
         self._part: Part = backend.over_data(term.name)
-        # The rows of a family that is used as it comes differ enough among themselves.
+        # One draw serves for a built-in family, whose rows already cover many parameter values.
         self._bases = bases if term.unchecked else bases[:1]
         self._at_data = self._evaluated(self._bases[0], self._data[None])[0]
         self.entries = self._at_data.size
         self.by_rows = self.entries == self._data.size and self._rows_are_apart()
 
     def read(self, imputing: bool) -> tuple[Reading | None, str]:
-        """With how it was measured. A vector of which some is imputed has no mass of its own."""
+        """Its rows and their masses, or None if they are in doubt; and how they were measured.
+
+        A partly imputed vector has mass 1 only with its missing entries, so it is not measured.
+        """
         if self.entries > self._data.size or not np.isfinite(self._at_data).all():
             return None, "not measured"
         if self.by_rows:
@@ -176,7 +179,7 @@ class _Variable:
         )
 
     def _read_by_rows(self) -> Reading | None:
-        """Under the first sample space that explains a sample of rows, if possible as they are."""
+        """Find the sample space on some rows, preferring one that needs no constant; read all."""
         term, every = self._term, np.arange(len(self._data))
         sample, readings = spaced(len(every), _SAMPLED_ROWS), {}
         for space in _USUAL_SPACES if term.unchecked else [SampleSpace(term.discrete)]:
@@ -205,7 +208,10 @@ class _Variable:
         return self._on_a_grid(reading, sample) if term.unchecked and not space.whole else reading
 
     def _on_a_grid(self, reading: Reading, sample: np.ndarray) -> Reading:
-        """The probability of a grid's cell, as a function of its place, integrates to its width."""
+        """Recognise rounded data, whose term is the probability of a cell and not a density.
+
+        Integrated over the cell's position, such a term gives the cell's width.
+        """
         places = 2 * self._data / math.exp(reading.log_masses[0])  # at the cells' middles or ends
         if np.ptp(reading.log_masses) > TOLERANCE or np.abs(places - places.round()).max() > 1e-4:
             return reading
@@ -229,7 +235,10 @@ class _Variable:
         return masses if masses is not None and np.isfinite(masses.logs).all() else None
 
     def as_declared(self) -> Rows:
-        """A vector is tied if it becomes impossible when its largest entry alone changes."""
+        """The rows as the model declares them, with no measurement.
+
+        A vector is tied, as shares are, if changing its largest entry alone makes it impossible.
+        """
         sense = Sense.PROBABILITY if self._term.discrete else Sense.DENSITY
         if not self.by_rows:
             moved, largest = np.tile(self._data, (2, 1)), np.abs(self._data).argmax()

@@ -21,7 +21,10 @@ _NO_MATTER = 0.01  # the largest error with which two readings can be said to ag
 
 
 class Meaning:
-    """``points`` are posterior draws, (n, d)."""
+    """Tests the priors' masses, settles each term's role, and corrects an integral for both.
+
+    ``points`` are posterior draws, (n, d).
+    """
 
     def __init__(
         self,
@@ -86,7 +89,7 @@ class Meaning:
     def _roles_premise(
         self, integral: Evidence, masses: Normalisation, of_likelihood: list[Correction]
     ) -> tuple[Premise, set[str]]:
-        """With the potentials whose role makes no difference."""
+        """Measure each unsettled potential both ways. Also returns those for which these agree."""
         roles, terms = self._roles, {term.name: term for term in self._found.terms}
         stated = [f"{listing(list(roles.given))}: as you stated"] if roles.given else []
         cuts = [
@@ -99,7 +102,7 @@ class Meaning:
         how = "; ".join([*stated, f"{listing(names)}: measured both as prior and as likelihood"])
         as_written = integral.log_evidence + masses.shift
         restored = sum(correction.value for correction in of_likelihood)
-        # Two can cancel, so each is tried alone as well.
+        # The effects of two potentials can cancel, so each is tried alone as well.
         for tried in dict.fromkeys([names, *((name,) for name in names)]):
             other = self._normalised({**roles.every, **dict.fromkeys(tried, "prior")})
             gap, error = other.shift + restored - masses.shift, math.hypot(other.mcse, masses.mcse)

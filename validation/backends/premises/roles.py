@@ -34,10 +34,11 @@ class Roles:
 
     @classmethod
     def of(cls, backend: Backend, found: Findings, given: Mapping[str, str], points: Array) -> Self:
-        """A cut on a variable that nothing uses has no purpose but to be censored data.
+        """The given roles, and for the other terms the only ones that make sense.
 
-        Nor has a constant any purpose in a prior, unless it makes up for a mass that is not 1. Any
-        other potential may be a penalty or data, unless the model has no other data.
+        A cut on a variable that nothing else uses is censored data. A constant is likelihood,
+        unless it could be normalising a prior. Any other potential may be a penalty or data, and
+        is unsettled unless the model has no other data.
         """
         potentials = [t for t in found.terms if t.kind == "potential" and t.parents]
         cutting = {t.name for t in potentials if _only_cuts(backend, t, points)}

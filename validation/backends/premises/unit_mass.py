@@ -24,7 +24,11 @@ _BELIEVED = "the framework's word, as one of its own families that could not be 
 
 
 class UnitMass:
-    """``found`` is the findings, amended. ``routes`` has the variables that passed, by test."""
+    """Runs the tests, at a few posterior draws.
+
+    In ``found``, the terms that failed are marked unchecked. ``routes`` lists those that passed,
+    under the name of the test.
+    """
 
     def __init__(self, backend: Backend, found: Findings, points: Array, seed: int) -> None:
         self._backend, self._rng = backend, np.random.default_rng([seed, 2])
@@ -55,7 +59,10 @@ class UnitMass:
                     self._as_a_whole(term)
 
     def _by_entries(self, terms: list[Term]) -> None:
-        """Together, unless entries depend on each other as in a `scan`: then a few alone."""
+        """Integrate each entry along its own coordinate, all in one pass if they are independent.
+
+        The base points then move out into these priors' tails, for the tests of their children.
+        """
         bases = self._bases if any(term.parents for term in terms) else self._bases[:1]
         chosen = np.hstack([self._spaced(term, _COLUMNS) for term in terms])
         if exact.are_apart(self._lines(bases, chosen), bases[:, chosen[0]], self._rng):
@@ -100,7 +107,7 @@ class UnitMass:
         def log_density(points: Array) -> Array:
             return self._prior.pointwise(points)[:, self._entries[term.name]].sum(axis=1)
 
-        # Without children, its gradient is the whole prior's.
+        # Only the whole prior's gradient is compiled. It is this term's if there are no children.
         has_children = any(
             term.name in t.parents for t in self.found.terms if t.name in self._columns
         )
@@ -114,7 +121,7 @@ class UnitMass:
             self._judge(term, masses, 1e-6, "the Gaussian formula")
 
     def _spaced(self, term: Term, most: int) -> np.ndarray:
-        """Some of its columns, and below them their entries."""
+        """Two rows of indices: some of its columns in a point, and their entries in the prior."""
         both = np.array([self._columns[term.name], self._entries[term.name]])
         return both[:, spaced(both.shape[1], most)]
 
