@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from analytic.arrays import FloatArray
+from validation.core.arrays import Array
 from validation.core.chains import effective_size
 from validation.core.checks import Check, Verdict
 
@@ -21,9 +21,9 @@ class Statistics:
     """
 
     labels: Sequence[str]
-    mean: FloatArray
-    size: FloatArray
-    df: FloatArray
+    mean: Array
+    size: Array
+    df: Array
     expected: ArrayLike
     variance: ArrayLike
     skewness: ArrayLike = 0.0
@@ -33,7 +33,7 @@ class Statistics:
     def of(
         cls,
         labels: Sequence[str],
-        series: FloatArray,
+        series: Array,
         *moments: ArrayLike,
         at_most: ArrayLike = np.nan,
     ) -> "Statistics":
@@ -43,15 +43,15 @@ class Statistics:
         return cls(labels, series.mean((0, 1)), size, df, *moments)
 
     @cached_property
-    def joint_size(self) -> FloatArray:
+    def joint_size(self) -> Array:
         return 1 / (1 / self.size + np.divide(1, self.reference_size))
 
     @property
-    def joint_df(self) -> FloatArray:
+    def joint_df(self) -> Array:
         """A mean of few effective draws is itself heavier in the tails than a Gaussian."""
         return 1 / (1 / self.df + 1 / (self.size + 3))
 
-    def deviation(self, mean: ArrayLike) -> FloatArray:
+    def deviation(self, mean: ArrayLike) -> Array:
         """The distance of `mean` from its expectation, in standard errors.
 
         On the long side of a skewed statistic it is the signed root deviance of the gamma
@@ -67,7 +67,7 @@ class Statistics:
         return dict(zip(self.labels, z.tolist(), strict=True))
 
 
-def normal_equivalent(t: ArrayLike, df: ArrayLike) -> FloatArray:
+def normal_equivalent(t: ArrayLike, df: ArrayLike) -> Array:
     """The z-score with the tail probability of a Student t value, up to ±37."""
     return -np.sign(t) * special.ndtri(np.maximum(special.stdtr(df, -np.abs(t)), 1e-300))
 
@@ -92,7 +92,7 @@ def judge(name: str, z_scores: dict[str, float], false_alarm_rate: float) -> Che
     return Check(name, Verdict.PASS, detail, z_scores, limit)
 
 
-def three_moments(sample: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+def three_moments(sample: Array) -> tuple[Array, Array, Array]:
     """The mean, variance and skewness of each column."""
     centred = sample - (mean := sample.mean(0))
     squared = centred * centred

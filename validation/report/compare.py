@@ -23,6 +23,7 @@ from validation.report.wording import (
     fixed,
     interval,
     number,
+    probability,
 )
 from validation.runs.schema import AveragedEntry, ComparedEntry, CompareRun, Row, ScaleEntry
 
@@ -63,11 +64,6 @@ def _measured(value: float | None, error: float | None) -> str:
     return fixed(value) + (f" ± {error:.2g}" if error and error >= VISIBLE_ERROR else "")
 
 
-def _probability(value: float, error: float | None = None) -> str:
-    text = f"{value:.4f}" if value >= 1e-3 else f"{value:.1e}" if value else "0"
-    return text + (f" ± {error:.1g}" if error and error > VISIBLE_ERROR * value else "")
-
-
 def _evidence(case: ComparedEntry) -> str:
     if reference := case["log_evidence"]["reference"]:
         text = _measured(reference["value"], reference["error"])
@@ -88,7 +84,7 @@ def _findings(run: CompareRun) -> Iterator[str]:
         yield "Not to be trusted: see the warnings."
     yield (
         f"The most probable of {count:,} {'subsets' if 'subsets' in run else 'models'} is "
-        f"{best['name']}, at {_probability(best['probability'], best['probability_mcse'])}."
+        f"{best['name']}, at {probability(best['probability'], best['probability_mcse'])}."
     )
     if run["reliable"]:
         yield from _stability(run["scale"]) if run["scale"] else ()
@@ -134,7 +130,7 @@ def _odds(run: CompareRun) -> Iterator[Block]:
             ),
             "Bayes factor": bayes_factor(case["log_bayes_factor"]["value"]),
             "prior": number(case["prior_probability"], 3),
-            "probability": _probability(case["probability"], case["probability_mcse"]),
+            "probability": probability(case["probability"], case["probability_mcse"]),
         }
         for case in cases
     )
@@ -162,7 +158,7 @@ def _inclusion(run: CompareRun) -> Iterator[Block]:
         {
             "term": term,
             "prior": number(entry["prior_probability"], 3),
-            "inclusion probability": _probability(entry["probability"]),
+            "inclusion probability": probability(entry["probability"]),
             "inclusion Bayes factor": bayes_factor(ratio["value"])
             if (ratio := entry["log_bayes_factor"])
             else ABSENT,
@@ -328,5 +324,5 @@ def _predictions(averaged: AveragedEntry) -> Iterator[Block]:
 def _premises(run: CompareRun) -> Iterator[Block]:
     yield parts.premises(run.get("premises", ()))
     for case in run["cases"]:
-        title = f"The evidence of {case['name']}"
+        title = f"Premises of the evidence of {case['name']}"
         yield from parts.folded_premises(title, case["log_evidence"]["estimate"])

@@ -23,7 +23,7 @@ def describe(run: Document[DiagnosisEntry], trace_of: parts.TraceOf) -> Iterator
 
 def _details(case: DiagnosisEntry, trace_of: parts.TraceOf) -> Iterator[Block]:
     trace = trace_of(case)
-    yield from parts.folded_premises("What the evidence rests on", case["log_evidence"]["estimate"])
+    yield from parts.folded_premises("Premises of the evidence", case["log_evidence"]["estimate"])
     yield Section("The chains", _chains(case, trace))
     statistics = Tabular.of(
         {

@@ -14,10 +14,11 @@ def describe(run: Document[EvidenceEntry], trace_of: parts.TraceOf) -> Iterator[
     (case,) = run["cases"]
     estimate = case["log_evidence"]["estimate"]
     assert estimate is not None
-    value = with_error(estimate["value"], estimate["mcse"])
     found = f"The log evidence of {case['name']} is {estimated_evidence(estimate)}."
+    if estimate["premises"]:
+        found += f" Its premises: {parts.tally(estimate['premises'])}."
     doubt = [f"Do not use this estimate: {estimate['warnings'][0]}."] if run["verdict"] else []
-    yield Headline([*doubt, found], run["verdict"], title=f"Log evidence {value}")
+    yield Headline([*doubt, found], run["verdict"], title="Log evidence")
     # The terminal has had these as they arose.
     yield from (Remark(sentence(text), True, detail=True) for text in estimate["warnings"])
     facts = Tabular(

@@ -1,5 +1,6 @@
 """What several commands' descriptions share."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -46,13 +47,23 @@ def premises(entries: Sequence[PremiseEntry]) -> Tabular:
         for each in entries
     ]
     headings = ("premise", "standing", "how it was tested")
-    return Tabular(headings, rows, words=headings)
+    untested = any(each["standing"] not in _STANDINGS for each in entries)
+    note = "A premise that is the caller's was not tested: it is yours to vouch for."
+    return Tabular(headings, rows, words=headings, note=note if untested else "")
+
+
+def tally(entries: Sequence[PremiseEntry]) -> str:
+    """Such as "6 upheld, 1 doubted"."""
+    counts = Counter(each["standing"] for each in entries)
+    words = {"holds": "upheld", "doubted": "doubted", "caller's": "left to you"}
+    return ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts[key])
 
 
 def folded_premises(title: str, estimate: EstimateEntry | None) -> Iterator[Block]:
     """Folded away, unless there is a doubt."""
     if estimate:
         table = premises(estimate["premises"])
+        title += f" ({tally(estimate['premises'])})"
         yield Section(title, [table], opened=not estimate["reliable"], detail=True)
 
 

@@ -17,7 +17,7 @@ from validation.report.blocks import (
 )
 from validation.report.figures import prototype as figures
 from validation.report.validate import each_case, outcome
-from validation.report.wording import ABSENT, fixed, interval, number, with_error
+from validation.report.wording import ABSENT, fixed, interval, number, probability, with_error
 from validation.runs.schema import CellEntry, PrototypeRun, SweepEntry
 
 _SHOWN_SLOPES = 30
@@ -103,7 +103,7 @@ def _evidence(sweep: SweepEntry, grid: dict[str, list[CellEntry]]) -> Iterator[B
                 for value, reliable in zip(prior["log_evidence"], prior["reliable"], strict=True)
             ),
             with_error(prior["averaged"]["value"], max(prior["averaged"]["mcse"], 1e-4)),
-            with_error(prior["probability"], max(prior["probability_mcse"], 1e-4)),
+            probability(prior["probability"], prior["probability_mcse"]),
         )
         for prior in priors
     ]
@@ -184,14 +184,15 @@ def _shrinkage(cells: list[CellEntry]) -> Tabular:
 
 
 def _coefficients(cells: list[CellEntry]) -> Tabular:
-    columns = {}
+    columns, modes = {}, []
     for cell in cells:
         columns[f"{cell['name']}: mean"] = cell["coefficients"] or {}
         if mode := cell.get("mode"):
-            columns[f"{cell['name']}: {mode['label']}"] = mode["coefficients"]
+            columns[f"{cell['name']}: mode"] = mode["coefficients"]
+            modes.append(f"The mode of {cell['name']} is {mode['label']}.")
     names = cells[0]["coefficients"] or ()
     rows = [(name, *(number(each.get(name), 4) for each in columns.values())) for name in names]
-    return Tabular(("coefficient", *columns), rows)
+    return Tabular(("coefficient", *columns), rows, note=" ".join(modes))
 
 
 def _recovery(cases: Sequence[CellEntry]) -> Tabular:

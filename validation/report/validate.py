@@ -171,7 +171,7 @@ def _evidence(case: Entry) -> Iterator[Block]:
     if reference and estimate and None not in (estimate["value"], estimate["mcse"]):
         yield Graphic("evidence", {"reference": reference, "estimate": estimate})
     yield from parts.notes(estimate["warnings"] if estimate else ())
-    yield from parts.folded_premises("What the estimate rests on", estimate)
+    yield from parts.folded_premises("Premises of the estimate", estimate)
 
 
 def _pictures(case: Entry, trace: Any) -> Iterator[Block]:
@@ -189,4 +189,4 @@ def _pictures(case: Entry, trace: Any) -> Iterator[Block]:
         *draws.replicates(trace),
     ]
     which = "Trace and rank plots show the four quantities that mixed most slowly."
-    yield Section("ArviZ diagnostics", [*plots, Note(which)] if len(ess) > len(slowest) else plots)
+    yield Section("ArviZ diagnostics", [Note(which), *plots] if len(ess) > len(slowest) else plots)

@@ -46,6 +46,11 @@ def with_error(value: float | None, error: float | None) -> str:
     return f"{value:.{decimals}f} ± {error:.{decimals}f}"
 
 
+def probability(value: float, error: float | None = None) -> str:
+    text = f"{value:.4f}" if value >= 1e-3 else f"{value:.1e}" if value else "0"
+    return text + (f" ± {error:.1g}" if error and error > VISIBLE_ERROR * value else "")
+
+
 def bayes_factor(log_value: float | None) -> str:
     if log_value is None:
         return "∞"
