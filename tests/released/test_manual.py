@@ -9,7 +9,8 @@ import validation
 from validation.cli import _app
 
 ROOT = Path(__file__).parents[2]
-MANUAL = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/**/*.md"))
+PAGES = [page for page in ROOT.glob("docs/**/*.md") if page.stem != "figures"]  # the benchmarks'
+MANUAL = "".join(page.read_text(encoding="utf-8") for page in PAGES)
 
 
 def test_every_public_name_exists_and_is_in_the_manual():
