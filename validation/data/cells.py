@@ -1,8 +1,11 @@
 """What a cell's text means: a number, a missing value or a label."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+
+import numpy as np
+import pandas as pd
 
 from validation.core.text import tidy
 
@@ -10,6 +13,7 @@ MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN"
 # What spreadsheets, SAS, Stata and people put where there is no value.
 PLACEHOLDER = re.compile(r"[-–—.?…]+|\.[a-zA-Z_]|#[A-Z][A-Z/0]+[!?]")
 TRUTH = {"true": True, "false": False}
+WHICH_MARK = "say which decimal mark the file uses, with --decimal . or --decimal ,"
 _ONES = str.maketrans("23456789", "1" * 8)
 
 # Percentages, money, measurements with a unit, dates and times: numbers that we cannot read.
@@ -69,12 +73,19 @@ def number_sql(column: str, decimal: str | None) -> str:
     return f"CASE WHEN NOT contains({column}, '_') THEN TRY_CAST({text} AS DOUBLE) END"
 
 
-def marks_in(cells: Iterable[str | None]) -> dict[str | None, str]:
+def marks_in(cells: Iterable[str]) -> dict[str | None, str]:
     """Each decimal mark that a cell needs, with that cell. Under None is one that either fits."""
     found: dict[str | None, str] = {}
     # Cells that differ only in digits other than 0 are read alike.
-    forms = {cell.translate(_ONES): cell for cell in filter(None, cells)}
+    forms = {cell.translate(_ONES): cell for cell in cells}
     for cell in (tidy(cell) for cell in forms.values() if "." in cell or "," in cell):
         if marks := [mark for mark in ".," if plain_number(cell, mark)]:
             found.setdefault(marks[0] if len(marks) == 1 else None, cell)
     return found
+
+
+def relabelled(text: pd.Categorical, labels: Sequence, order: Sequence) -> pd.Categorical:
+    """Each category becomes its entry of `labels`, and is missing if that is not in `order`."""
+    place = {label: j for j, label in enumerate(order)}
+    codes = np.array([*(place.get(label, -1) for label in labels), -1], dtype=np.int32)
+    return pd.Categorical.from_codes(codes[text.codes], list(order))

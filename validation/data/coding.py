@@ -1,7 +1,11 @@
-"""The columns of a design by the factors that they multiply, and codings with no baseline."""
+"""The columns of a design by the factors that they multiply, and codings with no baseline.
+
+However its factors are coded, a design spans some blocks: a main effect or an interaction of
+centred factors (see `analytic.coding`). Every other coding is a choice of columns for those blocks.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -15,7 +19,7 @@ from analytic.coding import Coding
 from analytic.covariates import INTERCEPT, Term
 
 
-class Part(NamedTuple):
+class FactorColumn(NamedTuple):
     """One column of one factor. If that has `levels`, the column has these `values` at them."""
 
     factor: str  # as written
@@ -28,11 +32,12 @@ class Part(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Each column's name, its term, and a key that it shares with its other spellings."""
+    """What the columns of a matrix are. See the fields of `Design`."""
 
     columns: tuple[str, ...]
     terms: tuple[Term, ...]
-    effects: tuple[Hashable, ...]
+    effects: Mapping[str, Hashable]
+    coding: Coding | None
 
 
 class Recoding(NamedTuple):
@@ -40,7 +45,6 @@ class Recoding(NamedTuple):
 
     matrix: np.ndarray
     layout: Layout
-    coding: Coding | None = None
 
     def __call__(self, written: np.ndarray) -> np.ndarray:
         recoded = written @ self.matrix
@@ -51,15 +55,15 @@ class Recoding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Products:
-    """Each column as written is the product of some parts. See `analytic.coding` for the blocks."""
+    """The columns as written: each is the product of some parts, and belongs to a term."""
 
-    parts: Sequence[tuple[Part, ...]]
+    parts: Sequence[tuple[FactorColumn, ...]]
     terms: Sequence[Term]
     written: Sequence[Term]  # with those that were left no column, as a is in a:b + a
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
-        return _layout(self.parts, self.terms)
+        return _layout(self.parts, self.terms, self.coding)
 
     @property
     def has_baseline(self) -> bool:
@@ -79,9 +83,9 @@ class Products:
         }
 
     @cached_property
-    def _blocks(self) -> tuple[list[tuple[Part, ...]], list[dict[Hashable, float]]]:
+    def _blocks(self) -> tuple[list[tuple[FactorColumn, ...]], list[dict[Hashable, float]]]:
         """Each block's factors, and each written column in terms of the blocks' columns."""
-        blocks: dict[Hashable, tuple[Part, ...]] = {}
+        blocks: dict[Hashable, tuple[FactorColumn, ...]] = {}
         columns: list[dict[Hashable, float]] = []
         for parts in self.parts:
             columns.append(defaultdict(float))
@@ -116,18 +120,18 @@ class Products:
 
     def balanced(self) -> Recoding | None:
         """The blocks themselves. A term then adds the same functions whatever else is there."""
-        if not (self.coding and (recoding := self._recoded(lambda part: 1))):
+        if not (self.coding and any(term.levels and len(term.factors) > 1 for term in self.terms)):
             return None
-        identity = sparse.eye_array(len(self.parts), format="csr")
-        return recoding._replace(coding=Coding(identity, self.coding.blocks))
+        identity = Coding(sparse.eye_array(len(self.parts), format="csr"), self.coding.blocks)
+        return self._recoded(lambda part: 1, identity)
 
     def symmetric(self) -> Recoding | None:
         """A column for every level, or one for two: reordering levels only permutes or negates."""
-        return self._recoded(lambda part: int(len(part.levels) == 2))
+        return self._recoded(lambda part: int(len(part.levels) == 2)) if self.has_baseline else None
 
     def by_level(self) -> Recoding | None:
         """An indicator for each level, if the columns span one factor and nothing else."""
-        if self.coding is None or len(self.coding.blocks) != 2:
+        if not (self.has_baseline and self.coding and len(self.coding.blocks) == 2):
             return None
         constant, (factor, *others) = self._blocks[0]
         if constant or others or len(factor.levels) <= 2:
@@ -137,7 +141,9 @@ class Products:
         layout = _layout(parts, [self.terms[-1]] * len(parts))
         return Recoding(columns[:, 1:] + columns[:, :1] / len(parts), layout)
 
-    def _recoded(self, first: Callable[[Part], int]) -> Recoding | None:
+    def _recoded(
+        self, first: Callable[[FactorColumn], int], coding: Coding | None = None
+    ) -> Recoding | None:
         """Each factor has a column for its levels from the `first` on."""
         if self.coding is None:
             return None
@@ -148,9 +154,9 @@ class Products:
             kept += [*map({*cells}.__contains__, _cells(block, lambda part: 0))]
             parts += [tuple(map(_at, block, cell, forms)) for cell in cells]
             terms += [self._owner(block)] * len(cells)
-        return Recoding(self.coding.to_levels[:, kept], _layout(parts, terms))
+        return Recoding(self.coding.to_levels[:, kept], _layout(parts, terms, coding))
 
-    def _owner(self, block: tuple[Part, ...]) -> Term:
+    def _owner(self, block: tuple[FactorColumn, ...]) -> Term:
         """The least term that spans the block. If there are two, it is a term of its own."""
         if not block:
             return Term(INTERCEPT)
@@ -164,11 +170,11 @@ class Products:
         return Term(":".join(part.factor for part in block), keys, levels)
 
 
-def _identity(part: Part) -> str:
+def _identity(part: FactorColumn) -> str:
     return part.factor if part.levels else part.name
 
 
-def _in_blocks(part: Part) -> list[tuple[Part, int | None, float]]:
+def _in_blocks(part: FactorColumn) -> list[tuple[FactorColumn, int | None, float]]:
     """A factor's column is its mean over the levels, plus its steps from the first level."""
     if not part.levels:
         return [(part, 0, 1.0)]
@@ -177,22 +183,24 @@ def _in_blocks(part: Part) -> list[tuple[Part, int | None, float]]:
     return [*constant, *((part, int(j), float(steps[j])) for j in np.flatnonzero(steps))]
 
 
-def _cells(block: tuple[Part, ...], first: Callable[[Part], int]) -> list[tuple[int, ...]]:
+def _cells(
+    block: tuple[FactorColumn, ...], first: Callable[[FactorColumn], int]
+) -> list[tuple[int, ...]]:
     """Every combination of levels from the `first` on, with the first factor varying fastest."""
     ranges = [range(first(part), len(part.levels)) if part.levels else [0] for part in block]
     return [cell[::-1] for cell in product(*reversed(ranges))]
 
 
-def _at(part: Part, level: int, form: str) -> Part:
+def _at(part: FactorColumn, level: int, form: str) -> FactorColumn:
     if not part.levels:
         return part
     name = form.format(part.factor, part.levels[level])
     return part._replace(name=name, effect=name)
 
 
-def _layout(parts: Sequence[tuple[Part, ...]], terms: Sequence[Term]) -> Layout:
-    return Layout(
-        tuple(":".join(part.name for part in each) or INTERCEPT for each in parts),
-        tuple(terms),
-        tuple(frozenset(part.effect for part in each) for each in parts),
-    )
+def _layout(
+    parts: Sequence[tuple[FactorColumn, ...]], terms: Sequence[Term], coding: Coding | None = None
+) -> Layout:
+    names = tuple(":".join(part.name for part in each) or INTERCEPT for each in parts)
+    effects = (frozenset(part.effect for part in each) for each in parts)
+    return Layout(names, tuple(terms), dict(zip(names, effects, strict=True)), coding)

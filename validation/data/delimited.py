@@ -3,9 +3,8 @@
 import csv
 import io
 import re
-from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from glob import escape
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -13,44 +12,28 @@ from typing import TextIO
 from validation.core.errors import InputError
 from validation.core.text import tidy
 from validation.data.cells import parse_number
-from validation.data.limits import HEADER_WITHIN, SUMMARY_WITHIN
+from validation.data.limits import HEADER_WITHIN, SUMMARY_WITHIN, check_size
 from validation.data.options import ReadOptions
+from validation.data.table import Database, Table
 
 _SEPARATORS = ",\t;| "
 _BLOCK = 2**16  # characters, which stay in the processor's cache
 _SPACES = re.compile(r'("[^"]*")|[ \t]+')
 
 
-@dataclass(frozen=True)
-class Body:
-    """The data rows of a file, copied out as plain UTF-8 with nothing around or between them."""
-
-    path: Path
-    separator: str
-    header: tuple[str, ...]
-    rows: int
-    first_line: int
-    gaps: list[int]  # for each blank line left out, the number of rows above it
-    notes: list[str]
-    ends: list[str]  # the first cell of each of the last rows
-
-    def line(self, row: int) -> int:
-        """The line of the user's file, from 1, that holds this row, from 0."""
-        return self.first_line + row + bisect_right(self.gaps, row)
-
-
-def extract_body(
-    lines: TextIO, name: str, wanted: Collection[str], options: ReadOptions, path: Path
-) -> Body:
-    """Copy the data rows to `path`. The header should hold the `wanted` names."""
+def read_delimited(
+    db: Database, lines: TextIO, name: str, wanted: Collection[str], options: ReadOptions, to: Path
+) -> Table:
+    """The data rows are copied `to` a plain UTF-8 file, with nothing around or between them."""
     skipped = sum(1 for _ in islice(lines, options.skip_rows or 0))
     head = [line.lstrip("\ufeff") for line in islice(lines, HEADER_WITHIN)]
     separator, header, above, row_names = _find_header(head, wanted, options)
-    notes = [f"Took line {skipped + above} of {name} as its header."] * (skipped + above > 1)
+    check_size("it", 0, len(header))
+    notes = [f"Took line {skipped + above} of {name} as its header."] if skipped + above > 1 else []
     if row_names:
         notes.append(f"The header of {name} is one name short: took the first column as row names.")
     below = iter(head[above:])
-    # Counted as records, since a survey's question may span lines.
+    # Captions are counted as records, since a survey's question may span lines.
     ends = (end for cells, end in _records(chain(below, lines), separator) if any(cells))
     above += max(islice(ends, options.skip_after_header or 0), default=0)
     # Blocks of whole lines, which the usual file passes through at the speed of C.
@@ -58,9 +41,14 @@ def extract_body(
     if separator == " ":
         stripped = (line.strip() + "\n" for block in blocks for line in io.StringIO(block))
         blocks = (_SPACES.sub(lambda m: m[1] or " ", line) for line in stripped)
-    rows, gaps, last = _copy_rows(blocks, separator, options.skip_footer or 0, path)
-    ending = [cells[0] for line in last for cells, _ in _records([line], separator) if cells]
-    return Body(path, separator, header, rows, skipped + above + 1, gaps, notes, ending)
+    rows, blanks, last = _copy_rows(blocks, separator, options.skip_footer or 0, to)
+    labels = [cells[0] for line in last for cells, _ in _records([line], separator) if cells]
+    # Nothing is left to DuckDB's guessing, which skips the rows above a ragged one.
+    dialect: dict = {"sep": separator, "quotechar": '"', "escapechar": '"', "header": False}
+    types = {f"c{j}": "VARCHAR" for j in range(len(header))}
+    cells = db.read_csv(escape(str(to)), auto_detect=False, columns=types, **dialect)
+    first_line = skipped + above + 1
+    return Table(name, header, cells, rows, options, first_line, separator, blanks, labels, notes)
 
 
 def _find_header(
@@ -80,7 +68,7 @@ def _find_header(
             readings = [(written, False)]
             if written[0].startswith("#"):  # NumPy's savetxt
                 rest = written[0][1:].strip()
-                readings.append(((*[rest] * bool(rest), *written[1:]), False))
+                readings.append(((rest, *written[1:]) if rest else written[1:], False))
             if _has_row_names(written, below, separator, quoted):  # R's write.table
                 readings.append((("", *written), True))
             for names, row_names in readings:
@@ -98,7 +86,7 @@ def _find_header(
 def _has_row_names(
     names: Sequence[str], below: Sequence[Sequence[str]], separator: str, quoted: bool
 ) -> bool:
-    """Whether a further cell in every row is its name, and no last separator or decimal comma."""
+    """Whether each row's extra cell is its name, not a trailing separator or a decimal comma."""
     if any(len(cells) != len(names) + 1 for cells in below) or not any(c[-1] for c in below):
         return False
     first = [cells[0] for cells in below]
@@ -121,10 +109,10 @@ def _records(head: Iterable[str], separator: str) -> Iterator[tuple[tuple[str, .
 def _copy_rows(
     blocks: Iterable[str], separator: str, footer: int, path: Path
 ) -> tuple[int, list[int], list[str]]:
-    """Write all but the blank lines and the footer; return their count, the gaps and the last."""
+    """Write all but blank lines and the footer. Return the count, `Table.blanks`, the last few."""
     padding = separator + ' \t"'
     blank, rows = re.compile(f"\n[{re.escape(padding)}]*\n"), 0
-    gaps: list[int] = []
+    blanks: list[int] = []
     held: list[str] = []  # lines that may yet prove to be the footer or the last rows
     with path.open("w", encoding="utf-8", newline="") as out:
         for block in blocks:
@@ -135,7 +123,7 @@ def _copy_rows(
                         held.append(line)
                         rows += 1
                     else:
-                        gaps.append(rows)
+                        blanks.append(rows)
             else:
                 held += block.rsplit("\n", footer + SUMMARY_WITHIN)
                 rows += block.count("\n") + 1
@@ -143,4 +131,4 @@ def _copy_rows(
             out.write("\n".join([*ready, ""]))
         held = held[: max(len(held) - footer, 0)]
         out.write("\n".join([*held, ""]))
-    return max(rows - footer, 0), gaps, held
+    return max(rows - footer, 0), blanks, held

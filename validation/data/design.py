@@ -2,8 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -22,6 +22,8 @@ from validation.data.options import ReadOptions
 from validation.data.recipe import Recipe
 from validation.data.sources import Source
 
+FINGERPRINT_DIGITS = 16
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -37,20 +39,18 @@ class Design:
         The names of the columns of `X` and of `y`.
     row_precision
         Shape (n,): each row's noise precision, relative to the model's. None stands for ones.
-    terms
-        For each column, the formula term that it belongs to. By default each is its own term.
     formula
         As the user wrote it; None for a design made from arrays.
     notes
         What a user should know about how the table was read, such as the rows that were dropped.
-    groups, trials, offset
+    groups, trials, offset, coding
         As in `analytic.Covariates`. Give a model `covariates`, which holds them with X.
     outcomes
         If the response was read from two labels, those that stand for 0 and 1.
+    terms, records
+        The name of each column's term, by default its own; and what each term is a product of.
     effects
         For a column, a key that it shares with its other spellings, as a:b does with b:a.
-    coding
-        As in `analytic.Covariates`.
     """
 
     X: Array
@@ -59,16 +59,17 @@ class Design:
     responses: tuple[str, ...]
     row_precision: Array | None = None
     terms: tuple[str, ...] = ()
+    _: KW_ONLY
     formula: str | None = None
     notes: tuple[str, ...] = ()
     recipe: Recipe | None = field(default=None, repr=False)
-    groups: tuple[Grouping, ...] = field(default=(), kw_only=True, repr=False)
-    trials: Array | None = field(default=None, kw_only=True)
-    offset: Array | None = field(default=None, kw_only=True)
-    outcomes: tuple[str, ...] = field(default=(), kw_only=True)
-    records: Mapping[str, Term] = field(default_factory=dict, kw_only=True, repr=False)
-    effects: Mapping[str, Hashable] = field(default_factory=dict, kw_only=True, repr=False)
-    coding: Coding | None = field(default=None, kw_only=True, repr=False)
+    groups: tuple[Grouping, ...] = field(default=(), repr=False)
+    trials: Array | None = None
+    offset: Array | None = None
+    outcomes: tuple[str, ...] = ()
+    records: Mapping[str, Term] = field(default_factory=dict, repr=False)
+    effects: Mapping[str, Hashable] = field(default_factory=dict, repr=False)
+    coding: Coding | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("X", "y", "row_precision"):
@@ -76,11 +77,23 @@ class Design:
                 view = _as_floats(name, getattr(self, name)).view()
                 view.flags.writeable = False
                 object.__setattr__(self, name, view)
-        object.__setattr__(self, "columns", tuple(self.columns))
-        object.__setattr__(self, "responses", tuple(self.responses))
         object.__setattr__(self, "terms", tuple(self.terms) or self.columns)
-        self._check_shapes()
-        self._check_values()
+        self._check()
+
+    @classmethod
+    def of(cls, recipe: Recipe, notes: Sequence[str] = ()) -> Self:
+        """From an evaluated formula, and the notes on its table."""
+        return cls(
+            y=recipe.responses.vector,
+            responses=recipe.responses.columns,
+            row_precision=recipe.row_precision,
+            formula=recipe.formula.text,
+            notes=tuple(dict.fromkeys([*notes, *recipe.notes()])),
+            trials=recipe.trials.vector if recipe.trials else None,
+            offset=recipe.offset.vector if recipe.offset else None,
+            outcomes=next(iter(recipe.outcomes.values()), ()),
+            **_coded(recipe),
+        )
 
     @classmethod
     def from_arrays(
@@ -96,28 +109,20 @@ class Design:
                 rows = Covariates.of(X)
             except ValueError as error:
                 raise InputError(str(error)) from None
-            return replace(
-                cls.from_arrays(X.X, y, row_precision),
-                terms=tuple(term.name for term in rows.terms),
-                records={term.name: term for term in rows.terms},
-                groups=tuple(rows.groups),
-                trials=rows.trials,
-                offset=rows.offset,
-                coding=rows.coding,
-            )
+            known = {"groups": rows.groups, "coding": rows.coding, **_named(rows.terms)}
+            known |= rows.vectors
+            return replace(cls.from_arrays(X.X, y, row_precision), **known)
         _check_row_order(X, y, row_precision)
         matrix, response = _as_floats("X", X).copy(), _as_floats("y", y).copy()
-        if matrix.ndim == 1:
-            matrix = matrix[:, None]
-        if matrix.ndim != 2 or response.ndim not in (1, 2):
-            raise InputError(_WRONG_SHAPES.format(matrix.shape, response.shape))
-        intercept = int(matrix.size > 0 and (matrix[:, 0] == 1).all())
-        slopes = [f"x{j + 1}" for j in range(matrix.shape[1] - intercept)]
+        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+        _check_shapes(matrix, response)
+        intercept = [INTERCEPT] if (matrix[:, 0] == 1).all() else []
+        slopes = [f"x{j + 1}" for j in range(matrix.shape[1] - len(intercept))]
         outputs = [f"y{j + 1}" for j in range(response.shape[1])] if response.ndim == 2 else ["y"]
         return cls(
             matrix,
             response,
-            _pandas_names(X) or (*[INTERCEPT] * intercept, *slopes),
+            _pandas_names(X) or (*intercept, *slopes),
             _pandas_names(y) or tuple(outputs),
             None if row_precision is None else _as_floats("row_precision", row_precision).copy(),
         )
@@ -126,14 +131,8 @@ class Design:
     def covariates(self) -> Covariates:
         """X with all else that is known of the rows."""
         terms = [self.records.get(name) or Term.plain(name) for name in self.terms]
-        return Covariates(
-            self.X,
-            groups=self.groups,
-            trials=self.trials,
-            offset=self.offset,
-            terms=terms,
-            coding=self.coding,
-        )
+        known: dict = {"groups": self.groups, "trials": self.trials, "offset": self.offset}
+        return Covariates(self.X, terms=terms, coding=self.coding, **known)
 
     @property
     def coefficients(self) -> int:
@@ -145,38 +144,29 @@ class Design:
 
         As in R's BayesFactor, numbers in products are centred if there is any factor or group.
         """
-        if self.recipe is None or self.recipe.origin is None:
-            return self
-        recipe, X, groups = self.recipe.sum_coded(len(self.y))
-        return replace(self, X=X, groups=groups, recipe=recipe, **described(recipe))
+        return self._with(self.recipe and self.recipe.sum_coded())
 
     def balanced(self) -> "Design":
         """With interactions that add the same to any of their margins, whatever the baselines."""
-        interacts = any(term.levels and len(term.factors) > 1 for term in self.records.values())
-        return self._recoded(Products.balanced) if interacts else self
+        return self._recoded(Products.balanced)
 
     def symmetric(self) -> "Design":
         """With no level singled out, for a prior that shrinks each column on its own."""
-        singled_out = self.recipe and self.recipe.predictors.products.has_baseline
-        return self._recoded(Products.symmetric) if singled_out else self
+        return self._recoded(Products.symmetric)
 
     def with_symmetric_groups(self) -> "Design":
         """The same for the effects in its group terms, each of which has an sd of its own."""
-        if self.recipe is None or not self.groups:
+        if self.recipe is None:
             return self
-        pairs = zip(self.recipe.groups, self.groups, strict=True)
-        encoders, groups = zip(*(encoder.symmetric(group) for encoder, group in pairs), strict=True)
-        if encoders == self.recipe.groups:
-            return self
-        return replace(self, groups=groups, recipe=replace(self.recipe, groups=encoders))
+        groups = tuple(group.symmetric() for group in self.recipe.groups)
+        return self._with(replace(self.recipe, groups=groups))
 
     def _recoded(self, how: Callable[[Products], Recoding | None]) -> "Design":
-        if self.recipe is None or (predictors := self.recipe.predictors).recoding:
-            return self
-        if not (recoding := how(predictors.products)):
-            return self
-        recipe = replace(self.recipe, predictors=replace(predictors, recoding=recoding))
-        return replace(self, X=recoding(self.X), recipe=recipe, **described(recipe))
+        recipe = self.recipe
+        return self._with(recipe and replace(recipe, predictors=recipe.predictors.recoded(how)))
+
+    def _with(self, recipe: Recipe | None) -> "Design":
+        return replace(self, **_coded(recipe)) if recipe and recipe != self.recipe else self
 
     @property
     def baselines(self) -> dict[str, str]:
@@ -184,7 +174,7 @@ class Design:
         if self.recipe is None:
             return {}
         encoders = self.recipe.predictors, *(group.effects for group in self.recipe.groups)
-        return {name: level for each in encoders for name, level in each.baselines.items()}
+        return {k: v for e in encoders if not e.recoding for k, v in e.products.baselines.items()}
 
     @property
     def written_terms(self) -> list[Term]:
@@ -196,14 +186,6 @@ class Design:
     def is_null(self) -> bool:
         """Whether its formula is y ~ 0."""
         return self.columns == (NOTHING,)
-
-    @property
-    def term_columns(self) -> dict[str, tuple[int, ...]]:
-        """The positions of each term's columns, in the order of the design."""
-        positions: dict[str, list[int]] = {}
-        for j, term in enumerate(self.terms):
-            positions.setdefault(term, []).append(j)
-        return {term: tuple(columns) for term, columns in positions.items()}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -222,53 +204,49 @@ class Design:
 
         The table needs the predictors; the response and the weights are read if it has them.
         """
-
         if self.recipe is None:
             raise InputError("a design made from arrays has no formula to apply to new rows")
         return load_new_rows(self.recipe, source, options or ReadOptions())
 
-    def _check_shapes(self) -> None:
-        X, y = self.X, self.y
-        if X.ndim != 2 or y.ndim not in (1, 2) or len(X) != len(y):
-            raise InputError(_WRONG_SHAPES.format(X.shape, y.shape))
-        if X.size == 0 or y.size == 0:
-            raise InputError(f"there is nothing to fit: X has shape {X.shape} and y {y.shape}")
-        if self.row_precision is not None and self.row_precision.shape != (len(X),):
-            raise InputError(
-                f"row_precision must have shape ({len(X)},), not {self.row_precision.shape}"
-            )
-        if not len(self.columns) == len(self.terms) == X.shape[1]:
-            raise InputError(f"X has {X.shape[1]} columns, and each needs one name and one term")
-        if len(self.responses) != y.size // len(y):
-            raise InputError(f"y has {y.size // len(y)} columns, and each needs one name")
-        for names in (self.columns, self.responses):
-            if repeated := [name for name, count in Counter(names).items() if count > 1]:
-                raise InputError(f"more than one column is named {listing(repeated)}")
-
-    def _check_values(self) -> None:
+    def _check(self) -> None:
+        _check_shapes(self.X, self.y)
         for values, names in ((self.X, self.columns), (self.y, self.responses)):
             finite = np.isfinite(values).reshape(len(values), -1)
+            if len(names) != finite.shape[1]:
+                raise InputError(f"there are {len(names)} names for {finite.shape[1]} columns")
+            if repeated := [name for name, count in Counter(names).items() if count > 1]:
+                raise InputError(f"more than one column is named {listing(repeated)}")
             if not finite.all():
                 row, column = divmod(int(finite.argmin()), len(names))
                 raise InputError(f"column {quote(names[column])} is not finite at row index {row}")
-        weights = self.row_precision
-        if weights is not None and not (np.isfinite(weights) & (weights > 0)).all():
+        if len(self.terms) != len(self.columns):
+            raise InputError(f"X has {len(self.columns)} columns, and each needs one term")
+        if (weights := self.row_precision) is None:
+            return
+        if weights.shape != (shape := (len(self.X),)):
+            raise InputError(f"row_precision must have shape {shape}, not {weights.shape}")
+        if not (np.isfinite(weights) & (weights > 0)).all():
             raise InputError("row_precision must be positive and finite")
 
 
-def described(recipe: Recipe) -> dict[str, Any]:
-    """The fields of a design that say what its columns are."""
-    (columns, terms, effects), recoding = recipe.predictors.layout, recipe.predictors.recoding
-    return {
-        "columns": columns,
-        "effects": dict(zip(columns, effects, strict=True)),
-        "coding": recoding.coding if recoding else recipe.predictors.products.coding,
-        "terms": tuple(term.name for term in terms),
-        "records": {term.name: term for term in terms},
-    }
+def _coded(recipe: Recipe) -> dict[str, Any]:
+    """The fields of a design that depend on how its factors are coded."""
+    X, groups = recipe.predictors.matrix, tuple(group.grouping() for group in recipe.groups)
+    layout = recipe.predictors.layout
+    return {"X": X, "groups": groups, "recipe": recipe, **layout._asdict(), **_named(layout.terms)}
 
 
-_WRONG_SHAPES = "X must have shape (n, D), and y shape (n,) or (n, k); they have {} and {}"
+def _named(terms: Sequence[Term]) -> dict[str, Any]:
+    return {"terms": tuple(t.name for t in terms), "records": {t.name: t for t in terms}}
+
+
+def _check_shapes(X: Array, y: Array) -> None:
+    if X.ndim != 2 or y.ndim not in (1, 2) or len(X) != len(y):
+        raise InputError(
+            f"X must have shape (n, D), and y (n,) or (n, k); they have {X.shape} and {y.shape}"
+        )
+    if X.size == 0 or y.size == 0:
+        raise InputError(f"there is nothing to fit: X has shape {X.shape} and y {y.shape}")
 
 
 def _as_floats(name: str, values: Any) -> Array:
@@ -296,26 +274,10 @@ def _check_row_order(*arrays: Any) -> None:
             raise InputError("X, y and row_precision have the same index in different orders")
 
 
-class Fingerprint:
-    """A hash of arrays, each given as its shape and then its numbers."""
-
-    def __init__(self) -> None:
-        self._hash = hashlib.sha256()
-
-    def open(self, shape: tuple[int, ...]) -> None:
-        self._hash.update(str(shape).encode())
-
-    def update(self, values: np.ndarray) -> None:
-        self._hash.update(np.ascontiguousarray(values, dtype="<f8").data)
-
-    def __str__(self) -> str:
-        return self._hash.hexdigest()[:16]
-
-
 def _digest(*arrays: np.ndarray | None) -> str:
-    fingerprint = Fingerprint()
+    digest = hashlib.sha256()
     for array in arrays:
         if array is not None:
-            fingerprint.open(array.shape)
-            fingerprint.update(array)
-    return str(fingerprint)
+            digest.update(str(array.shape).encode())
+            digest.update(np.ascontiguousarray(array, dtype="<f8").data)
+    return digest.hexdigest()[:FINGERPRINT_DIGITS]

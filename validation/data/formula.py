@@ -13,19 +13,19 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import accumulate, product
 from typing import Any
 
 from formulaic import SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.algos import tokenize
 from formulaic.parser.types import ASTNode, Factor, Term
 
 from validation.core.errors import InputError
 from validation.core.text import quote, tidy
 from validation.data.columns import Kind, Use
 from validation.data.limits import MAX_INTERACTION, MAX_PRODUCTS, check_size
-from validation.data.special_terms import Bar, cut_out
 from validation.data.table import Table
 
 _TOKEN = re.compile(
@@ -39,6 +39,7 @@ _AS_LABELS = re.compile(
     r"""|\b(?=_\d+_(?:\s*[=!]=|\.isin\()[\s\[({]*['"]))_(\d+)_"""
 )
 _CBIND = re.compile(r"\s*cbind\s*\((.*)\)\s*", re.DOTALL)
+_SUMMAND = re.compile(r"(?:^|\+)\s*(?P<offset>offset\s*)?\((?P<inside> *)\)\s*(?=[-+]|$)")
 _FROM_R = {"factor(": "C", "as.factor(": "C", "TRUE": "True", "FALSE": "False"}
 _OF_EVERY = re.compile(r"\b(scale|center)\(\s*\.\s*\)")
 NOTHING = "(nothing)"
@@ -48,7 +49,7 @@ _ROW_WISE = {"np", "C", "I", "abs", "sqrt", "exp", "log", "log2", "log10", "log1
 
 
 @dataclass(frozen=True)
-class Side:
+class TermList:
     """The terms on one side of the tilde, in aliases.
 
     `kind` is what its columns should hold, unless C(...) has `declared` them to be labels.
@@ -58,7 +59,6 @@ class Side:
     header: tuple[str, ...]
     kind: Kind = Kind.EITHER
     declared: frozenset[str] = frozenset()
-    truths: frozenset[str] = frozenset()  # the aliases that hold true and false, once they are read
 
     @cached_property
     def variables(self) -> dict[str, Use]:
@@ -66,6 +66,10 @@ class Side:
         uses = {match[0]: self.use(match[1], match[2]) for match in _ALIAS.finditer(self._code)}
         numeric = [alias for alias, value in self.compared if not isinstance(value, str)]
         return uses | {alias: Use(uses[alias].name, Kind.NUMBERS) for alias in numeric}
+
+    @property
+    def uses(self) -> list[Use]:
+        return list(self.variables.values())
 
     @property
     def compared(self) -> Iterator[tuple[str, object]]:
@@ -89,7 +93,7 @@ class Side:
         match = re.fullmatch(r"_(\d+)_|C\(_(\d+)c_[,)].*", factor)
         return match and self.header[int(match[1] or match[2])]
 
-    def with_terms(self, terms: list[Term]) -> "Side":
+    def with_terms(self, terms: list[Term]) -> "TermList":
         """The intercept goes first."""
         ordered = sorted(terms, key=lambda term: term.degree > 0)
         return replace(self, terms=SimpleFormula(ordered, _ordering="none"))
@@ -117,7 +121,7 @@ class Side:
 class GroupTerm:
     """The effects that vary, and the columns whose combinations they vary by."""
 
-    effects: Side
+    effects: TermList
     by: tuple[Use, ...]
     correlated: bool
 
@@ -131,22 +135,29 @@ class Formula:
     """A parsed formula, with the intercept first and the other terms as they were written."""
 
     text: str
-    responses: Side
-    predictors: Side
+    responses: TermList
+    predictors: TermList
     groups: tuple[GroupTerm, ...] = ()
-    offset: Side | None = None
-    trials: Side | None = None
+    offset: TermList | None = None
+    trials: TermList | None = None
+    weights: Use | None = None
 
     @property
-    def inputs(self) -> list[Side]:
+    def inputs(self) -> list[TermList]:
         """Every side that is computed from columns, but for the responses and their trials."""
         return [self.predictors, *(g.effects for g in self.groups), *filter(None, [self.offset])]
+
+    @cached_property
+    def only_grouping(self) -> list[Use]:
+        """The columns that are grouped by and are in no term, so that new rows may add labels."""
+        inputs = {use for side in self.inputs for use in side.uses}
+        return [use for group in self.groups for use in group.by if use not in inputs]
 
     @property
     def uses(self) -> list[Use]:
         sides = [self.responses, *self.inputs, *filter(None, [self.trials])]
-        uses = [use for side in sides for use in side.variables.values()]
-        return list(dict.fromkeys([*uses, *(use for group in self.groups for use in group.by)]))
+        uses = [*(use for side in sides for use in side.uses), *self.only_grouping, self.weights]
+        return list(dict.fromkeys(filter(None, uses)))
 
 
 def mentioned_names(text: str) -> set[str]:
@@ -167,10 +178,10 @@ def parse(text: str, table: Table, allow_null: bool = False) -> Formula:
     declared = frozenset(header[int(j)] for j in re.findall(r"\bC\(\s*_(\d+)c_", code))
     for name in table.options.codes:  # misspelt, it would leave labels where numbers were meant
         table.position(name)
-    blank = Side(SimpleFormula([]), header, Kind.EITHER, declared)
+    blank = TermList(SimpleFormula([]), header, Kind.EITHER, declared)
     try:
-        predictors, bars, offsets = cut_out(predictors)
-        used = " ".join([responses, *(bar.by for bar in bars), *offsets, *roles.values()])
+        predictors, bars, offsets = _cut_out(predictors)
+        used = " ".join([responses, *(by for _, _, by in bars), *offsets, *roles.values()])
         taken = {header[int(j)] for j, _ in _ALIAS.findall(used)} | {*table.index, ""}
         others = [f"_{j}_" for j, name in enumerate(header) if name not in taken]
         predictors = _OF_EVERY.sub(
@@ -181,7 +192,7 @@ def parse(text: str, table: Table, allow_null: bool = False) -> Formula:
         if not right and not allow_null:
             raise InputError("it has no term on the right, so it serves only as a null in compare")
         right = right or [Term([Factor(NOTHING, eval_method="lookup")])]
-        groups = [term for bar in bars for term in _group_terms(bar, responses, blank)]
+        groups = [term for bar in bars for term in _group_terms(responses, blank, *bar)]
         if len({(frozenset(g.effects.terms), frozenset(g.names)) for g in groups}) < len(groups):
             raise InputError("a group term is there twice")
         total = " + ".join(f"({part})" for part in [*offsets, roles.get("offset")] if part)
@@ -196,7 +207,40 @@ def parse(text: str, table: Table, allow_null: bool = False) -> Formula:
         tuple(groups),
         blank.with_terms(offset) if total else None,
         replace(blank, kind=Kind.NUMBERS).with_terms(count) if trials else None,
+        Use(table.options.roles["weights"], Kind.NUMBERS) if "weights" in roles else None,
     )
+
+
+def _cut_out(predictors: str) -> tuple[str, list[list[str]], list[str]]:
+    """Cut out what formulaic does not know: lme4's group terms and R's offset(...).
+
+    Gives the rest, each group term as its effects, bar and grouping, and each offset's argument.
+    """
+    bars, offsets, rest = list[list[str]](), list[str](), predictors
+    for match in reversed([*_SUMMAND.finditer(_outline(predictors))]):
+        inside = predictors[slice(*match.span("inside"))]
+        if match["offset"]:
+            offsets.insert(0, inside)
+        elif bar := re.fullmatch(r"[^|]*(\|\|?)[^|]*", _outline(inside)):
+            bars.insert(0, [inside[: bar.start(1)], bar[1], inside[bar.end(1) :]])
+        else:
+            continue
+        rest = rest[: match.start()] + rest[match.end() :]
+    if re.search(r"\boffset\s*\(", rest) or any(
+        t.kind is t.Kind.OPERATOR and "|" in t.token for t in tokenize(rest)
+    ):
+        raise InputError(
+            "a group term, in its own parentheses, or an offset must be added on its own, as in "
+            "y ~ x + (1|g) + offset(log(t))"
+        )
+    return rest.strip() or "1", bars, offsets
+
+
+def _outline(code: str) -> str:
+    """The code with whatever stands in quotes or inside brackets turned into spaces."""
+    code = re.sub(r""""[^"]*"|'[^']*'""", lambda text: " " * len(text[0]), code)
+    depths = accumulate((c in "([{") - (c in ")]}") for c in code)
+    return "".join(" " if d > (c in "([{") else c for c, d in zip(code, depths, strict=True))
 
 
 def _successes_and_trials(responses: str, trials: str | None) -> tuple[str, str | None]:
@@ -216,19 +260,23 @@ def _successes_and_trials(responses: str, trials: str | None) -> tuple[str, str 
     return successes if _ALIAS.fullmatch(successes) else f"I({successes})", trials
 
 
-def _group_terms(bar: Bar, responses: str, blank: Side) -> list[GroupTerm]:
+def _group_terms(
+    responses: str, blank: TermList, varying: str, bar: str, by: str
+) -> list[GroupTerm]:
     """One for each term of the grouping: (1|a/b) is (1|a) + (1|a:b)."""
-    effects, found = blank.with_terms(_expand(f"{responses} ~ {bar.effects}", [])[1]), []
+    if not (varying.strip() and by.strip()):
+        raise InputError("a group term needs both sides of its bar, as in (1|g) or (x|g)")
+    effects, found = blank.with_terms(_expand(f"{responses} ~ {varying}", [])[1]), []
     if not effects.terms:
         raise InputError("a group term needs an effect that varies, as in (1|g) or (x|g)")
-    for term in _expand(f"{responses} ~ 0 + {bar.by}", [])[1]:
-        by = []
+    for term in _expand(f"{responses} ~ 0 + {by}", [])[1]:
+        uses = []
         for factor in term.factors:
             if not (match := re.fullmatch(r"(I\(|C\(|C\(I\()?_(\d+)c?_\)*", factor.expr)):
                 raise InputError("a group term varies by columns, as in (1|a), (1|a:b) or (1|a/b)")
             use = blank.use(match[2], as_labels=True)
-            by.append(Use(use.name, Kind.NUMBERS) if "I" in factor.expr else use)
-        found.append(GroupTerm(effects, tuple(by), bar.correlated))
+            uses.append(Use(use.name, Kind.NUMBERS) if "I" in factor.expr else use)
+        found.append(GroupTerm(effects, tuple(uses), correlated=bar == "|"))
     return found
 
 
@@ -265,7 +313,8 @@ def _alias(token: re.Match[str], table: Table) -> str:
 
 
 def _expand(code: str, others: list[str]) -> tuple[list[Term], list[Term]]:
-    parser = DefaultFormulaParser()
+    """The terms on each side. `others` are the aliases that a dot stands for."""
+    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
     context = {"__formulaic_variables_available__": others}
     tree = parser.get_ast(code, context=context)
     if not isinstance(tree, ASTNode) or tree.operator.symbol != "~":
@@ -306,8 +355,6 @@ def _check_expansion(tree: object, dot: int) -> None:
 
 def _count(node: ASTNode, counts: list[int]) -> int:
     match node.operator.symbol:
-        case "|":
-            raise InputError("a group term stands in its own parentheses, as in y ~ x + (1|g)")
         case "**" | "^":
             power = str(list(node.args)[1])
             if counts[0] == 1:

@@ -9,6 +9,7 @@ MAX_PRODUCTS = 100_000  # formed while expanding `*`, `:` and `**`, before dupli
 MAX_INTERACTION = 8  # factors in one term
 HEADER_WITHIN = 100  # lines from the top, unless the user says where it is
 SUMMARY_WITHIN = 10  # rows from the end, in which a mean or a note is looked for
+CAPTIONS_WITHIN = 3  # rows under the header, in which questions or units are looked for
 MAX_SKIPPED = 1_000  # lines under the header, or under the data
 PART_CELLS = 2**20  # read at a time
 

@@ -15,36 +15,34 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """How to read a table. Most files need none of these.
+    """How to read a table. Most files need none of these, and a refusal names the one to give.
 
     Attributes
     ----------
     drop_missing
-        Drop the rows that lack a value which some formula needs, instead of refusing them.
+        Drop the rows in which a needed cell is empty, ``NA``, ``N/A``, ``#N/A``, ``NaN`` or
+        ``NULL``, instead of refusing them. Compared models all lose the same rows.
     weights
-        The column of row precisions: a row of weight 2 has half the noise variance.
-    trials
-        The column of binomial trials, of which the response counts the successes.
-    offset
-        A column that is added to the linear predictor, such as the log of an exposure.
+        The column of row precisions, not counts: a row of weight 2 has half the noise variance.
+    trials, offset
+        The column of binomial trials; a column that is added to the linear predictor.
     missing
         Further spellings of a missing value, such as ``"?"`` or ``"-999"``.
     label
         Text that looks like a missing value but is a category, such as ``"NA"`` or ``"-"``.
     separator
-        One character, ``"tab"``, or ``"space"`` for any run of spaces.
+        One character, ``"tab"``, or ``"space"`` for any run of spaces. The usual ones are found.
     decimal
-        The decimal mark, ``"."`` or ``","``. The other one may then group thousands.
+        The decimal mark, ``"."`` or ``","``, where no cell shows what ``1,234`` means.
     skip_rows
-        The number of lines above the header.
-    skip_footer
-        The number of lines, blank ones aside, below the data.
+        The number of lines above the header, if that is below line 100.
+    skip_after_header, skip_footer
+        The number of rows between the header and the data, such as a survey's questions; and of
+        lines below the data, blank ones aside. 0 keeps a row that looks like a caption or a total.
     sheet
-        The name of the workbook's sheet.
+        The name of the workbook's sheet, if several have the columns.
     encoding
         The text encoding, by any name that Python knows.
-    skip_after_header
-        The number of rows between the header and the data, such as a survey's questions.
     codes
         Columns of a Stata or SPSS file to read as their numbers, not as their value labels.
     """

@@ -1,6 +1,7 @@
-"""All that a formula learned from its rows, and its other codings."""
+"""A whole formula evaluated on rows. Fitted rows, new rows and parts of a table all go this way."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,9 +10,14 @@ import pandas as pd
 from formulaic.parser import types
 
 from analytic.covariates import Grouping
-from validation.data.columns import Column, Use
-from validation.data.encoder import Encoder, Rows
+from validation.core.errors import InputError
+from validation.core.text import listing, quote
+from validation.data.cells import relabelled, value_of
+from validation.data.coding import Products
+from validation.data.columns import Kind, Use
+from validation.data.encoder import Encoder
 from validation.data.formula import Formula, GroupTerm
+from validation.data.table import Table
 
 
 @dataclass(frozen=True)
@@ -19,46 +25,26 @@ class GroupEncoder:
     term: GroupTerm
     effects: Encoder
 
-    def apply(self, rows: Rows, Z: np.ndarray | None = None) -> Grouping:
-        """Its levels are the combinations that these rows hold."""
-        columns = [pd.Categorical(rows.columns[use]) for use in self.term.by]
-        cells = np.zeros(rows.count, dtype=np.intp)
+    def grouping(self) -> Grouping:
+        """Its levels are the combinations of labels that the rows hold."""
+        columns = [pd.Categorical(self.effects.rows[use]) for use in self.term.by]
+        codes = np.zeros(len(self.effects.rows), dtype=np.intp)
         for column in columns:
-            _, first, cells = np.unique(cells * len(column.categories) + column.codes, True, True)
+            _, first, codes = np.unique(codes * len(column.categories) + column.codes, True, True)
         labels = [[_name(label, len(columns) > 1) for label in c[first]] for c in columns]
-        return Grouping(
-            ":".join(self.term.names),
-            tuple(map(":".join, zip(*labels, strict=True))),
-            cells,
-            self.effects.apply(rows) if Z is None else Z,
-            self.effects.columns,
-            self.effects.terms,
-            self.term.correlated,
-        )
+        name, levels = ":".join(self.term.names), tuple(map(":".join, zip(*labels, strict=True)))
+        Z, layout = self.effects.matrix, self.effects.layout
+        return Grouping(name, levels, codes, Z, layout.columns, layout.terms, self.term.correlated)
 
-    def symmetric(self, group: Grouping) -> tuple[Self, Grouping]:
+    def symmetric(self) -> Self:
         """With effects that are alike for all the levels of a factor."""
-        products = self.effects.products
-        if self.effects.recoding or not products.has_baseline:
-            return self, group
-        if not (recoding := (group.correlated and products.by_level()) or products.symmetric()):
-            return self, group
-        effects = replace(self.effects, recoding=recoding)
-        Z = recoding(group.Z)
-        group = replace(group, Z=Z, columns=effects.columns, terms=effects.terms)
-        return replace(self, effects=effects), group
-
-
-def _name(label: str | float, joined: bool) -> str:
-    """Two combinations of labels never share a name."""
-    if not isinstance(label, str):
-        return str(label).removesuffix(".0")
-    return repr(label) if joined and ":" in label else label
+        effects = self.effects.recoded(Products.by_level) if self.term.correlated else self.effects
+        return replace(self, effects=effects.recoded(Products.symmetric))
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that it takes to put new rows into a design's columns."""
+    """Every side of a formula on the same rows, with all that it learned from the fitted ones."""
 
     formula: Formula
     responses: Encoder
@@ -66,28 +52,138 @@ class Recipe:
     groups: tuple[GroupEncoder, ...]
     offset: Encoder | None
     trials: Encoder | None
-    levels: Mapping[Use, tuple[str, ...]]  # of each column that was read as labels
-    weights: str | None
-    sole_input: tuple[str, np.ndarray] | None  # if all terms are functions of one numeric column
-    origin: Mapping[Use, Column] | None  # its columns, if it has factors or groups to code anew
+    is_sum_coded: bool = False
 
-    def sum_coded(self, count: int) -> tuple[Self, np.ndarray, tuple[Grouping, ...]]:
-        rows = Rows(self.origin or {}, count, lambda some: f"row {some[0] + 1}")
-        (predictors, X), side, groups = self.predictors.sum_coded(rows), self.predictors.side, []
+    @classmethod
+    def learn(cls, formula: Formula, rows: pd.DataFrame, table: Table) -> Self:
+        rows = rows[formula.uses]
+        recipe = cls(
+            formula,
+            responses := Encoder.learn(formula.responses, rows),
+            Encoder.learn(formula.predictors, rows),
+            tuple(GroupEncoder(g, Encoder.learn(g.effects, rows)) for g in formula.groups),
+            Encoder.learn(formula.offset, rows) if formula.offset else None,
+            Encoder.learn(formula.trials, rows) if formula.trials else None,
+        )
+        if recipe.outcomes and formula.trials:
+            raise InputError("a response of two labels is one trial in each row, and takes no more")
+        if responses.columns != tuple(term.name for term in responses.layout.terms):
+            raise InputError(
+                f"formula {quote(formula.text)}: each response must be one numeric column; two "
+                "labels need no C(...), and I(y == 2) makes one value the success"
+            )
+        if any(e and (e.factors or e.vector.ndim > 1) for e in (recipe.offset, recipe.trials)):
+            raise InputError(f"formula {quote(formula.text)}: an offset must be a number")
+        return recipe._checked(table)
+
+    def on(self, rows: pd.DataFrame, table: Table) -> Self:
+        """On other rows. Where they lack a response or trials, those are NaN."""
+        rows = rows.reindex(columns=self.formula.uses)
+        for use, levels in self.levels.items():
+            if use not in self.formula.only_grouping:
+                rows[use] = _as_fitted(use, rows[use], levels, table)
+        return self._with_each(lambda encoder: encoder.on(rows))._checked(table)
+
+    def sum_coded(self) -> Self:
+        """See `Design.sum_coded`."""
+        if self.is_sum_coded or not (self.predictors.factors or self.groups):
+            return self
+        side, groups = self.predictors.side, []
         fixed = {side.column_of(f.expr): f for f in self.predictors.spec.factor_contrasts}
         for group in self.groups:
             term, effects = group.term, group.effects
-            if within := _crossed(term, [other.term for other in self.groups], {*fixed}):
+            if within := _crossed(term, self.formula.groups, {*fixed}):
                 factors = [fixed[name] for name in term.names if name in within]
-                products = [
-                    types.Term([*t.factors[: t.degree], *factors]) for t in term.effects.terms
-                ]
+                terms = [types.Term([*t.factors[: t.degree], *factors]) for t in term.effects.terms]
                 by = tuple(use for use in term.by if use.name not in within)
-                term = GroupTerm(term.effects.with_terms(products), by, True)
-                effects = Encoder.learn(term.effects, rows)[0]
-            groups.append(GroupEncoder(term, effects.sum_coded(rows)[0]))
-        recipe = replace(self, predictors=predictors, groups=tuple(groups), origin=None)
-        return recipe, X, tuple(group.apply(rows) for group in groups)
+                term = GroupTerm(term.effects.with_terms(terms), by, True)
+                effects = Encoder.learn(term.effects, self.rows)
+            groups.append(GroupEncoder(term, effects.sum_coded()))
+        predictors = self.predictors.sum_coded()
+        return replace(self, predictors=predictors, groups=tuple(groups), is_sum_coded=True)
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        return self.predictors.rows
+
+    @property
+    def levels(self) -> dict[Use, tuple[str, ...]]:
+        """Of each column that was read as labels."""
+        dtypes = self.rows.dtypes.items()
+        return {use: tuple(dtype.categories) for use, dtype in dtypes if dtype == "category"}
+
+    @property
+    def outcomes(self) -> dict[Use, tuple[str, ...]]:
+        """The failure and the success of each response that has two labels."""
+        return {use: labels for use, labels in self.levels.items() if use.kind is Kind.RESPONSE}
+
+    @property
+    def row_precision(self) -> np.ndarray | None:
+        return self.rows[self.formula.weights].to_numpy() if self.formula.weights else None
+
+    @property
+    def sole_input(self) -> tuple[str, np.ndarray] | None:
+        """The name and values of the one numeric column that all the terms are functions of."""
+        match self.predictors.side.uses:
+            case [use] if self.rows[use].dtype == float:
+                return use.name, self.rows[use].to_numpy()
+        return None
+
+    def notes(self) -> Iterator[str]:
+        """What may surprise the user in the labels."""
+        formula, levels = self.formula, self.levels
+        for use in formula.predictors.uses:
+            if len(held := levels.get(use, ())) == 1:
+                yield f"Column {quote(use.name)} has only one label, {quote(held[0])}."
+        for side in (formula.responses, *formula.inputs):
+            for alias, text in side.compared:
+                name, held = quote((use := side.variables[alias]).name), levels.get(use, ())
+                if held and isinstance(text, str) and text not in held:
+                    yield f"Column {name} never holds {quote(text)}; it holds {listing(held)}."
+        for use, labels in self.outcomes.items():
+            name, failure, success = map(quote, (use.name, *labels))
+            yield f"In {name}, {success} counts as 1, the success, and {failure} as 0."
+
+    def _with_each(self, change: Callable[[Encoder], Encoder]) -> Self:
+        return replace(
+            self,
+            responses=change(self.responses),
+            predictors=change(self.predictors),
+            groups=tuple(replace(g, effects=change(g.effects)) for g in self.groups),
+            offset=self.offset and change(self.offset),
+            trials=self.trials and change(self.trials),
+        )
+
+    def _checked(self, table: Table) -> Self:
+        self._with_each(lambda encoder: encoder.finite(table.where))
+        if (weights := self.formula.weights) and (bad := self.rows[weights] <= 0).any():
+            name, where = quote(weights.name), table.where(self.rows.index[bad])
+            raise InputError(f"weights must be positive, and {name} is not in {where}")
+        return self
+
+
+def _as_fitted(use: Use, column: pd.Series, levels: Sequence[str], table: Table) -> pd.Categorical:
+    """Formats differ on 0.5 and 0.50, so a number finds its level if only one could be meant."""
+    values = pd.Categorical(column)
+    labels, known = [*values.categories], {*levels}
+    fitted, new = Counter(map(value_of, levels)), Counter(map(value_of, labels))
+    sure: dict = {v: x for x in levels if fitted[v := value_of(x)] == new[v] == 1 and v is not None}
+    labels = [x if x in known else sure.get(value_of(x), x) for x in labels]
+    matched = relabelled(values, labels, levels)
+    if (strange := matched.isna() & values.notna()).any():
+        raise InputError(
+            f"column {quote(use.name)} holds {quote(values[strange][0])} "
+            f"({table.where(column.index[strange])}), but the fitted rows hold only "
+            + listing(levels)
+        )
+    return matched
+
+
+def _name(label: str | float, joined: bool) -> str:
+    """A label with a colon is quoted, so that two combinations of labels never share a name."""
+    if not isinstance(label, str):
+        return str(label).removesuffix(".0")
+    return repr(label) if joined and ":" in label else label
 
 
 def _crossed(term: GroupTerm, terms: Sequence[GroupTerm], fixed: set[str | None]) -> set[str]:

@@ -1,87 +1,82 @@
-"""Which rows of a table are usable, and their weights."""
+"""Which rows of a table are data: not captions, not summaries, and with no value missing."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
 from validation.core.errors import InputError
-from validation.core.text import listing, quote
-from validation.data.columns import Column, Kind, Use
-from validation.data.encoder import Rows
+from validation.core.text import listing, quote, tidy
+from validation.data.cells import is_word
+from validation.data.columns import Kind, Use
+from validation.data.limits import CAPTIONS_WITHIN
+from validation.data.summaries import SummarySearch
 from validation.data.table import Table
 
 
-def complete_rows(table: Table, columns: Mapping[Use, Column]) -> np.ndarray:
-    """The rows that have a value in every column."""
-    count = len(next(iter(columns.values()))) if columns else table.rows
-    gaps = find_gaps(columns)
-    report_gaps(table, gaps, count)
-    return rows_without(gaps, count)
+class Screen:
+    """Keeps the rows of each part that have the `needed` values. `conclude` judges the whole."""
 
+    def __init__(self, table: Table, needed: Collection[Use]) -> None:
+        self._table, self._needed, self._summaries = table, needed, SummarySearch(table)
+        self._gaps: dict[str, list[pd.Index]] = defaultdict(list)
 
-def find_gaps(columns: Mapping[Use, Column]) -> dict[str, np.ndarray]:
-    """For each column, the rows in which it has no value."""
-    gaps: dict[str, np.ndarray] = {}
-    for (name, _), values in columns.items():
-        gaps[name] = gaps.get(name, False) | pd.isna(values)
-    return {name: np.flatnonzero(rows) for name, rows in gaps.items()}
+    def complete(self, part: pd.DataFrame) -> pd.DataFrame:
+        self._summaries.add(part)
+        dropped = np.zeros(len(part), dtype=bool)
+        for use in self._needed:
+            if (missing := pd.isna(part[use].array)).any():
+                self._gaps[use.name].append(part.index[missing])
+                dropped |= missing
+        part = part.take(np.flatnonzero(~dropped)) if dropped.any() else part
+        for use, values in part.items():
+            if values.dtype == float and (infinite := np.isinf(values.to_numpy())).any():
+                where = self._table.where(part.index[infinite])
+                raise InputError(f"column {quote(use.name)} is infinite in {where}")
+            if values.dtype == "category" and use.kind is not Kind.RESPONSE:
+                part[use] = values.cat.remove_unused_categories()
+        return part
 
-
-def rows_without(gaps: Mapping[str, np.ndarray], count: int) -> np.ndarray:
-    return np.delete(np.arange(count), np.concatenate([np.empty(0, int), *gaps.values()]))
-
-
-def report_gaps(table: Table, gaps: Mapping[str, np.ndarray], count: int) -> None:
-    """Refuse them, or else note the rows that are dropped."""
-    gaps = {name: rows for name, rows in gaps.items() if rows.size}
-    for name, rows in gaps.items():
-        if len(rows) == count:
-            raise InputError(f"column {quote(name)} of {table.name} has no values")
-        if not table.options.drop_missing:
-            raise InputError(
-                f"column {quote(name)} has no value in {table.where(rows)}; "
-                "pass --drop-missing to leave such rows out"
+    def conclude(self) -> None:
+        """Refuse summaries. Refuse missing values too, or else note the rows that were dropped."""
+        self._summaries.refuse()
+        table, count = self._table, self._summaries.count
+        gaps = {name: np.unique(np.concatenate(rows)) for name, rows in self._gaps.items()}
+        for name, rows in gaps.items():
+            if len(rows) == count:
+                raise InputError(f"column {quote(name)} of {table.name} has no values")
+            if not table.options.drop_missing:
+                raise InputError(
+                    f"column {quote(name)} has no value in {table.where(rows)}; "
+                    "pass --drop-missing to leave such rows out"
+                )
+        if gaps:
+            dropped, names = np.unique(np.concatenate([*gaps.values()])), listing(list(gaps))
+            if len(dropped) == count:
+                raise InputError(f"every row of {table.name} lacks a value in one of {names}")
+            table.notes.append(
+                f"Dropped {len(dropped):,} of {count:,} rows for a missing value in {names}: "
+                f"{table.where(dropped)}."
             )
-    if not gaps:
+
+
+def refuse_captions(table: Table, uses: Collection[Use]) -> None:
+    """First rows of words that never recur. Among labels, nothing else would show them."""
+    positions = [table.position(use.name) for use in uses]
+    if table.options.skip_after_header == 0 or len(table.sample) < len(table.header):
         return
-    dropped, names = np.unique(np.concatenate([*gaps.values()])), listing(list(gaps))
-    if len(dropped) == count:
-        raise InputError(f"every row of {table.name} lacks a value in one of {names}")
-    table.notes.append(
-        f"Dropped {len(dropped):,} of {count:,} rows for a missing value in {names}: "
-        f"{table.where(dropped)}."
-    )
+    columns = [[*map(tidy, column)] for column in table.sample.values()]
 
+    def is_caption(row: int) -> bool:
+        present = {columns[j][row] for j in positions}.isdisjoint(["", *table.options.missing])
+        return present and all(is_word(c[row]) and c.count(c[row]) == 1 for c in columns if c[row])
 
-def select_rows(table: Table, columns: Mapping[Use, Column], kept: np.ndarray) -> Rows:
-    selected = {}
-    for use, values in columns.items():
-        values = values if len(kept) == len(values) else values[kept]
-        if isinstance(values, pd.Categorical):
-            values = values.remove_unused_categories()
-        elif (infinite := np.isinf(values)).any():
-            where = table.where(kept[infinite])
-            raise InputError(f"column {quote(use.name)} is infinite in {where}")
-        selected[use] = values
-    return Rows(selected, len(kept), lambda rows: table.where(kept[rows]))
-
-
-def row_precision_of(rows: Rows, weights: str | None) -> np.ndarray | None:
-    if weights is None:
-        return None
-    values = np.asarray(rows.columns[Use(weights, Kind.NUMBERS)])
-    if (values <= 0).any():
-        where = rows.where(np.flatnonzero(values <= 0))
-        raise InputError(f"weights must be positive, and {quote(weights)} is not in {where}")
-    return values
-
-
-def with_outcomes(rows: Rows, outcomes: Mapping[Use, tuple[str, ...]]) -> Rows:
-    """Of each response's two labels, the first becomes 0 and the second 1."""
-    numbers = {
-        use: np.where(pd.isna(values := rows.columns[use]), np.nan, values == success)
-        for use, (_, success) in outcomes.items()
-    }
-    return replace(rows, columns={**rows.columns, **numbers})
+    rows = range(min(len(columns[0]), CAPTIONS_WITHIN + 1))
+    if 0 < (count := len([*takewhile(is_caption, rows)])) < len(rows):
+        raise InputError(
+            f"{table.where(range(count))} holds text where the other rows hold data, such as a "
+            f"survey's questions or units; pass {table.skip_first(count)} to leave it out, or "
+            "--skip-after-header 0 if no row is a caption"
+        )

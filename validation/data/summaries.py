@@ -1,15 +1,19 @@
-"""Refuse a row that only sums up the others. It shows itself by its numbers, in any language."""
+"""Refuse a row that only sums up the others. It shows itself by its numbers, in any language.
+
+For each column, ask how likely a value like the others was to fall so near to their sum or mean.
+The product over the columns is, roughly, the chance that a row of data would fit so well.
+"""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from validation.core.errors import InputError
-from validation.core.text import quote
+from validation.core.text import quote, tidy
 from validation.data.cells import parse_number
-from validation.data.columns import Column, Use
 from validation.data.limits import SUMMARY_WITHIN
 from validation.data.table import Table
 
@@ -17,26 +21,15 @@ _WORDS = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average)\b", r
 _HINTS = re.compile(r"(all|overall|avg|alle|insgesamt)\W*", re.IGNORECASE)
 _LONGEST_BLOCK = 1000  # rows under one subtotal
 _TYPICAL_ROWS, _COLUMNS = 1000, 20  # by which a row is judged
-_CHANCE = 2e-5  # that a row of data fits so well, below which it is not taken for one
-_CHANCE_IF_LABELLED = 0.1
-_COARSE = 0.05
+_CHANCE, _CHANCE_IF_LABELLED = 2e-5, 0.1  # below which a row is taken for a summary
+_COARSE = 0.05  # a column that fits by a greater chance has too few values to tell
 _MISFIT = 30.0  # a column that does not fit makes chance this many times likelier
 
 
-def refuse_summaries(table: Table, columns: Mapping[Use, Column]) -> None:
-    if columns:
-        search = SummarySearch(table)
-        search.add(columns)
-        search.refuse()
-
-
-@dataclass(frozen=True)
-class _Suspect:
-    """Each array has one column for each of the table's."""
-
-    values: np.ndarray
-    near: np.ndarray  # the rows just above
-    above: np.ndarray  # the count and the sum of all the rows above
+class _Suspect(NamedTuple):
+    row: int
+    block: np.ndarray  # the rows just above it, and then itself
+    above: np.ndarray  # the `_tally` of all the rows above it
 
 
 class SummarySearch:
@@ -46,122 +39,105 @@ class SummarySearch:
     """
 
     def __init__(self, table: Table) -> None:
-        self._table, self._count = table, 0
-        self._suspects: dict[int, _Suspect] = {}
-        self._peaks: dict[int, tuple[float, int]] = {}  # of each column, the value and its row
+        self._table, self.count = table, 0
         self._stride = 1 + table.rows // _TYPICAL_ROWS
         self._typical: list[np.ndarray] = []  # every row at that stride
-        self._recent: list[np.ndarray] = []
-        self._whole = np.zeros((2, 1))
+        self._peaks: dict[int, _Suspect] = {}  # by column
 
-    def add(self, columns: Mapping[Use, Column]) -> None:
-        named = {use.name: v for use, v in columns.items() if isinstance(v, np.ndarray)}
-        numbers = [named[name] for name in sorted(named, key=self._table.position)[:_COLUMNS]]
-        start, size = self._count, len(next(iter(columns.values())))
-        self._count += size
-        if not numbers:
-            return
+    def add(self, part: pd.DataFrame) -> None:
+        named = {use.name: use for use, dtype in part.dtypes.items() if dtype.kind == "f"}
+        uses = [named[name] for name in sorted(named, key=self._table.position)[:_COLUMNS]]
+        values, start = part[uses].to_numpy(float), self.count
+        if not start:
+            self._recent, self._total = values[:0], _tally(values[:0])
 
-        def ending_at(stop: int) -> np.ndarray:
-            own = np.column_stack([v[max(stop - _LONGEST_BLOCK, 0) : stop] for v in numbers])
-            return np.vstack([*self._recent, own])[-_LONGEST_BLOCK:]
+        def up_to(row: int) -> np.ndarray:
+            own = values[: row + 1][-_LONGEST_BLOCK - 1 :]
+            return np.vstack([self._recent, own])[-_LONGEST_BLOCK - 1 :]
 
-        for j, values in enumerate(numbers):
-            if (peak := np.fmax.reduce(values)) > self._peaks.get(j, (-np.inf,))[0]:
-                self._peaks[j] = peak, start + int(np.argmax(values == peak))
-        wanted, done = self._edges | self._largest, 0
-        self._suspects = {row: each for row, each in self._suspects.items() if row in wanted}
-        for i in [*sorted(row - start for row in wanted if row >= start), size]:
-            self._whole, done = self._whole + _tally(v[done:i] for v in numbers), i
-            if i < size:
-                values = np.array([v[i] for v in numbers])
-                self._suspects[start + i] = _Suspect(values, ending_at(i), self._whole)
-        strided = slice(-start % self._stride, None, self._stride)
-        self._typical.append(np.column_stack([v[strided] for v in numbers]))
-        self._recent = [ending_at(size)]
+        for j, peak in enumerate(np.fmax.reduce(values)):
+            if peak > (self._peaks[j].block[-1, j] if j in self._peaks else -np.inf):
+                i = int(np.argmax(values[:, j] == peak))
+                self._peaks[j] = _Suspect(start + i, up_to(i), self._total + _tally(values[:i]))
+        self._typical.append(values[-start % self._stride :: self._stride].copy())
+        self._recent, self._total = up_to(len(values)), self._total + _tally(values)
+        self.count += len(values)
 
+    @np.errstate(all="ignore")
     def refuse(self) -> None:
-        """`--skip-footer 0` says that the user has looked."""
-        table, count = self._table, self._count
-        if table.options.skip_footer == 0:
+        table, count, recent = self._table, self.count, self._recent
+        if table.options.skip_footer == 0:  # the user has looked
             return
-        ends = table.ends(count)
-        found = {row: why for row in self._suspects for why in self._reasons(row, ends)}
-        if not table.options.skip_footer and _WORDS.match(label := ends.get(count - 1, "")):
+        labels = dict(enumerate(table.last_labels, count - len(table.last_labels)))
+        labels |= {0: tidy(table.sample[0][0])} if labels else {}
+        suspects = [*self._peaks.values(), _Suspect(0, self._typical[0][:1], _tally(recent[:0]))]
+        for back in range(1, min(SUMMARY_WITHIN, count) + 1):
+            block = recent[: len(recent) - back + 1]
+            suspects.append(_Suspect(count - back, block, self._total - _tally(recent[-back:])))
+        found = {each.row: why for each in suspects for why in self._reasons(each, labels)}
+        if not table.options.skip_footer and _WORDS.match(label := labels.get(count - 1, "")):
             found[count - 1] = f"starts with {quote(label)}"
         if found:
-            row = min(found)
-            fix = "remove it, or pass --skip-footer 0 to keep it"
+            row, fix = min(found), "remove it, or pass"
             if count - row <= SUMMARY_WITHIN:
-                skip = table.skip_last(count - row)
-                fix = f"pass {skip} to leave it out, or --skip-footer 0 to keep it"
-            raise InputError(f"{table.where([row])} {found[row]} and looks like a summary; {fix}")
+                fix = f"pass {table.skip_last(count - row)} to leave it out, or"
+            raise InputError(
+                f"{table.where([row])} {found[row]} and looks like a summary; "
+                f"{fix} --skip-footer 0 to keep it"
+            )
 
-    @property
-    def _edges(self) -> set[int]:
-        return {0, *range(max(self._count - SUMMARY_WITHIN, 0), self._count)}
-
-    @property
-    def _largest(self) -> set[int]:
-        return {row for _, row in self._peaks.values()}
-
-    def _reasons(self, row: int, ends: Mapping[int, str]) -> Iterator[str]:
-        suspect, typical = self._suspects[row], np.vstack(self._typical)
-        values, near, at = suspect.values, suspect.near, np.arange(len(typical)) * self._stride
+    def _reasons(self, suspect: _Suspect, labels: dict[int, str]) -> Iterator[str]:
+        row, near, values = suspect.row, suspect.block[:-1], suspect.block[-1]
+        typical = np.vstack(self._typical)
+        at = np.arange(len(typical)) * self._stride
         spans = {
-            "the other rows": (typical[at != row], self._whole - _tally(values[:, None])),
+            "the other rows": (typical[at != row], self._total - _tally(values[None])),
             "the rows above it": (np.vstack([typical[at < row - len(near)], near]), suspect.above),
         }
-        limit = _CHANCE_IF_LABELLED if (labelled := _is_labelled(row, ends)) else _CHANCE
+        labelled = row in labels and _is_no_data(labels[row], labels[0])
+        at_an_end = not 0 < row < self.count - SUMMARY_WITHIN
         for what, (others, tally) in spans.items():
-            fits = _chances(values, others, tally, means=row in self._edges)
+            chances = [
+                _chance(*c, mean=at_an_end) for c in zip(values, others.T, *tally, strict=True)
+            ]
             # Coarse columns go together, as when someone gives every question the middle answer.
-            if np.prod([fit for fit in fits if labelled or not _COARSE < fit < 1]) < limit:
+            telling = [chance for chance in chances if labelled or not _COARSE < chance < 1]
+            if np.prod(telling) < (_CHANCE_IF_LABELLED if labelled else _CHANCE):
                 yield f"is the sum or the mean of {what},"
-        if row and row in self._largest:
-            block = near[-_rows_adding_up(near, values) :]
-            fits = _chances(values, block, _tally(block.T), means=False)
-            if len(block) * np.prod(fits) < _CHANCE**2:
+        if row and any(row == peak.row for peak in self._peaks.values()):
+            # A subtotal: of as many rows above as come nearest to adding up to this one.
+            misses = np.fmin(np.abs(np.nancumsum(near[::-1], axis=0) / values - 1), 1).sum(1)
+            block = near[-1 - misses.argmin() :]
+            chances = [_chance(*c) for c in zip(values, block.T, *_tally(block), strict=True)]
+            if len(block) * np.prod(chances) < _CHANCE**2:
                 yield f"is the sum of the {len(block)} rows above it,"
 
 
-def _is_labelled(row: int, ends: Mapping[int, str]) -> bool:
-    """Whether its first cell is a word for a summary, or is no number where the table's are."""
-    if (label := ends.get(row)) is None:
-        return False
-    numbered = parse_number(ends.get(0, ""), ".") is not None and parse_number(label, ".") is None
+def _is_no_data(label: str, first: str) -> bool:
+    """Whether a row starts with a word for a summary, or with no number where the first does."""
+    numbered = parse_number(first, ".") is not None and parse_number(label, ".") is None
     return bool(_WORDS.match(label) or _HINTS.fullmatch(label) or numbered)
 
 
-@np.errstate(all="ignore")
-def _rows_adding_up(near: np.ndarray, target: np.ndarray) -> int:
-    """How many of the rows just above come nearest to adding up to this one."""
-    misses = np.fmin(np.abs(np.nancumsum(near[::-1], axis=0) / target - 1), 1).sum(1)
-    return int(misses.argmin()) + 1
-
-
-def _chances(values: np.ndarray, others: np.ndarray, tally: np.ndarray, means: bool) -> list[float]:
-    columns = zip(values, others.T, *tally, strict=True)
-    return [_chance(v, some[np.isfinite(some)], n, total, means) for v, some, n, total in columns]
-
-
-@np.errstate(all="ignore")
-def _chance(value: float, others: np.ndarray, count: float, total: float, means: bool) -> float:
-    """That a value like the others would lie as near to this total, or to its mean."""
+def _chance(
+    value: float, others: np.ndarray, count: int, total: float, *, mean: bool = False
+) -> float:
+    """That a value like the others would lie as near to their total, or else to their `mean`."""
+    others = others[np.isfinite(others)]
     if not np.isfinite(value + total) or len(others) < 3 or not (sd := others.std()):
         return 1.0
     # Half a unit of the last digit, and some room for the digits that the others have lost.
     unit = next((10.0**-d for d in range(15) if round(value, d) == value), 1e-15) / 2
-    for target, room in [(total, abs(total) / 1000), *[(total / count, sd / 1000)] * means]:
+    targets = [(total, abs(total) / 1000), (total / count, sd / 1000)]
+    for target, room in targets if mean else targets[:1]:
         if (gap := abs(value - target)) <= unit + room:
-            density = 1 / (np.pi * sd * (1 + ((target - others.mean()) / sd) ** 2))
-            repeats = np.mean(others == value)
-            return float(min(1, max(2 * max(gap, unit) * density, repeats)))
+            cauchy = 1 / (np.pi * sd * (1 + ((target - others.mean()) / sd) ** 2))
+            return float(min(1, max(2 * max(gap, unit) * cauchy, np.mean(others == value))))
     return _MISFIT
 
 
 @np.errstate(all="ignore")
-def _tally(columns: Iterable[np.ndarray]) -> np.ndarray:
+def _tally(values: np.ndarray) -> np.ndarray:
     """The count and the sum of each column's finite values."""
-    known = (v if np.isfinite(v.sum()) else v[np.isfinite(v)] for v in columns)
-    return np.transpose([(len(v), v.sum()) for v in known])
+    known = [v if np.isfinite(v.sum()) else v[np.isfinite(v)] for v in values.T]
+    return np.array([[len(v) for v in known], [v.sum() for v in known]])

@@ -19,7 +19,7 @@ def frame(rng):
 def test_the_intercept_leads_and_the_rest_keep_their_written_order(frame):
     design = load_design(frame, "log(y) ~ 0 + x:z + g + z + 1")
     assert design.columns == ("Intercept", "x:z", "g[T.b]", "g[T.c]", "z")
-    assert design.term_columns == {"Intercept": (0,), "x:z": (1,), "g": (2, 3), "z": (4,)}
+    assert design.terms == ("Intercept", "x:z", "g", "g", "z")
     expected = [np.ones(12), frame.x * frame.z, frame.g == "b", frame.g == "c", frame.z]
     assert_array_equal(design.X, np.column_stack(expected))
     assert_array_equal(design.y, np.log(frame.y))
