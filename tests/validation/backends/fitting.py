@@ -4,7 +4,7 @@ import numpy as np
 
 from validation.backends.evidence import estimate_evidence
 from validation.backends.frameworks import as_backend
-from validation.evidence.integrand import Integrand
+from validation.backends.trace import Trace
 from validation.evidence.mass.sampler import CHAINS, sample
 
 
@@ -13,9 +13,8 @@ def drawn(model):
     centre = getattr(density, "initial_point", 0)
     starts = centre + rng.normal(0, 0.1, (8 * CHAINS, density.dimension))
     starts = starts[np.isfinite(density.log_density(starts))][:CHAINS]
-    integrand = Integrand(density.log_density, density.gradient if density.has_gradient else None)
-    points = sample(integrand, starts, 100, rng).reshape(-1, density.dimension)
-    return {k: v.reshape(4, -1, *v.shape[1:]) for k, v in density.constrain(points).items()}
+    points = sample(density.integrand(), starts, 100, rng).reshape(-1, density.dimension)
+    return Trace.in_chains(density.constrain(points), 4).values
 
 
 def estimated(model, draws=None, **options):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from tests.validation.backends.fitting import doubted, right
+from tests.validation.backends.fitting import doubted, drawn, right
 from validation.backends.frameworks import as_backend
 from validation.backends.premises.likelihood import likelihood_of
 from validation.backends.premises.unit_mass import UnitMass
@@ -28,7 +28,7 @@ SEEN, WEIGHTS = TIMES < 2, np.array([2, 1, 0, 5, 1, 300])
 def regression(logp):
     with pm.Model() as model:
         pm.CustomDist("y", pm.Normal("slope") * X, logp=logp, observed=Y)
-    return model
+    return as_backend(model)
 
 
 @pytest.mark.parametrize(
@@ -41,9 +41,10 @@ def test_a_constant_that_a_likelihood_leaves_out_is_put_back(logp):
 
 def test_a_mass_that_moves_with_the_parameters_is_doubted_unless_vouched_for():
     model = regression(lambda y, m: y * m - y**2 / 2 - m**2 / 4)
-    assert "does not have mass 1" in doubted(model, Claim.LIKELIHOOD)
+    draws = drawn(model)
+    assert "does not have mass 1" in doubted(model, Claim.LIKELIHOOD, draws)
     # ∫ N(w) exp(11w − 9/2 − 7w²/2) dw
-    right(model, 121 / 16 - 4.5 - math.log(8) / 2, roles={"y": "likelihood"})
+    right(model, 121 / 16 - 4.5 - math.log(8) / 2, draws, roles={"y": "likelihood"})
 
 
 def own(logp, data):

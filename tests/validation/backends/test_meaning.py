@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import cache
 
 import numpy as np
 import pymc as pm
@@ -10,8 +11,9 @@ from pymc.distributions import transforms
 from scipy import special, stats
 
 from benchmarks.evidence.composed.model import Composed
-from tests.validation.backends.fitting import drawn, right
+from tests.validation.backends.fitting import drawn, estimated, right
 from validation import bayes_factor, estimate_evidence
+from validation.backends.frameworks import as_backend
 from validation.core.errors import InputError
 
 
@@ -35,12 +37,13 @@ def test_ordered_cutpoints(means, expected):
     right(model, expected, digits=4)
 
 
+@cache
 def censored(free_mean):
     with pm.Model() as model:
         mean = pm.Normal("mean") if free_mean else 0
         pm.Normal("y", mean, observed=[0.2, -0.5, 0.9])
         pm.Normal("late", mean, transform=transforms.Interval(1, None), initval=[2.0, 2.0], shape=2)
-    return model
+    return as_backend(model)
 
 
 def test_a_cut_variable_that_nothing_uses_is_censored_data():
@@ -72,7 +75,7 @@ def test_a_prior_with_no_finite_mass_is_not_reliable():
     with pm.Model() as model:
         x = pm.CustomDist("x", logp=lambda value: -pm.math.log(1 + value**2) / 2)
         pm.Normal("y", x, observed=1.0)
-    evidence = estimate_evidence(model, drawn(model), max_evaluations=4000)
+    evidence = estimated(model, max_evaluations=4000)
     assert not evidence.reliable
     assert "no finite mass" in evidence.warnings[0]
 
@@ -107,6 +110,15 @@ MIXTURES = {
 }
 
 
+@cache
+def mixture(case):
+    y, centres = MIXTURES[case]
+    with pm.Model() as model:
+        weights = pm.Dirichlet("weights", np.ones(len(centres)))
+        pm.NormalMixture("y", weights, pm.Normal("means", centres, 3), 0.5, observed=y)
+    return as_backend(model)
+
+
 @pytest.mark.parametrize(
     ("case", "labellings"),
     [
@@ -118,9 +130,6 @@ MIXTURES = {
 )
 def test_every_labelling_of_a_mixture_is_counted(case, labellings, rng):
     y, centres = MIXTURES[case]
-    with pm.Model() as model:
-        weights = pm.Dirichlet("weights", np.ones(len(centres)))
-        pm.NormalMixture("y", weights, pm.Normal("means", centres, 3), 0.5, observed=y)
     expected, draws = enumerated(y, np.array(centres), rng)
     if case == "apart":
         assert expected == pytest.approx(-15.678810, abs=1e-6)
@@ -129,7 +138,7 @@ def test_every_labelling_of_a_mixture_is_counted(case, labellings, rng):
         if labellings != "one":
             order[0] = order[0, :, ::-1]
         draws = {name: np.take_along_axis(values, order, -1) for name, values in draws.items()}
-    right(model, expected, draws)
+    right(mixture(case), expected, draws)
 
 
 def test_both_signs_of_a_loading_are_counted(rng):
@@ -137,5 +146,6 @@ def test_both_signs_of_a_loading_are_counted(rng):
         pm.Normal("y", pm.Normal("a") * pm.Normal("b"), 0.3, observed=4.0)
     a = np.linspace(-9, 9, 4001)
     heights = stats.norm.pdf(a) * stats.norm.pdf(4, 0, np.hypot(a, 0.3))
-    draws = {name: np.abs(values) for name, values in drawn(model).items()}
-    right(model, math.log(np.trapezoid(heights, a)), draws)
+    backend = as_backend(model)
+    draws = {name: np.abs(values) for name, values in drawn(backend).items()}
+    right(backend, math.log(np.trapezoid(heights, a)), draws)

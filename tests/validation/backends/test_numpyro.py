@@ -33,9 +33,8 @@ def random_walk(y):
 
 
 def test_a_walk_in_a_scan(rng):
-    model = NumPyroModel(random_walk, STEPS)
-    right(model, -7.1301, digits=4)
-    backend = as_backend(model)
+    backend = as_backend(NumPyroModel(random_walk, STEPS))
+    right(backend, -7.1301, digits=4)
     y = np.array([backend.simulate(rng)["y"] for _ in range(400)])
     assert stats.kstest(y[:, 3], stats.norm(0, 5**0.5).cdf).pvalue > 1e-5
 
@@ -74,16 +73,18 @@ def one_by_one(m):
         numpyro.sample(f"y{i}", dist.Normal(), obs=m - y)
 
 
+@pytest.fixture(scope="module")
+def plain():
+    model = residuals(lambda m: numpyro.sample("y", dist.Normal(m), obs=Y))
+    return right(model, -8.0660, digits=4)
+
+
 @pytest.mark.parametrize(
     "observe", [lambda m: numpyro.sample("y", dist.Normal(), obs=Y - m), one_by_one]
 )
-def test_an_observed_residual_is_a_likelihood_of_the_data(observe, rng):
-    evidence = right(model := residuals(observe), -8.0660, digits=4)
-    plain = right(
-        residuals(lambda m: numpyro.sample("y", dist.Normal(m), obs=Y)), -8.0660, digits=4
-    )
-    assert bayes_factor(evidence, plain).reliable
-    backend = as_backend(model)
+def test_an_observed_residual_is_a_likelihood_of_the_data(observe, plain, rng):
+    backend = as_backend(residuals(observe))
+    assert bayes_factor(right(backend, -8.0660, digits=4), plain).reliable
     again = [np.hstack([*backend.replicate(np.array([7.0]), rng).values()]) for _ in range(60)]
     assert stats.kstest(np.ravel(again), stats.norm(7).cdf).pvalue > 1e-5
 

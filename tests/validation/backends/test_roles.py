@@ -9,6 +9,7 @@ from scipy import stats
 
 from tests.validation.backends.fitting import doubted, drawn, right
 from validation import diagnose
+from validation.backends.frameworks import as_backend
 from validation.evidence.premises import Claim
 
 X, Y = np.array([1.0, 2, 3]), np.array([1.0, 2, 2])
@@ -19,15 +20,16 @@ def regression(potential, sd=1.0):
         slope = pm.Normal("slope", 0, sd, initval=0.7)
         pm.Potential("extra", potential(slope))
         pm.Normal("y", slope * X, observed=Y)
-    return model
+    return as_backend(model)
 
 
 @pytest.mark.parametrize("impossible", [-np.inf, -1e10])
 def test_a_cut_on_what_the_likelihood_uses_is_prior(impossible):
     model = regression(lambda slope: pm.math.switch(slope < 0, impossible, 0))
-    (correction,) = right(model, -3.8866, digits=4).corrections
+    draws = drawn(model)
+    (correction,) = right(model, -3.8866, draws, digits=4).corrections
     assert correction.value == pytest.approx(math.log(2))
-    right(model, -4.5798, digits=4, roles={"extra": "likelihood"})
+    right(model, -4.5798, draws, digits=4, roles={"extra": "likelihood"})
 
 
 def test_a_cut_on_what_nothing_uses_is_censored_data():
@@ -98,6 +100,6 @@ def test_a_constant_that_may_normalise_a_prior_is_not_counted_twice(rng):
     with pm.Model() as model:
         pm.Normal("x", transform=pm.distributions.transforms.log, initval=1)
         pm.Potential("doubled", pm.math.constant(math.log(2)))
-    draws = {"x": np.abs(rng.normal(size=(2, 500)))}
-    assert "'doubled' could be prior" in doubted(model, Claim.ROLES, draws)
-    right(model, 0.0, draws, roles={"doubled": "prior"})
+    backend, draws = as_backend(model), {"x": np.abs(rng.normal(size=(2, 500)))}
+    assert "'doubled' could be prior" in doubted(backend, Claim.ROLES, draws)
+    right(backend, 0.0, draws, roles={"doubled": "prior"})

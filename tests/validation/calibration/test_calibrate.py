@@ -9,10 +9,11 @@ import pytest
 import analytic
 from tests import catalogue
 from validation.backends.pymc.density import ModelDensity
-from validation.backends.sampling import Effort
+from validation.backends.sampling import Effort, SamplerError
 from validation.calibration.api import calibrate, calibrate_bayes_factors
 from validation.calibration.plan import Entrant, Plan
 from validation.calibration.settings import CalibrationOptions
+from validation.calibration.simulation import simulate
 from validation.core.errors import InputError
 from validation.data import Design
 from validation.fit.pairs import shipped_twin
@@ -98,6 +99,16 @@ def test_panics_and_nans_are_counted():
     }
     assert len(result.failures) + len(result.ranks["w[x1]"]) == 30
     assert result.checks[0].verdict == "inconclusive"
+
+
+def test_a_sampler_that_gives_up_on_one_data_set_loses_only_that_one():
+    subject = Entrant("model", KNOWN, DESIGN).subject("exact")
+
+    def giving_up(effort, seed):
+        raise SamplerError("nutpie gave up")
+
+    subject.fitter.sample = giving_up
+    assert simulate([subject], CalibrationOptions(), None, 0).failure == "nutpie gave up"
 
 
 class Backwards:
