@@ -1,20 +1,20 @@
 # The public names. __init__.py reads this list, and imports each on first use.
 
-from validation.api import Comparison as Comparison
-from validation.api import Diagnosis as Diagnosis
-from validation.api import Difference as Difference
-from validation.api import compare_models as compare_models
-from validation.api import diagnose as diagnose
-from validation.api import diff_models as diff_models
-from validation.api import prior_sensitivity as prior_sensitivity
 from validation.backends.evidence import estimate_evidence as estimate_evidence
 from validation.backends.numpyro.model import NumPyroModel as NumPyroModel
 from validation.calibration.api import calibrate as calibrate
 from validation.calibration.api import calibrate_bayes_factors as calibrate_bayes_factors
 from validation.calibration.result import Calibration as Calibration
+from validation.checks.diagnose.run import Diagnosis as Diagnosis
+from validation.checks.diagnose.run import diagnose as diagnose
+from validation.checks.diff.run import Difference as Difference
+from validation.checks.diff.run import diff_models as diff_models
 from validation.checks.validate.crosscheck import crosscheck as crosscheck
 from validation.checks.validate.targets import Target as Target
+from validation.compare.code import compare_models as compare_models
+from validation.compare.comparison import Comparison as Comparison
 from validation.compare.sensitivity import Sensitivity as Sensitivity
+from validation.compare.sensitivity import prior_sensitivity as prior_sensitivity
 from validation.core.errors import InputError as InputError
 from validation.evidence.estimator import bridge_sample as bridge_sample
 from validation.evidence.odds import bayes_factor as bayes_factor

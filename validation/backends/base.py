@@ -289,10 +289,6 @@ class Backend(ABC):
         terms = self.inspect().terms
         return self.part([term.name for term in terms if term.kind in ("observed", "potential")])
 
-    def log_jacobian(self, name: str, points: Array) -> Array:
-        plain = self.part([name], jacobian=False)
-        return self.part([name]).log_density(points) - plain.log_density(points)
-
     def observed(self) -> dict[str, np.ndarray]:
         return {name: observation.values for name, observation in self.data().items()}
 

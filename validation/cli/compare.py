@@ -6,7 +6,6 @@ import typer
 
 from validation.cli import model_options
 from validation.cli.options import option
-from validation.cli.output import complain
 from validation.cli.run import RunOptions, with_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
@@ -98,41 +97,28 @@ def compare(
         )
     if len(subjects) > 1 or not formula:
         raise InputError("give one table with --formula, or two or more models as FILE.py:NAME")
-    (data,) = subjects
-
-    from validation.compare.models import combinations, compare_models, default_for
-    from validation.compare.subsets import coded_for_subsets, compare_subsets
-    from validation.data import load_designs
-    from validation.fit.specs import parse_model, spell
-
-    models = [parse_model(text) for text in model or []]
-    if subsets and (len(formula) > 1 or len(models) > 1 or prior):
+    if subsets and (len(formula) > 1 or len(model or []) > 1 or prior):
         raise InputError("--subsets takes one --formula, one --model and no --prior")
     if prior_inclusion is not None and not subsets:
         raise InputError("--prior-inclusion needs --subsets; for a list of models, use --prior")
     if keep_main_effects and not subsets:
         raise InputError("--keep-main-effects needs --subsets")
-    designs = load_designs(data, formula, read_options, allow_null=not subsets)
-    if not models:
-        models = [default_for(designs)]
-        complain(f"No --model given; using {spell(models[0])}")
-    if subsets:
-        designs = [coded_for_subsets(models[0], designs[0])]
-    candidates = combinations(designs, models)
-    coded = [candidate.design for candidate in candidates]
-    new = {d: d.new_rows(predict, read_options) for d in dict.fromkeys(coded)} if predict else {}
+
+    from validation.compare.candidates import read_candidates
+    from validation.compare.subsets import compare_subsets
+    from validation.compare.tables import compare_tables
+
+    fits, new = read_candidates(
+        subjects[0], formula, model or [], read_options, predict, subsets, run.seed
+    )
 
     def work(_: object) -> "Finished":
-        if subsets:
-            return compare_subsets(
-                models[0],
-                designs[0],
-                prior_inclusion=0.5 if prior_inclusion is None else prior_inclusion,
-                keep_main_effects=keep_main_effects,
-                new=new.get(coded[0]),
-                seed=run.seed,
-            )
-        return compare_models(candidates, prior=prior or None, new=new, seed=run.seed)
+        if not subsets:
+            return compare_tables(fits, prior=prior or None, new=new).as_run()
+        (whole,), chance = fits.values(), 0.5 if prior_inclusion is None else prior_inclusion
+        return compare_subsets(
+            whole, chance, keep_main_effects, new.get(whole.design), run.seed
+        ).as_run()
 
     run.carry_out(work, empirical_bayes=empirical_bayes)
 
@@ -140,8 +126,8 @@ def compare(
 def _compare_code(
     references: list[str], traces: list[str] | None, run: RunOptions, **options: Any
 ) -> NoReturn:
-    from validation.api import compare_models
     from validation.backends.frameworks import load_any_model
+    from validation.compare.code import compare_models
 
     if len(set(references)) < len(references):
         raise InputError("the same model is listed twice")
@@ -153,6 +139,6 @@ def _compare_code(
         models = {
             name: (load_any_model(name), path) for name, path in zip(references, paths, strict=True)
         }
-        return compare_models(models, seed=run.seed, **options)._finished
+        return compare_models(models, seed=run.seed, **options).as_run()
 
     run.carry_out(work)

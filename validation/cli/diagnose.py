@@ -27,11 +27,11 @@ def diagnose(
     run: RunOptions,
 ) -> None:
     """Check one fit's chains, predictions, priors and evidence, and say what to do next."""
-    from validation import api
     from validation.backends.frameworks import load_any_model
+    from validation.checks.diagnose import run as checks
 
     def work(_: object) -> "Finished":
-        found = api.diagnose(
+        found = checks.diagnose(
             load_any_model(model),
             trace or None,
             allow_improper=allow_improper,
@@ -40,7 +40,6 @@ def diagnose(
             chains=chains,
             seed=run.seed,
         )
-        found.to_dict()["name"] = model
-        return found._finished
+        return found.as_run(model)
 
     run.carry_out(work)

@@ -23,13 +23,12 @@ def diff(
     run: RunOptions,
 ) -> None:
     """Say whether two codings are one model, and if not, in which term they part."""
-    from validation import api
     from validation.backends.frameworks import load_any_model
+    from validation.checks.diff.run import diff_models
 
     def work(_: object) -> "Finished":
         names, (a, b) = options.names(name), map(load_any_model, (first, second))
-        found = api.diff_models(a, b, names, draws=draws, chains=chains, seed=run.seed)
-        found.to_dict()["name"] = f"{first} against {second}"
-        return found._finished
+        found = diff_models(a, b, names, draws=draws, chains=chains, seed=run.seed)
+        return found.as_run(f"{first} against {second}")
 
     run.carry_out(work)

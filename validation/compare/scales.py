@@ -45,13 +45,8 @@ class ScaleCurves:
 
     @cached_property
     def odds(self) -> list[ModelProbabilities]:
-        columns = zip(*self.evidences.values(), strict=True)
-        return [
-            model_probabilities(
-                dict(zip(self.evidences, at, strict=True)), self.prior, same_data=self.same_data
-            )
-            for at in columns
-        ]
+        at_each = ({k: v[i] for k, v in self.evidences.items()} for i in range(len(self.scales)))
+        return [model_probabilities(at, self.prior, same_data=self.same_data) for at in at_each]
 
     @property
     def leaders(self) -> list[str]:
@@ -71,17 +66,30 @@ class ScaleCurves:
         mean = special.logsumexp(values, b=1 / len(curve))
         return Evidence(float(mean), float(error), all(evidence.reliable for evidence in curve))
 
-    def to_entry(self, held: list[str]) -> ScaleEntry:
-        """Its stable range is the run of scales around 1 over which the leader stays the same."""
-        leaders, scales = np.array(self.leaders), np.array(self.scales)
-        stretch = np.cumsum(np.append(False, leaders[1:] != leaders[:-1]))
+    @classmethod
+    def holding(
+        cls,
+        stated: Mapping[str, Evidence],
+        scales: Sequence[float],
+        curves: Mapping[str, Sequence[Evidence]],
+        prior: Any,
+        same_data: bool = False,
+    ) -> ScaleEntry:
+        """As results.json has them. A model that has no curve is held at its `stated` evidence.
+
+        The stable range is the run of scales around 1 over which the leader stays the same.
+        """
+        every = {name: curves.get(name, [each] * len(scales)) for name, each in stated.items()}
+        found = cls(scales, every, prior, same_data)
+        leaders = np.array(found.leaders)
+        run = np.cumsum(np.append(False, leaders[1:] != leaders[:-1]))
         return {
-            "scales": self.scales,
-            "leaders": self.leaders,
-            "stable_range": scales[stretch == stretch[self.scales.index(1.0)]][[0, -1]].tolist(),
-            "reliable": [odds.reliable for odds in self.odds],
-            "log_evidences": {n: [e.log_evidence for e in at] for n, at in self.evidences.items()},
-            "mcse": {name: [e.mcse for e in at] for name, at in self.evidences.items()},
-            "probabilities": {name: self.probabilities(name) for name in self.evidences},
-            "held": held,
+            "scales": scales,
+            "leaders": found.leaders,
+            "stable_range": np.array(scales)[run == run[scales.index(1.0)]][[0, -1]].tolist(),
+            "reliable": [odds.reliable for odds in found.odds],
+            "log_evidences": {name: [e.log_evidence for e in at] for name, at in every.items()},
+            "mcse": {name: [e.mcse for e in at] for name, at in every.items()},
+            "probabilities": {name: found.probabilities(name) for name in every},
+            "held": [name for name in stated if name not in curves],
         }

@@ -1,68 +1,126 @@
-"""A model of any framework with its draws."""
+"""One model on its data, and all that every command asks of it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import logging
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from analytic.base import Reference
 from validation.backends.base import Backend, Findings, as_shown, points_of
 from validation.backends.evidence import estimate_evidence
-from validation.backends.likelihood import Likelihood, likelihood_of
+from validation.backends.frameworks import DEFAULT_EFFORT, as_backend
+from validation.backends.premises.roles import check_roles
+from validation.backends.sampling import Effort, settled_draws
 from validation.backends.trace import Trace
 from validation.core.arrays import Array, side_by_side
+from validation.core.errors import InputError
 from validation.evidence.result import Evidence
-from validation.fit.left_out import Scored, left_out
+from validation.fit.exact import as_evidence
+from validation.fit.leave_one_out import LeftOut, from_draws
+from validation.fit.pointwise import Pointwise
+
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
 class Fit:
-    backend: Backend
-    trace: Trace
-    roles: Mapping[str, str] | None = None
+    """A model of any framework, with its draws, evidence and leave-one-out.
+
+    Each is computed when it is first asked for, and once. Without a `trace` the model is sampled,
+    with that `effort`. `roles` and `allow_improper` are as for `estimate_evidence`.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        trace: Any = None,
+        *,
+        roles: Mapping[str, str] | None = None,
+        allow_improper: bool = False,
+        effort: Effort = DEFAULT_EFFORT,
+        seed: int = 0,
+    ) -> None:
+        self.model, self._given, self.effort, self.seed = model, trace, effort, seed
+        self.roles, self.allow_improper = roles or {}, allow_improper
+
+    @cached_property
+    def backend(self) -> Backend:
+        return as_backend(self.model)
 
     @cached_property
     def found(self) -> Findings:
         return self.backend.inspect()
 
+    @property
+    def responses(self) -> Array:
+        """Every observed value, in the order of the rows."""
+        return np.concatenate([np.zeros(0), *map(np.ravel, self.backend.observed().values())])
+
+    def require_roles(self) -> None:
+        check_roles(self.found, self.roles, self.allow_improper)
+
+    @cached_property
+    def trace(self) -> Trace:
+        self.require_roles()  # before the wait for draws
+        if self._given is not None:
+            return self.backend.read(self._given)
+        return settled_draws(self.backend.sampler(), self.effort, self.seed)
+
     @cached_property
     def points(self) -> Array:
-        """Unconstrained, (chain, draw, d)."""
+        """The draws, unconstrained: (chain, draw, d)."""
         return points_of(self.backend, self.trace)
 
     @property
     def flat(self) -> Array:
+        """The `points`, with the chains end to end."""
         return self.points.reshape(-1, self.points.shape[2])
 
     @cached_property
-    def labels(self) -> list[str]:
-        return [text for p in self.backend.parameters for text in p.labels]
-
-    @cached_property
     def scalars(self) -> Array:
-        """The parameters' entries, (chain, draw, labels)."""
+        """The draws of the parameters' entries: (chain, draw, `backend.labels`)."""
         flat = side_by_side([*as_shown(self.backend, self.trace)[0].end_to_end().values()])
         return flat.reshape(*self.points.shape[:2], -1)
 
-    def groups(self) -> dict[str, Any]:
-        """ArviZ's, under the model's own dimensions."""
+    def tree(self) -> Any:
+        """The draws to store with a run, as ArviZ's tree, under the model's own dimensions."""
         trace, axes = as_shown(self.backend, self.trace)
-        return trace.groups(axes)
+        return trace.to_tree(axes)
 
-    def evidence(self, seed: int, allow_improper: bool = False) -> Evidence:
-        return estimate_evidence(self.backend, self.trace, allow_improper, seed, roles=self.roles)
+    @property
+    def reference(self) -> Reference | None:
+        """The log evidence by a route that needs no draws, if there is one."""
+        return None
+
+    def estimate_by(self, **options: Any) -> Evidence:
+        """The log evidence from the draws, with further options of `estimate_evidence`."""
+        trace = self.trace
+        log.info("estimating the evidence")
+        return estimate_evidence(
+            self.backend, trace, self.allow_improper, self.seed, roles=self.roles, **options
+        )
 
     @cached_property
-    def likelihood(self) -> Likelihood:
-        """Of the variables that may lack a constant, which leave-one-out needs too."""
-        if not any(term.unchecked and term.kind == "observed" for term in self.found.terms):
-            return Likelihood()
-        return likelihood_of(self.backend, self.found, self.flat, self.roles or {})
+    def estimate(self) -> Evidence:
+        return self.estimate_by()
 
     @cached_property
-    def left_out(self) -> Scored | None:
-        unscored = [
-            f"leave-one-out does not score the potential {term.name!r}"
-            for term in self.found.terms
-            if term.kind == "potential" and (self.roles or {}).get(term.name) != "prior"
-        ]
-        return left_out(self.backend, self.found.terms, self.likelihood, self.flat, unscored)
+    def evidence(self) -> Evidence:
+        """The reference, or failing that the estimate."""
+        return as_evidence(self.reference) if self.reference else self.estimate
+
+    @cached_property
+    def leave_one_out(self) -> LeftOut:
+        return from_draws(Pointwise(self.backend, self.found, self.roles, self.flat), self.flat)
+
+
+def share_roles(
+    backends: Sequence[Backend], roles: Mapping[str, str] | None
+) -> list[dict[str, str]]:
+    """Each model's own roles: a role goes to every model that has a term of its name."""
+    roles = roles or {}
+    terms = [{term.name for term in each.inspect().terms} if roles else set() for each in backends]
+    for name in roles.keys() - set().union(*terms):
+        raise InputError(f"{name!r} has a role but is in none of the models")
+    return [{name: role for name, role in roles.items() if name in own} for own in terms]

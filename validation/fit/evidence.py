@@ -1,4 +1,4 @@
-"""The evidence of a user's own model, as a case of a run."""
+"""`evidence`: the estimate for a user's own model, as a case of a run."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,18 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from validation.backends.base import as_shown
-from validation.backends.evidence import estimate_evidence
-from validation.backends.frameworks import as_backend, load_any_model
+from validation.backends.frameworks import load_any_model
 from validation.backends.reader import trace_files
-from validation.backends.roles import check_roles
 from validation.backends.sampling import Effort
-from validation.core.arrays import Arrays
 from validation.core.chains import autocorrelation_time, split_r_hat
 from validation.core.checks import Verdict
 from validation.core.errors import InputError
 from validation.evidence.estimator import checked_options
 from validation.evidence.result import Evidence
+from validation.fit.base import Fit
 from validation.fit.result import log_evidence_entry
 from validation.runs.folder import Finished, Record
 from validation.runs.schema import BridgeEntry, EvidenceEntry, Row
@@ -47,33 +44,24 @@ def run_evidence(
     if not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept}")
     paths = trace_files(trace) if trace else None
-    density = as_backend(load_any_model(reference))
-    given = density.read(paths) if paths else None
-    if given is None:
-        check_roles(density.inspect(), roles or {}, allow_improper)  # before the wait for draws
-        log.info("sampling %d chains of %d draws", chains, draws)
-        given = density.sampler()(Effort(draws, chains, target_accept), seed)
-    log.info("estimating the evidence")
-    estimate = estimate_evidence(
-        density,
-        given,
-        allow_improper,
-        seed,
-        method=method,
-        max_evaluations=max_evaluations,
-        roles=roles,
+    fit = Fit(
+        load_any_model(reference), paths, roles=roles, allow_improper=allow_improper, seed=seed
     )
+    if not paths:  # once, since the user has chosen the acceptance rate
+        fit.require_roles()
+        log.info("sampling %d chains of %d draws", chains, draws)
+        fit.trace = fit.backend.sampler()(Effort(draws, chains, target_accept), seed)
+    estimate = fit.estimate_by(method=method, max_evaluations=max_evaluations)
     for warning in estimate.warnings:
         log.warning("%s", warning)
-    kept, axes = as_shown(density, given)
     entry: EvidenceEntry = {
         "name": reference,
         "verdict": None if estimate.reliable else Verdict.INCONCLUSIVE,
         "log_evidence": log_evidence_entry(None, estimate),
-        "bridge": _details(estimate, density.parameters[-1].columns.stop),
-        "slowest": _slowest(kept.values, [text for p in density.parameters for text in p.labels]),
+        "bridge": _details(estimate, fit.backend.dimension),
+        "slowest": _slowest(fit),
     }
-    return Finished([Record(entry, kept.to_tree(axes))])
+    return Finished([Record(entry, fit.tree())])
 
 
 def _details(estimate: Evidence, dimension: int) -> BridgeEntry:
@@ -94,23 +82,21 @@ def _details(estimate: Evidence, dimension: int) -> BridgeEntry:
     }
 
 
-def _slowest(arrays: Arrays, labels: Sequence[str]) -> list[Row]:
+def _slowest(fit: Fit) -> list[Row]:
     """The scalars that mixed most slowly, slowest first."""
-    places = [(name, i) for name, array in arrays.items() for i in np.ndindex(array.shape[2:])]
-    series = np.dstack([array.reshape(*array.shape[:2], -1) for array in arrays.values()])
-    times, r_hats = autocorrelation_time(series), split_r_hat(series)
-    rows: list[Row] = []
-    for column in np.argsort(-times, kind="stable")[:_LISTED]:
-        (name, index), values = places[column], series[..., column]
-        rows.append(
-            {
-                "label": labels[column],
-                "variable": name,
-                "index": index,
-                "mean": values.mean(),
-                "sd": values.std(ddof=1),
-                "ess": values.size / times[column],
-                "r_hat": r_hats[column],
-            }
-        )
-    return rows
+    places = [
+        (p.shown_as or p.name, i) for p in fit.backend.parameters for i in np.ndindex(p.shape)
+    ]
+    times, r_hats = autocorrelation_time(fit.scalars), split_r_hat(fit.scalars)
+    return [
+        {
+            "label": fit.backend.labels[j],
+            "variable": places[j][0],
+            "index": places[j][1],
+            "mean": fit.scalars[..., j].mean(),
+            "sd": fit.scalars[..., j].std(ddof=1),
+            "ess": len(fit.flat) / times[j],
+            "r_hat": r_hats[j],
+        }
+        for j in np.argsort(-times, kind="stable")[:_LISTED]
+    ]

@@ -10,12 +10,12 @@ import pandas as pd
 
 from analytic import PointEstimate, Posterior
 from analytic.arrays import FloatArray
-from validation.data import NewRows
-from validation.runs.schema import HeldOut, Row
+from validation.data import Design, NewRows
+from validation.runs.schema import AveragedEntry, HeldOut, PredictedRows
 
-PREDICTIONS = "predictions.csv"
+PROBABILITY = 0.95  # inside an interval, unless the user says otherwise
 Columns = dict[str, FloatArray]
-_HEAD_ROWS = 10
+_HEAD_ROWS, _PLOTTED_ROWS = 10, 60
 _BLOCK_ROWS = 1024  # a quadrature model holds rows × nodes numbers while it predicts
 
 
@@ -60,7 +60,7 @@ class Predictions:
         return cls(new.rows, responses, values)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {PREDICTIONS: self.table()}
+        return {"predictions.csv": self.table()}
 
     def table(self) -> pd.DataFrame:
         """One line per row. No header starts with a user's text, which a spreadsheet might run."""
@@ -71,9 +71,20 @@ class Predictions:
             columns |= dict(zip(labels, values.T, strict=True))
         return pd.DataFrame(columns, copy=False)
 
-    def head(self) -> list[Row]:
-        """The first lines of the table."""
-        return self.table().head(_HEAD_ROWS).to_dict("records")
+    def as_fitted(self) -> PredictedRows:
+        """What results.json keeps of one model's: the first lines of the table."""
+        return {"rows": len(self.rows), "first": self.table().head(_HEAD_ROWS).to_dict("records")}
+
+    def as_averaged(self) -> AveragedEntry:
+        """What it keeps of an average's: the scores, and the first rows of the first response."""
+        first = {name: values[:_PLOTTED_ROWS, 0] for name, values in self.values.items()}
+        return {
+            "rows": len(self.rows),
+            "interval_probability": PROBABILITY,
+            "held_out": self.held_out(),
+            "response": self.responses[0],
+            "first_rows": {"row": self.rows[:_PLOTTED_ROWS] + 1, **first},
+        }
 
     def held_out(self) -> HeldOut | None:
         """Scores over the rows that have a response, each row counting once."""
@@ -127,3 +138,11 @@ def columns_of(
         gaps = unknown.reshape(len(unknown), -1).any(axis=1)
         values |= {"observed": new.y[rows], "log_density": np.where(gaps, np.nan, log_density)}
     return values
+
+
+def notes_on_rows(design: Design, tables: Sequence[Design | NewRows]) -> list[str]:
+    """What was noticed in reading these tables, and whether any lacks the design's weights."""
+    notes = [note for table in tables for note in table.notes]
+    if design.row_precision is not None and any(table.row_precision is None for table in tables):
+        notes.append("The new rows have no weights, so each was given a weight of 1.")
+    return notes

@@ -1,35 +1,30 @@
-"""What a cross-check returns."""
+"""What a check returns, and how it stands in results.json."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from html import escape
-from typing import TYPE_CHECKING
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from validation.core.checks import Cause, Check, Verdict
-from validation.runs.schema import (
-    CheckEntry,
-    Entry,
-    EstimateEntry,
-    LogEvidence,
-    Numbers,
-    PremiseEntry,
-    ReferenceEntry,
-)
+from validation.report import Described, publish
+from validation.report.blocks import Block
+from validation.report.parts import judgement
+from validation.runs import schema
+from validation.runs.folder import Finished, Record
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from analytic.arrays import FloatArray
     from analytic.base import Reference
     from validation.data import Design
     from validation.evidence.premises import Premise
     from validation.evidence.result import Evidence
 
-_COLOURS = {"pass": "#1c8c4a", "fail": "#d33a2f", "inconclusive": "#b07400", "skipped": "#808890"}
 _STORED_Z_SCORES = 60  # per check, the largest
 
 
@@ -46,7 +41,7 @@ class Detectable:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Described):
     """The outcome of one case.
 
     Attributes
@@ -74,10 +69,14 @@ class Result:
     reason: str
     checks: tuple[Check, ...]
     reference: Reference | None = None
-    coefficients: dict[str, Numbers] = field(default_factory=dict)
+    coefficients: dict[str, schema.Numbers] = field(default_factory=dict)
     evidence: Evidence | None = None
     detectable: Detectable | None = None
     trace: xr.DataTree | None = None
+    _: KW_ONLY
+    details: schema.Entry = field(default_factory=schema.Entry)  # further keys of `to_dict`
+    seed: int = 0
+    command: ClassVar[str] = "validate"
 
     def assert_passed(self) -> None:
         """Raise an AssertionError that lists the checks, unless the verdict is "pass"."""
@@ -85,7 +84,7 @@ class Result:
         if self.verdict != Verdict.PASS:
             raise AssertionError(str(self))
 
-    def to_dict(self) -> Entry:
+    def to_dict(self) -> schema.Entry:
         """The case as it stands in results.json."""
         return {
             "verdict": self.verdict,
@@ -94,67 +93,67 @@ class Result:
             "coefficients": self.coefficients,
             "log_evidence": log_evidence_entry(self.reference, self.evidence),
             "detectable": asdict(self.detectable) if self.detectable else None,
-            "checks": [check_entry(check) for check in self.checks],
+            "checks": [_check_entry(check) for check in self.checks],
+            **self.details,
         }
 
-    @property
-    def _heading(self) -> str:
-        cause = f" (cause: {self.cause})" if self.cause else ""
-        return f"{self.verdict.upper()}{cause}. {self.reason}"
+    def as_run(self, name: str | None = None) -> Finished:
+        """As the one case of a run."""
+        entry = self.to_dict()
+        entry["name"] = name or entry.get("name", "model")
+        return Finished([Record(entry, self.trace)])
 
-    def __repr__(self) -> str:
-        width = max(len(check.name) for check in self.checks)
-        rows = [f"  {c.name:<{width}}  {c.verdict:<12}  {c.detail}" for c in self.checks]
-        return "\n".join([self._heading, *rows])
+    def report(self, out: str | os.PathLike[str] | None = None, *, overwrite: bool = False) -> Path:
+        """Store the run in the folder `out`, by default under reports/, and return its page."""
+        return publish(self.as_run(), self.command, out, seed=self.seed, overwrite=overwrite)
 
-    def _repr_html_(self) -> str:
-        def cell(text: str) -> str:
-            colour = _COLOURS.get(text, "inherit")
-            return f'<td style="text-align: left; color: {colour}">{escape(text)}</td>'
-
-        rows = (f"<tr>{cell(c.name)}{cell(c.verdict)}{cell(c.detail)}</tr>" for c in self.checks)
-        return f"<div><p>{escape(self._heading)}</p><table>{''.join(rows)}</table></div>"
+    def _describe(self) -> Iterable[Block]:
+        return judgement(self.to_dict())
 
 
-def check_entry(check: Check) -> CheckEntry:
+def _check_entry(check: Check) -> schema.CheckEntry:
     largest = set(sorted(check.z_scores, key=lambda k: -abs(check.z_scores[k]))[:_STORED_Z_SCORES])
-    z_scores = {label: round(z, 3) for label, z in check.z_scores.items() if label in largest}
-    return CheckEntry(
-        name=check.name,
-        verdict=check.verdict,
-        detail=check.detail,
-        z_scores=z_scores,
-        limit=check.limit,
-        comparisons=len(check.z_scores),
-    )
+    return {
+        "name": check.name,
+        "verdict": check.verdict,
+        "detail": check.detail,
+        "z_scores": {label: round(z, 3) for label, z in check.z_scores.items() if label in largest},
+        "limit": check.limit,
+        "comparisons": len(check.z_scores),
+    }
 
 
-def log_evidence_entry(reference: Reference | None, estimate: Evidence | None) -> LogEvidence:
+def log_evidence_entry(
+    reference: Reference | None, estimate: Evidence | None
+) -> schema.LogEvidence:
     """A case's `log_evidence`, in every command's results.json."""
-    entry = LogEvidence(reference=None, estimate=None)
+    entry = schema.LogEvidence(reference=None, estimate=None)
     if r := reference:
-        entry["reference"] = ReferenceEntry(
-            value=r.value, error=r.error, method=r.method, doubts=r.doubts
-        )
-    if e := estimate:
-        entry["estimate"] = EstimateEntry(
-            value=e.log_evidence,
-            mcse=e.mcse,
-            reliable=e.reliable,
-            warnings=e.warnings,
-            premises=premise_entries(e.premises),
-        )
+        entry["reference"] = {
+            "value": r.value,
+            "error": r.error,
+            "method": r.method,
+            "doubts": r.doubts,
+        }
+    if estimate:
+        entry["estimate"] = {
+            "value": estimate.log_evidence,
+            "mcse": estimate.mcse,
+            "reliable": estimate.reliable,
+            "warnings": estimate.warnings,
+            "premises": premise_entries(estimate.premises),
+        }
     return entry
 
 
-def premise_entries(premises: Sequence[Premise]) -> list[PremiseEntry]:
+def premise_entries(premises: Sequence[Premise]) -> list[schema.PremiseEntry]:
     return [
-        PremiseEntry(claim=p.claim, standing=p.standing, how=p.how, doubts=p.doubts)
+        {"claim": p.claim, "standing": p.standing, "how": p.how, "doubts": p.doubts}
         for p in premises
     ]
 
 
-def coefficients_of(design: Design, weights: FloatArray) -> dict[str, Numbers]:
+def coefficients_of(design: Design, weights: np.ndarray) -> dict[str, schema.Numbers]:
     """A case's `coefficients`: by column, within a mapping by response if there are several."""
     columns = np.reshape(weights, (len(design.columns), -1)).T.tolist()
     by_column = [dict(zip(design.columns, values, strict=True)) for values in columns]

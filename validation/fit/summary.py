@@ -1,29 +1,27 @@
-"""Fit one model to one design, with no sampling, and describe the result."""
+"""`fit`: one model or estimator on one table, with no sampling, as a case of a run."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import fields, replace
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from analytic import Estimator, Factor, PointEstimate, Posterior
-from analytic.base import NoReferenceError
 from analytic.estimators.validated import ValidatedEstimator
-from analytic.models.jzs import JZSPosterior
-from analytic.shrinkage.enumeration import EnumeratedPosterior
 from validation.backends.base import labels_of
 from validation.core.errors import InputError
 from validation.core.text import listing, quote
-from validation.data import Design, NewRows
-from validation.data.condensed import Condensed
-from validation.fit.effects import weight_labels
-from validation.fit.exact import fit_exactly, matched
+from validation.data import Design, NewRows, ReadOptions, load_design
+from validation.data.condensed import Condensed, load_condensed
+from validation.fit.exact import coded_for, matched
 from validation.fit.plots import plot_data
-from validation.fit.predictions import Predictions
+from validation.fit.predictions import PROBABILITY, Predictions, notes_on_rows
 from validation.fit.result import coefficients_of, log_evidence_entry
-from validation.fit.specs import default_model, spell
+from validation.fit.specs import default_model, implied_model, parse_model, spell
+from validation.fit.table import TableFit
+from validation.fit.weights import table_of, weight_labels
 from validation.runs.folder import Finished
 from validation.runs.schema import FitEntry, Row
 
@@ -31,94 +29,125 @@ log = logging.getLogger(__name__)
 
 
 def run_fit(
-    name: str,
-    model: Any,
-    data: Condensed,
-    *,
-    new: NewRows | None = None,
-    validation: NewRows | None = None,
-    probability: float = 0.95,
+    source: str,
+    formula: str,
+    spelling: str | None,
+    reading: ReadOptions,
+    predict: str | None = None,
+    validate_on: str | None = None,
+    probability: float = PROBABILITY,
     seed: int = 0,
 ) -> Finished:
-    """Fit a Bayesian model or a point estimator, by default a weak prior, and predict `new` rows.
+    """Fit a Bayesian model or a point estimator, by default a weak prior, and `predict` a table.
 
-    `validation`, or else `seed`, gives the rows on which an estimator chooses when to stop.
+    `validate_on`, or else `seed`, gives the rows on which an estimator chooses when to stop.
     """
-    given, totals = model, data.totals
-    model, design = matched(model or default_model(data.design, totals), data.design)
-    fitted = _fit(model, design, totals.factor, validation, seed)
-    predictions = Predictions.of(fitted, new, design.responses, probability) if new else None
-    if isinstance(fitted, Posterior):
-        description = _describe_posterior(fitted, design, probability)
-        description["evidence_of"] = model.evidence_of
-        if isinstance(fitted, EnumeratedPosterior):
-            slopes = design.columns[int(fitted.factor.has_intercept) :]
-            description["inclusion_probabilities"] = dict(
-                zip(slopes, fitted.inclusion_probabilities, strict=True)
-            )
-        if isinstance(fitted, JZSPosterior):
-            description["against_null"] = {
-                "null": fitted.null,
-                "log_bayes_factor": fitted.log_bayes_factor,
-            }
+    if not 0 < probability < 1:
+        raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {probability:g}")
+    given = None if spelling is None else parse_model(spelling)
+    data = _read(source, formula, given, reading)
+    new, validation = (
+        None if rows is None else data.design.new_rows(rows, reading)
+        for rows in (predict, validate_on)
+    )
+    totals = data.totals
+    model, design = matched(given or default_model(data.design, totals), data.design)
+    if validation is not None and not isinstance(model, ValidatedEstimator):
+        raise InputError(
+            f"{type(model).__name__} uses no validation rows; to score it on them, use --predict"
+        )
+    fitted: Posterior | PointEstimate
+    if isinstance(model, Estimator):
+        fitted, description = _by_estimator(model, design, totals.factor, validation, seed)
     else:
-        description = _describe_estimate(fitted, design)
-    notes = [
-        *_notes_on_rows(replace(data, design=design), validation, new),
-        *getattr(fitted, "notes", ()),
-    ]
-    if isinstance(fitted, Posterior) and np.isfinite(size := fitted.reference.effective_size):
-        notes.append(
-            f"This posterior is not exact: it is worth at least {size:,.0f} independent draws."
-        )
-    if not getattr(fitted, "stopped_early", True):
-        notes.append("The validation error was still falling at the end: raise max_iterations.")
-    if isinstance(model, ValidatedEstimator) and validation is None:
-        share = f"{100 * model.validation_fraction:g}%"
-        notes.append(
-            f"{share} of the rows, drawn with seed {seed}, were held out to pick the step."
-        )
+        fitted, description = _by_bayes(TableFit(model, design, factor=totals.factor), probability)
+    predictions = Predictions.of(fitted, new, design.responses, probability) if new else None
+    notes = [*_notes_on_rows(replace(data, design=design), validation, new), *description["notes"]]
     if given is None and not model.needs_rows:
         notes.append("With no --model the prior is scaled to y, so do not compare this evidence.")
     for note in notes:
         log.warning("%s", note)
     case: FitEntry = {
-        "name": f"{name}/{type(model).__name__}",
+        "name": f"{Path(source).stem}/{type(model).__name__}",
         "inputs": {"formula": design.formula, "model": spell(model), "data": data.fingerprint},
         "rows": totals.factor.rows,
         "responses": design.responses,
         "interval_probability": probability,
         **description,
         "held_out": predictions.held_out() if predictions else None,
-        "predictions": None,
+        "predictions": predictions.as_fitted() if predictions else None,
         "notes": notes,
         "plots": plot_data(fitted, design, totals.X.sd, predictions, probability),
     }
-    if predictions:
-        case["predictions"] = {"rows": len(predictions.rows), "first": predictions.head()}
     return Finished([case], tables=predictions.tables() if predictions else {})
 
 
-def _fit(
-    model: Any, design: Design, factor: Factor, validation: NewRows | None, seed: int
-) -> Posterior | PointEstimate:
-    options: dict[str, Any] = {}
-    if isinstance(model, ValidatedEstimator):
-        options = {"seed": seed, "validation": validation and _complete(validation, design)}
-    elif validation is not None:
-        raise InputError(
-            f"{type(model).__name__} uses no validation rows; to score it on them, use --predict"
+def _read(source: str, formula: str, model: Any, reading: ReadOptions) -> Condensed:
+    """In flat memory, unless the model needs every row."""
+    if model and model.needs_rows:
+        return Condensed.whole(coded_for(model, load_design(source, formula, reading)))
+    data = load_condensed(source, formula, reading, gaussian=model is not None)
+    if model is None and data.design.groups:
+        return Condensed.whole(coded_for(implied_model(data.design), data.design))
+    return data
+
+
+def _by_bayes(fit: TableFit, probability: float) -> tuple[Posterior, FitEntry]:
+    if (posterior := fit.exact) is None:
+        raise InputError(f"{fit.no_reference}; `crosscheck compare` samples such a model")
+    parameters, notes = [], list(getattr(posterior, "notes", ()))
+    for name, marginal in posterior.marginals().items():
+        axes, (lower, upper) = posterior.axes.get(name), marginal.interval(probability)
+        labels = (
+            labels_of(name, axes) if axes else _labels(name, np.size(marginal.mean), fit.design)
+        )
+        parameters += _rows(name, labels, marginal.mean, marginal.sd, lower, upper)
+    if np.isfinite(size := posterior.reference.effective_size):
+        notes.append(
+            f"This posterior is not exact: it is worth at least {size:,.0f} independent draws."
+        )
+    findings: Any = posterior.findings()
+    return posterior, {
+        "coefficients": coefficients_of(fit.design, posterior.mean),
+        "log_evidence": log_evidence_entry(posterior.reference, None),
+        "evidence_of": fit.model.evidence_of,
+        "parameters": parameters,
+        "details": {},
+        "notes": notes,
+        **findings,
+    }
+
+
+def _by_estimator(
+    estimator: Any, design: Design, factor: Factor, validation: NewRows | None, seed: int
+) -> tuple[PointEstimate, FitEntry]:
+    options: dict[str, Any] = {"names": design.columns}
+    notes = []
+    if validation is not None:
+        options["validation"] = _complete(validation, design)
+    elif isinstance(estimator, ValidatedEstimator):
+        options["seed"], share = seed, f"{100 * estimator.validation_fraction:g}%"
+        notes.append(
+            f"{share} of the rows, drawn with seed {seed}, were held out to pick the step."
         )
     try:
-        if not model.needs_rows:
-            return model.fit_factor(factor)
-        if not isinstance(model, Estimator):
-            return fit_exactly(model, design)
-        return model.fit(design.X, design.y, design.row_precision, names=design.columns, **options)
-    except NoReferenceError as error:
-        raise InputError(f"{error}; `crosscheck compare` samples such a model") from None
+        if estimator.needs_rows:
+            estimate = estimator.fit(design.X, design.y, design.row_precision, **options)
+        else:
+            estimate = estimator.fit_factor(factor)
     except ValueError as error:
         raise InputError(str(error)) from None
+    if not getattr(estimate, "stopped_early", True):
+        notes.insert(0, "The validation error was still falling at the end: raise max_iterations.")
+    errors = getattr(estimate, "standard_errors", None)
+    return estimate, {
+        "coefficients": coefficients_of(design, estimate.coefficients),
+        "log_evidence": log_evidence_entry(None, None),
+        "evidence_of": None,
+        "parameters": _rows("w", weight_labels(design), estimate.coefficients, errors),
+        "details": _own_figures(estimate, design),
+        "notes": [*getattr(estimate, "notes", ()), *notes],
+    }
 
 
 def _complete(validation: NewRows, design: Design) -> tuple[Any, ...]:
@@ -131,11 +160,9 @@ def _complete(validation: NewRows, design: Design) -> tuple[Any, ...]:
 
 def _notes_on_rows(data: Condensed, validation: NewRows | None, new: NewRows | None) -> list[str]:
     design = data.design
-    notes = [note for table in (design, validation, new) if table for note in table.notes]
+    notes = notes_on_rows(design, [table for table in (design, validation, new) if table])
     if new is None:
         return notes
-    if design.row_precision is not None and new.row_precision is None:
-        notes.append("The new rows have no weights, so each was given a weight of 1.")
     notes += dict.fromkeys(
         f"New levels of {quote(given.name)}, predicted as new groups: {listing(unseen)}."
         for fitted, given in zip(design.groups, new.groups, strict=True)
@@ -149,29 +176,9 @@ def _notes_on_rows(data: Condensed, validation: NewRows | None, new: NewRows | N
     return notes
 
 
-def _describe_posterior(posterior: Posterior, design: Design, probability: float) -> FitEntry:
-    parameters = []
-    for quantity, marginal in posterior.marginals().items():
-        axes = posterior.axes.get(quantity)
-        labels = (
-            labels_of(quantity, axes) if axes else _labels(quantity, np.size(marginal.mean), design)
-        )
-        columns = (marginal.mean, marginal.sd, *marginal.interval(probability))
-        parameters += _rows(quantity, labels, *columns)
-    return {
-        "coefficients": coefficients_of(design, posterior.mean),
-        "log_evidence": log_evidence_entry(posterior.reference, None),
-        "parameters": parameters,
-        "details": {},
-    }
-
-
-def _describe_estimate(estimate: PointEstimate, design: Design) -> FitEntry:
-    """An estimator's own figures are the scalar fields of its estimate, whatever they are."""
-    weights = estimate.coefficients
-    labels = _labels("w", weights.size, design)
+def _own_figures(estimate: PointEstimate, design: Design) -> Row:
+    """The scalar fields of an estimate, whatever they are."""
     own = {field.name: getattr(estimate, field.name) for field in fields(estimate)}
-    errors = own.pop("standard_errors", None)
     details: dict[str, Any] = {}
     for name, value in own.items():
         if name.endswith("noise_variance") and value is not None:
@@ -182,13 +189,7 @@ def _describe_estimate(estimate: PointEstimate, design: Design) -> FitEntry:
             details["maximised_log_evidence" if name == "log_evidence" else name] = value
     if "selected" in own:
         details["selected"] = [design.columns[j] for j in own["selected"]]
-    return {
-        "coefficients": coefficients_of(design, weights),
-        "log_evidence": log_evidence_entry(None, None),
-        "evidence_of": None,
-        "parameters": _rows("w", labels, weights, errors, None, None),
-        "details": details,
-    }
+    return details
 
 
 def _labels(quantity: str, size: int, design: Design) -> list[str]:
@@ -202,8 +203,7 @@ def _labels(quantity: str, size: int, design: Design) -> list[str]:
     return [f"{quantity}[{name}]" for name in (*responses, *inputs)]
 
 
-def _rows(quantity: str, labels: Sequence[str], *columns: Any) -> list[Row]:
-    flat = [[None] * len(labels) if each is None else np.ravel(each).tolist() for each in columns]
-    keys = ("name", "value", "sd", "lower", "upper")
-    rows = zip(labels, *flat, strict=True)
-    return [{"quantity": quantity, **dict(zip(keys, row, strict=True))} for row in rows]
+def _rows(
+    quantity: str, labels: list[str], value: Any, sd: Any, lower: Any = None, upper: Any = None
+) -> list[Row]:
+    return table_of(labels, quantity=quantity, value=value, sd=sd, lower=lower, upper=upper)

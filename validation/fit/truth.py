@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -12,9 +13,11 @@ from analytic import Posterior
 from analytic.arrays import FloatArray, Parameters
 from analytic.marginal import Marginal, Tabulated
 from validation.backends.base import labels_of
-from validation.backends.trace import numbered_axes
+from validation.backends.trace import Trace, numbered_axes
+from validation.core.arrays import side_by_side
 from validation.core.errors import InputError
 from validation.data import Design
+from validation.fit.naming import Names, assemble, find_sources
 
 _REFERENCE_DRAWS = 50_000
 _KNOTS = special.ndtr(np.linspace(-4.0, 4.0, 161))
@@ -67,7 +70,8 @@ class Truth:
     def typical(self) -> dict[str, FloatArray]:
         """One draw of middling density."""
         some = self.first(101)
-        middle = np.argsort(self.posterior.log_density(some))[50]
+        order = np.argsort(self.posterior.log_density(some))
+        middle = order[len(order) // 2]
         return {name: values[middle : middle + 1] for name, values in some.items()}
 
     def first(self, count: int) -> dict[str, FloatArray]:
@@ -83,26 +87,41 @@ class Truth:
             inside.append((finite & ((values > 0) | (support == "real"))).reshape(len(values), -1))
         return np.hstack(inside).all(1)
 
+    def _lacking(self, found: Collection[str], rows: Any) -> str | None:
+        """A parameter that the likelihood of these rows needs, and that is not among `found`."""
+        try:
+            self.posterior.likelihood({k: self.parameters[k][:1] for k in found}, rows)
+        except KeyError as error:
+            return error.args[0]
+        return None
+
     def require_enough(self, found: Collection[str], owner: str) -> None:
         """Only a hyperparameter or the groups' effects may be missing."""
-        try:
-            self.posterior.likelihood({k: self.parameters[k][:1] for k in found}, self.design.X[:1])
-        except KeyError as error:
-            name = error.args[0]
+        if name := self._lacking(found, self.design.X[:1]):
             raise InputError(
                 f"the {owner} has no variable {name!r}: say which is, with --name {name}=YOURS "
                 f"or names={{{name!r}: ...}}"
-            ) from None
+            )
 
     def can_predict(self, found: Collection[str]) -> bool:
         """Whether these parameters fix the likelihood of the design's rows."""
-        try:
-            self.posterior.likelihood(
-                {k: self.parameters[k][:1] for k in found}, self.design.covariates[:1]
-            )
-        except KeyError:
-            return False
-        return True
+        return not self._lacking(found, self.design.covariates[:1])
+
+    def parameters_in(self, trace: Trace, names: Names | None) -> dict[str, FloatArray]:
+        """The parameters, as (chain, draw, ...), among a user's draws."""
+        sources = find_sources(self.shapes, trace.values, names, "trace")
+        self.require_enough(sources, "trace")
+        if min(trace.shape) < 1:
+            raise InputError("the trace holds no draws")
+        draws, parameters = trace.end_to_end(), {}
+        for name, source in sources.items():
+            pieces, shape = [draws[v] for v in source.variables], self.shapes[name]
+            if not (finite := np.isfinite(side_by_side(pieces)).all(axis=1)).all():
+                chain, draw = np.unravel_index(finite.argmin(), trace.shape)
+                raise InputError(f"the trace's {name} is not finite at chain {chain}, draw {draw}")
+            values = assemble(name, source, pieces, shape, "trace")
+            parameters[name] = values.reshape(*trace.shape, *shape)
+        return parameters
 
     def labels(self, name: str, shape: tuple[int, ...]) -> list[str]:
         return labels_of(name, self.axes(name, shape))

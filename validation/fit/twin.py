@@ -33,7 +33,7 @@ class Twin:
     def __init__(
         self, model: pm.Model, truth: Truth, names: Names | None = None, kind: Hashable = None
     ) -> None:
-        self.model, self._truth, self._compiled = model, truth, Compiled(model, kind)
+        self.model, self.truth, self._compiled = model, truth, Compiled(model, kind)
         variables = [v.name for v in (*model.free_RVs, *model.deterministics)]
         self._sources = find_sources(truth.shapes, variables, names, "twin")
         truth.require_enough(self._sources, "twin")
@@ -65,30 +65,27 @@ class Twin:
             shape = joined.type.shape
             if None in shape:
                 shape = density.batched(joined)(self.start).shape[1:]
-            check_size(name, shape, self._truth.shapes[name], "twin")
+            check_size(name, shape, self.truth.shapes[name], "twin")
             entries = joined.ravel()
-            if self._truth.posterior.supports[name] == "covariance":
+            if self.truth.posterior.supports[name] == "covariance":
                 entries = entries[self._entries(name)]
             parts.append(entries if source.power == 1 else entries**source.power)
         return pt.concatenate(parts)
 
     def _entries(self, name: str) -> Any:
-        shape = self._truth.shapes[name]
-        if self._truth.posterior.supports[name] == "covariance":
+        shape = self.truth.shapes[name]
+        if self.truth.posterior.supports[name] == "covariance":
             return np.ravel_multi_index(np.tril_indices(shape[0]), shape)
         return np.arange(np.prod(shape, dtype=int))
 
     @property
     def missing(self) -> list[str]:
-        return [name for name in self._truth.shapes if name not in self._sources]
+        return [name for name in self.truth.shapes if name not in self._sources]
 
     @property
     def labels(self) -> list[str]:
-        labels = self._truth.labels
-        shapes = self._truth.shapes
-        return [
-            labels(name, shapes[name])[i] for name in self._sources for i in self._entries(name)
-        ]
+        whole = {name: self.truth.labels(name, self.truth.shapes[name]) for name in self._sources}
+        return [labels[i] for name, labels in whole.items() for i in self._entries(name)]
 
     def flatten(self, parameters: Parameters) -> FloatArray:
         rows = {name: parameters[name].reshape(len(parameters[name]), -1) for name in self._sources}
@@ -97,8 +94,8 @@ class Twin:
     def unflatten(self, values: FloatArray) -> dict[str, FloatArray]:
         parameters = {}
         for name, part in self._slices.items():
-            shape = self._truth.shapes[name]
-            if self._truth.posterior.supports[name] == "covariance":
+            shape = self.truth.shapes[name]
+            if self.truth.posterior.supports[name] == "covariance":
                 i, j = np.tril_indices(shape[0])
                 parameters[name] = np.empty((len(values), *shape))
                 parameters[name][:, i, j] = parameters[name][:, j, i] = values[:, part]
@@ -106,24 +103,24 @@ class Twin:
                 parameters[name] = values[:, part].reshape(-1, *shape)
         return parameters
 
-    def parameters(self, trace: Trace) -> dict[str, FloatArray]:
+    def parameters(self, trace: Trace) -> Parameters:
         """The parameters, as (chain, draw, ...), from draws of the twin's free variables."""
         points = points_of(self.density, trace)
         flat = self.unflatten(self.values(points.reshape(-1, points.shape[-1])))
-        return {name: v.reshape(*points.shape[:2], *v.shape[1:]) for name, v in flat.items()}
+        return Trace.in_chains(flat, len(points)).values
 
     def trace(self, parameters: Parameters) -> Trace | None:
         """The inverse of `parameters`, perhaps thinned; None if the twin cannot take them."""
         if self._is_direct:
             return Trace(parameters)
-        step = -(-np.prod(next(iter(parameters.values())).shape[:2]) // _INVERTED_DRAWS)
-        parameters = {name: values[:, ::step] for name, values in parameters.items()}
-        size = next(iter(parameters.values())).shape[:2]
-        points, found = self.locate({k: v.reshape(-1, *v.shape[2:]) for k, v in parameters.items()})
-        if not found.all():
-            return None
-        draws = self.density.constrain(points)
-        return Trace({name: v.reshape(*size, *v.shape[1:]) for name, v in draws.items()})
+        step = -(-np.prod(Trace(parameters).shape) // _INVERTED_DRAWS)
+        thinned = Trace({name: values[:, ::step] for name, values in parameters.items()})
+        points, found = self.locate(thinned.end_to_end())
+        return (
+            Trace.in_chains(self.density.constrain(points), thinned.shape[0])
+            if found.all()
+            else None
+        )
 
     @cached_property
     def _is_direct(self) -> bool:
@@ -158,7 +155,7 @@ class Twin:
         targets = self.flatten(parameters)
         if start is None:
             # One long walk, from the twin's own start to a typical value; the rest are short.
-            typical = self.flatten(self._truth.typical)
+            typical = self.flatten(self.truth.typical)
             start = self._newton(self.start, typical)[0][0]
         solved = [
             self._newton(np.tile(start, (len(part), 1)), part) for part in self._blocks(targets)
@@ -175,7 +172,7 @@ class Twin:
     @cached_property
     def spread(self) -> FloatArray:
         """The width of the posterior's bulk in each value."""
-        low, high = np.quantile(self.flatten(self._truth.parameters), [0.16, 0.84], axis=0)
+        low, high = np.quantile(self.flatten(self.truth.parameters), [0.16, 0.84], axis=0)
         return high - low
 
     @np.errstate(all="ignore")  # a trial step may leave the support; it is then shortened
@@ -203,7 +200,7 @@ class Twin:
         now, goal = self.unflatten(values), self.unflatten(targets)
         change = {}
         for name in now:
-            support = self._truth.posterior.supports[name]
+            support = self.truth.posterior.supports[name]
             if support == "positive":
                 change[name] = now[name] * np.log(goal[name] / now[name])
             elif support == "covariance":

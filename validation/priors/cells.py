@@ -10,6 +10,7 @@ from analytic import QNorm
 from analytic.ensemble import Drawn
 from analytic.shrinkage.model import Shrinkage
 from validation.backends.reader import read_trace
+from validation.backends.sampling import Effort
 from validation.backends.trace import Trace
 from validation.calibration.api import calibrate
 from validation.checks.battery.health import Health, check_health
@@ -22,9 +23,9 @@ from validation.fit.leave_one_out import leave_one_out
 from validation.fit.own_function import NOT_GAUSSIAN, OwnFunction, alone_of
 from validation.fit.own_prior import OwnPrior
 from validation.fit.result import Result, coefficients_of
-from validation.fit.sampled import sampled_evidence
 from validation.fit.settings import PILOT_DRAWS
 from validation.fit.specs import spell
+from validation.fit.table import TableFit
 from validation.priors.audit import audit_prior
 from validation.priors.implied import Slopes
 from validation.priors.options import Candidate, slope_columns
@@ -75,9 +76,9 @@ class Cell:
         drawn = None if record.trace is None else read_trace(record.trace)
         if entry["verdict"] != "fail" and entry["log_evidence"]["reference"] is None:
             # Nothing to check against, and the verdict says so; the comparison can still be made.
-            evidence, drawn = sampled_evidence(
-                model, design, settings.seed, draws=settings.draws or PILOT_DRAWS
-            )
+            effort = Effort(settings.draws or PILOT_DRAWS, chains=4)
+            fit = TableFit(model, design, effort=effort, seed=settings.seed)
+            evidence, drawn = fit.estimate, fit.trace
             entry |= self._unchecked(entry, evidence, drawn)
         if drawn is not None:
             entry |= self._described(drawn_posterior(model, design, drawn.end_to_end()))
@@ -93,11 +94,12 @@ class Cell:
 
     def _unchecked(self, entry: CellEntry, evidence: Evidence, trace: Trace) -> CellEntry:
         """What can be said with no reference. If a user's prior can have none, it is calibrated."""
-        (absent,), design = entry["checks"], self.check.design
+        (absent, identity), design = entry["checks"], self.check.design
         weights = {"w": trace.end_to_end()["w"]}
         checks = [
             Check("reference", Verdict.INCONCLUSIVE, absent["detail"]),
-            check_health(Health.of_values(weights, trace)),
+            Check("identity", Verdict(identity["verdict"]), identity["detail"]),
+            check_health(Health.of(weights, trace)),
         ]
         if not evidence.reliable:
             checks.append(
@@ -112,7 +114,8 @@ class Cell:
             calibrated = calibrate(
                 self.check.model, design.X, design.y, design.row_precision, **options
             )
-            detail = f"{absent['detail']}; calibration stands in, and the evidence is unchecked"
+            why = absent["detail"].rpartition(";")[0]
+            detail = f"{why}; calibration stands in, and the evidence is unchecked"
             checks[0] = Check("reference", Verdict.SKIPPED, detail)
             checks.append(
                 Check("calibration", calibrated.verdict, calibrated.reason.removesuffix("."))

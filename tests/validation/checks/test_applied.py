@@ -33,9 +33,7 @@ def test_only_the_planted_faults_break_the_identity(kind, rng):
     assert shipped.identity.check.verdict == "pass"
     for fault in (None, *faults):
         own = Twin(own_twin(partial(twin, fault=fault), shipped.design), shipped.truth)
-        assert check_identity(own, shipped.truth, rng).check.verdict == (
-            "fail" if fault else "pass"
-        ), fault
+        assert check_identity(own, rng).check.verdict == ("fail" if fault else "pass"), fault
 
 
 def test_a_trace_without_effects_is_judged_on_the_rest():
@@ -80,8 +78,8 @@ def test_twins_of_richer_formulas_with_default_priors(model, formula, rng, monke
 
 def test_the_reference_is_calibrated():
     model, design = study(simulated.doses)
-    result = calibrate(model, design.covariates, sampler="exact", simulations=100, jobs=1)
-    assert result.verdict != "fail"
+    result = calibrate(model, design.covariates, sampler="exact", jobs=1)
+    result.assert_passed()
     assert result.to_dict()["failed"] == 0
 
 

@@ -11,11 +11,12 @@ from benchmarks import faults
 from tests.catalogue import MODELS, data_for
 from tests.command import exact_trace
 from validation import crosscheck
+from validation.backends.sampling import Effort
 from validation.backends.trace import Trace
 from validation.checks.validate.trial import Harness
 from validation.data import Design
-from validation.fit.sampled import sampled_evidence
 from validation.fit.settings import Settings
+from validation.fit.table import TableFit
 
 MODEL, DESIGN = faults.MODEL, faults.design(0)
 X, y = DESIGN.X, DESIGN.y
@@ -58,8 +59,8 @@ def test_a_seed_fixes_the_numbers_whatever_ran_before():
 
 def test_pymcs_own_sampler():
     model = analytic.NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)
-    result = crosscheck(model, [[1], [2], [3]], [1, 2, 2], sampler="pymc", chains=2, draws=1000)
-    assert result.verdict != "fail"
+    result = crosscheck(model, [[1], [2], [3]], [1, 2, 2], sampler="pymc", chains=2)
+    result.assert_passed()
     assert result.evidence.log_evidence == pytest.approx(
         -4.250340, abs=4.5 * result.evidence.mcse + 1e-6
     )
@@ -158,16 +159,9 @@ def test_a_wrong_exact_sampler_is_caught_by_the_control(monkeypatch):
     assert crosscheck(MODEL, X, y, trace=TRACE).cause == "reference"
 
 
-def test_no_reference_is_no_pass(rng):
-    result = crosscheck(
-        analytic.QNorm(q=1, sd=1, noise_precision=1), rng.normal(size=(9, 70)), np.ones(9)
-    )
-    assert result.verdict == "inconclusive"
-    assert "no reference" in result.reason
-
-
 def test_evidence_by_sampling_alone():
-    evidence, trace = sampled_evidence(MODELS[3], DESIGN, draws=500)
+    fit = TableFit(MODELS[3], DESIGN, effort=Effort(500, 4))
+    evidence, trace = fit.estimate, fit.trace
     assert evidence.log_evidence == pytest.approx(
         MODELS[3].fit(X, y).log_evidence, abs=4.5 * evidence.mcse
     )

@@ -1,8 +1,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import dataclass, replace
-from types import SimpleNamespace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,8 @@ import analytic
 from analytic.base import NoReferenceError
 from validation.backends.trace import Trace
 from validation.cli import main
-from validation.compare.candidates import Candidate, require_comparable
-from validation.compare.models import combinations, compare_models
+from validation.compare.candidates import combinations, fits_of, require_comparable
+from validation.compare.tables import compare_tables
 from validation.core.errors import InputError
 from validation.data import Design, NewRows
 from validation.evidence.result import Evidence
@@ -142,7 +141,7 @@ def test_a_refusal_gives_its_reason_and_leaves_nothing(capsys, folder, given, re
 
 def test_different_rows_are_refused():
     model = analytic.HyperG()
-    pair = [Candidate(str(n), model, Design.from_arrays(X[:n], Y[:n])) for n in (20, 24)]
+    pair = fits_of([(str(n), model, Design.from_arrays(X[:n], Y[:n])) for n in (20, 24)], 0)
     with pytest.raises(InputError, match="different rows"):
         require_comparable(pair)
 
@@ -213,17 +212,17 @@ class Unreachable(analytic.KnownNoise):
         return same.given(*data, **names)
 
 
-def test_a_model_with_no_reference_is_sampled_and_its_doubt_travels(monkeypatch):
+def test_a_model_with_no_reference_is_sampled_and_its_doubt_travels():
     exact = analytic.KnownNoise(precision=0.5, noise_precision=4)
     design, posterior = Design.from_arrays(X, Y), exact.fit(X, Y)
     w = posterior.draw(4000, 0)["w"].reshape(4, 1000, 3)
     trace = Trace({"w": w})
     evidence = Evidence(posterior.log_evidence, 0.04, reliable=False, warnings=("poor overlap",))
-    sampler = SimpleNamespace(sampled_evidence=lambda *_: (evidence, trace))
-    monkeypatch.setitem(sys.modules, "validation.fit.sampled", sampler)
-    rival = Candidate("sampled", Unreachable(precision=0.5, noise_precision=4), design)
+    rival = Unreachable(precision=0.5, noise_precision=4)
+    fits = fits_of([("exact", exact, design), ("sampled", rival, design)], 0)
+    fits["sampled"].trace, fits["sampled"].estimate = trace, evidence
     new = {design: NewRows(X, None, None, np.arange(24))}
-    result = compare_models([replace(rival, name="exact", model=exact), rival], new=new)
+    result = compare_tables(fits, new=new).as_run()
     first, second = result.cases[0], result.cases[1].entry
     assert (second["probability"], second["probability_mcse"]) == pytest.approx((0.5, 0.04 / 4))
     assert (result.summary["reliable"], result.summary["scale"]["held"]) == (False, ["sampled"])
@@ -239,7 +238,7 @@ def test_long_priors_are_named_by_what_differs():
     shared = {"noise_shape": 2, "noise_scale": 1}
     models = [analytic.SemiConjugate(precision=p, **shared) for p in ([1, 2, 3], 4)]
     found = combinations([Design.from_arrays(X, Y)], [*models, analytic.HyperG(a=4)])
-    assert [candidate.name for candidate in found] == [
+    assert list(found) == [
         "SemiConjugate(precision=[1, 2, 3], ...)",
         "SemiConjugate(precision=4, ...)",
         "HyperG(a=4)",

@@ -169,7 +169,7 @@ def by_factors(entries):
     ],
 )
 def test_subsets(capsys, both, monkeypatch, formula, more, predict):
-    monkeypatch.setattr("validation.compare.models._by_scale", lambda *_: None)  # slow refits
+    monkeypatch.setattr("validation.compare.tables._by_scale", lambda *_: None)  # slow refits
     first, second = (
         each.run(
             capsys, "compare", [formula], "--subsets", *more, *["--predict", each.new] * predict

@@ -8,7 +8,6 @@ import pytest
 from scipy import stats
 
 from validation import NumPyroModel, diagnose
-from validation.backends.frameworks import as_backend
 from validation.fit.base import Fit
 
 SIZE, RHO = 12, 0.6
@@ -40,11 +39,6 @@ def draws(count, rng):
     return {"mean": rng.normal(pull @ Y / precision, precision**-0.5, (4, count // 4))}
 
 
-def scored(model, trace):
-    backend = as_backend(model)
-    return Fit(backend, backend.read(trace)).left_out
-
-
 @pytest.mark.parametrize("coding", [autoregression, process])
 def test_a_gaussian_series_is_split_into_its_values(coding, rng):
     def marginal(kept):
@@ -52,8 +46,8 @@ def test_a_gaussian_series_is_split_into_its_values(coding, rng):
 
     rows = np.arange(SIZE)
     exact = sum(marginal(rows) - marginal(np.delete(rows, i)) for i in rows)
-    found = scored(coding(), draws(4000, rng))
-    entry = found.score.entry
+    found = Fit(coding(), draws(4000, rng)).leave_one_out
+    entry = found.entry
     assert (found.labels[3], entry["warnings"]) == ("y[3]", [])
     assert abs(entry["value"] - exact) < 4 * entry["mcse"] < 0.1
 
@@ -70,6 +64,6 @@ def test_a_joint_density_that_cannot_be_split_has_no_score(rng, tmp_path):
 def test_short_vectors_are_rows_and_few_draws_lower_the_limit(rng):
     with pm.Model() as model:
         pm.MvNormal("y", pm.Normal("mean") * np.ones(2), np.eye(2), observed=Y.reshape(-1, 2))
-    found = scored(model, {"mean": rng.normal(Y.sum() / 13, 13**-0.5, (4, 250))})
-    assert "2 values of 'y' at a time" in found.score.entry["method"]
+    found = Fit(model, {"mean": rng.normal(Y.sum() / 13, 13**-0.5, (4, 250))}).leave_one_out
+    assert "2 values of 'y' at a time" in found.entry["method"]
     assert (len(found.labels), found.limit) == (6, pytest.approx(2 / 3))

@@ -12,7 +12,7 @@ from scipy import special, stats
 
 from validation import NumPyroModel, prior_sensitivity
 from validation.backends.frameworks import as_backend
-from validation.compare.widened import Widening
+from validation.compare.widening.choice import widening_of
 from validation.core.errors import InputError
 from validation.fit.base import Fit
 
@@ -151,8 +151,8 @@ def assert_curve(model, name, density, scales, mean=GRID):
 def test_the_widened_prior_is_the_one_described(kind, framework):
     *codings, density, words = PRIORS[kind]
     backend = as_backend((in_pymc, in_numpyro)[framework](codings[framework]))
-    fit = Fit(backend, backend.read(draws_from(joint(density(1)))))
-    way = Widening.of(fit, "m").way
+    fit = Fit(backend, draws_from(joint(density(1))))
+    way = widening_of(fit, "m")
     assert words in way.description
     if way.reweighs:
         at = np.array([41_000, 45_000, 49_000])

@@ -32,10 +32,8 @@ def _cause(check: Check, by_name: dict[str, Check], exact_reference: bool) -> Ca
 
     if check.name == "identity":
         return Cause.MODEL
-    if not passed("reference"):
-        return None  # a disagreement with a doubtful reference proves nothing
-    if not passed("digits"):
-        return None
+    if not (passed("reference") and passed("digits")):
+        return None  # a disagreement with a doubtful or blurred reference proves nothing
     if check.name == "control":
         return Cause.REFERENCE
     if not passed("identity"):

@@ -44,8 +44,7 @@ def check_control(checks: list[Check]) -> Check:
     """The exact sampler's draws must pass the `checks` that the draws on trial have to."""
     for check in checks:
         if check.verdict == Verdict.FAIL:
-            return Check(
-                "control", Verdict.FAIL, f"exact draws fail on {check.name}: {check.detail}"
-            )
+            detail = f"exact draws fail on {check.name}: {check.detail}"
+            return Check("control", Verdict.FAIL, detail)
     count = sum(len(check.z_scores) for check in checks)
     return Check("control", Verdict.PASS, f"exact draws pass the same {count:,} comparisons")

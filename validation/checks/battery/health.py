@@ -6,12 +6,25 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from validation.backends.trace import Trace
-from validation.core.arrays import Arrays, side_by_side
+from validation.core.arrays import Array, Arrays, side_by_side
 from validation.core.checks import Check, Verdict
-from validation.fit.truth import Draws
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
+
+
+def as_series(draws: Array) -> Array:
+    """From (chain, draw, m) to ArviZ's (m, chain, draw). A lone chain is halved, for R-hat."""
+    chains = np.moveaxis(draws, -1, 0)
+    if len(draws) == 1:
+        return chains[..., : draws.shape[1] // 2 * 2].reshape(len(chains), 2, -1)
+    return chains
+
+
+def mixing(series: Array) -> tuple[Array, Array, Array]:
+    """The R-hat, bulk ESS and tail ESS of each series (Vehtari and others 2021)."""
+    tail = array_stats.ess(series, method="tail", prob=(0.05, 0.95))
+    return array_stats.rhat(series), array_stats.ess(series, method="bulk"), tail
 
 
 @dataclass(frozen=True)
@@ -19,42 +32,30 @@ class Health:
     """The worst values over all quantities. `divergences` is None if the sampler gave none."""
 
     rhat: float
-    bulk_ess: float
-    tail_ess: float
+    ess: float
     divergences: int | None
     diverged: bool
     draws: int
 
     @classmethod
-    def of(cls, draws: Draws, trace: Trace) -> "Health":
-        return cls.of_values(draws.quantities, trace)
-
-    @classmethod
-    def of_values(cls, values: Arrays, trace: Trace) -> "Health":
-        """From the trace's chains end to end."""
-        flat, (count, length) = side_by_side([*values.values()]), trace.shape
-        chains = np.moveaxis(flat.reshape(count, length, -1), -1, 0)
-        if count == 1:  # R-hat needs two
-            chains = chains[..., : length // 2 * 2].reshape(len(chains), 2, -1)
+    def of(cls, values: Arrays, trace: Trace) -> "Health":
+        """Of these quantities, whose draws are the trace's chains end to end."""
+        flat = side_by_side([*values.values()])
+        chains = as_series(flat.reshape(*trace.shape, -1))
         # ArviZ gives a chain that never moves a perfect ESS.
         if chains.shape[2] < 4 or not np.ptp(chains, axis=2).all():
-            return cls(np.inf, 0.0, 0.0, trace.divergences, trace.diverged, len(flat))
-        return cls(
-            float(np.max(array_stats.rhat(chains))),
-            float(np.min(array_stats.ess(chains, method="bulk"))),
-            float(np.min(array_stats.ess(chains, method="tail", prob=(0.05, 0.95)))),
-            trace.divergences,
-            trace.diverged,
-            len(flat),
-        )
+            return cls(np.inf, 0.0, trace.divergences, trace.diverged, len(flat))
+        rhat, bulk, tail = mixing(chains)
+        ess = np.minimum(bulk, tail).min()
+        return cls(float(rhat.max()), float(ess), trace.divergences, trace.diverged, len(flat))
 
     @property
     def mixed(self) -> bool:
-        return self.rhat <= MAX_RHAT and self.bulk_ess >= MIN_ESS and self.tail_ess >= MIN_ESS
+        return self.rhat <= MAX_RHAT and self.ess >= MIN_ESS
 
 
 def check_health(health: Health) -> Check:
-    detail = f"R-hat ≤ {health.rhat:.3f}, ESS ≥ {min(health.bulk_ess, health.tail_ess):,.0f}"
+    detail = f"R-hat ≤ {health.rhat:.3f}, ESS ≥ {health.ess:,.0f}"
     if np.isinf(health.rhat):
         detail = "a chain is too short to judge, or never moves"
     if health.divergences is not None:

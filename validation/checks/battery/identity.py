@@ -15,7 +15,7 @@ from validation.core.checks import Check, Verdict
 from validation.fit.truth import Truth
 from validation.fit.twin import Twin
 
-_BULK = 64  # and as many in the tails
+BULK = 64
 _SAFETY = 100  # measured gaps stay under a few ε times the magnitude of the terms
 _BLIND = 0.01  # if rounding alone could open a gap this wide, the check sees nothing
 
@@ -28,40 +28,42 @@ class Identity:
     rounding: float = 0.0
 
 
-def _skipped(reason: str) -> Identity:
+def skipped(reason: str) -> Identity:
     return Identity(Check("identity", Verdict.SKIPPED, f"skipped: {reason}"), 1e-6)
 
 
-def check_identity(twin: Twin, truth: Truth, rng: Generator) -> Identity:
-    if not truth.posterior.has_density:
-        return _skipped("the reference and the twin rest on one coding of the prior")
+ONE_CODING = skipped("the reference and the twin rest on one coding of the prior")
+
+
+def check_identity(twin: Twin, rng: Generator, count: int = BULK) -> Identity:
+    """At `count` draws of the twin's `truth`, and as many points in its tails."""
+    if not twin.truth.posterior.has_density:
+        return ONE_CODING
     if twin.missing:
-        return _skipped(f"the twin does not name {' or '.join(twin.missing)}")
+        return skipped(f"the twin does not name {' or '.join(twin.missing)}")
     if twin.size != twin.density.dimension:
         sizes = f"{twin.density.dimension} free values for the model's {twin.size}"
-        return _skipped(f"the twin has {sizes}, so they cannot correspond one to one")
+        return skipped(f"the twin has {sizes}, so they cannot correspond one to one")
     try:
-        bulk, found = twin.locate(truth.first(_BULK))
+        bulk, found = twin.locate(twin.truth.first(count))
     except (NotImplementedError, NullTypeGradError):
-        return _skipped("the map from the twin's variables to the parameters has no gradient")
+        return skipped("the map from the twin's variables to the parameters has no gradient")
     if found.sum() < 4:
-        return _skipped("no values of the twin's variables were found that reach the posterior")
+        return skipped("no values of the twin's variables were found that reach the posterior")
     bulk = bulk[found]
     centre = np.median(bulk, axis=0)
     tails = centre + rng.uniform(2, 5, (len(bulk), 1)) * (bulk - centre)
-    gaps = _Gaps.at(points := np.vstack([bulk, tails]), twin, truth, rng)
+    gaps = _Gaps.at(points := np.vstack([bulk, tails]), twin, rng)
     if 0 < (over := gaps.broken).sum() <= len(tails):
-        gaps.tolerance[over] += _roughness(points[over], centre, gaps.gap[over], twin, truth, rng)
+        gaps.tolerance[over] += _roughness(points[over], centre, gaps.gap[over], twin, rng)
     rounding = float(np.median(gaps.tolerance[: len(bulk)]))
 
     if gaps.broken.any():
-        if _has_second_solution(twin, truth, bulk[0], rng):
-            return _skipped("different values of the twin's variables give the same parameters")
-        return Identity(Check("identity", Verdict.FAIL, _describe(gaps, bulk, twin, truth, rng)))
+        if _has_second_solution(twin, bulk[0], rng):
+            return skipped("different values of the twin's variables give the same parameters")
+        return Identity(Check("identity", Verdict.FAIL, _describe(gaps, bulk, twin, rng)))
     if not found.all():
-        return _skipped(
-            f"the twin's variables did not reach {(~found).sum()} of {_BULK} exact draws"
-        )
+        return skipped(f"the twin's variables did not reach {(~found).sum()} of {count} draws")
     if not rounding <= _BLIND:
         detail = f"rounding could hide a gap of {rounding:.2g}; centre and scale the data"
         return Identity(Check("identity", Verdict.INCONCLUSIVE, detail), rounding)
@@ -79,20 +81,20 @@ class _Gaps:
 
     @classmethod
     @np.errstate(all="ignore")  # a non-finite value is judged below, not hidden
-    def at(cls, points: FloatArray, twin: Twin, truth: Truth, rng: Generator) -> "_Gaps":
-        values, posterior = twin.values(points), truth.posterior
+    def at(cls, points: FloatArray, twin: Twin, rng: Generator) -> "_Gaps":
+        values, posterior = twin.values(points), twin.truth.posterior
         log_joint = twin.density.log_density(points)
         log_jacobian = twin.log_jacobian(points)
-        exact = _exact_density(twin, truth, values)
+        exact = _exact_density(twin, values)
         # How much the exact side moves when the last bits of the parameters do.
         nudged = (values * (1 + 1e-12 * rng.choice([-1, 1], values.shape)) for _ in range(3))
-        sensitivity = sum(np.abs(_exact_density(twin, truth, v) - exact) for v in nudged) / 1e-12
+        sensitivity = sum(np.abs(_exact_density(twin, v) - exact) for v in nudged) / 1e-12
         terms = np.abs([log_joint, log_jacobian, exact, exact + posterior.log_evidence])
         magnitude = np.nan_to_num(terms, nan=0, posinf=0).sum(0) + sensitivity
-        magnitude += _likelihood_magnitude(truth, twin.unflatten(values))
+        magnitude += _likelihood_magnitude(twin.truth, twin.unflatten(values))
         tolerance = _SAFETY * EPSILON * magnitude
         if twin.has_single_precision:
-            tolerance += 1e-6 * (twin.size + np.sqrt(truth.design.y.size))
+            tolerance += 1e-6 * (twin.size + np.sqrt(twin.truth.design.y.size))
         # Where the exact side or the change of variables is out of range, nothing can be said.
         tolerance[~np.isfinite(exact + log_jacobian + tolerance)] = np.inf
         return cls(log_joint - log_jacobian - exact - posterior.log_evidence, tolerance)
@@ -104,25 +106,20 @@ class _Gaps:
 
 @np.errstate(all="ignore")
 def _roughness(
-    points: FloatArray,
-    centre: FloatArray,
-    gap: FloatArray,
-    twin: Twin,
-    truth: Truth,
-    rng: Generator,
+    points: FloatArray, centre: FloatArray, gap: FloatArray, twin: Twin, rng: Generator
 ) -> FloatArray:
     """Rounding in the twin's own arithmetic, as in 1 − p near a bound, shows as a jagged gap.
 
     A fault's gap is smooth: its second difference over such steps is thousands of times smaller.
     """
     steps = np.multiply.outer([-7e-3, -3e-3, -1e-3, 1e-3, 3e-3, 7e-3], points - centre)
-    moved = _Gaps.at(np.vstack(list(points + steps)), twin, truth, rng).gap.reshape(6, -1)
+    moved = _Gaps.at(np.vstack(list(points + steps)), twin, rng).gap.reshape(6, -1)
     second = np.abs(moved[:3] + moved[:2:-1] - 2 * gap)
     return 10 * np.nan_to_num(second, posinf=0).max(0)
 
 
-def _exact_density(twin: Twin, truth: Truth, values: FloatArray) -> FloatArray:
-    parameters = twin.unflatten(values)
+def _exact_density(twin: Twin, values: FloatArray) -> FloatArray:
+    parameters, truth = twin.unflatten(values), twin.truth
     inside, density = truth.supports(parameters), np.full(len(values), np.nan)
     density[inside] = truth.posterior.log_density({k: v[inside] for k, v in parameters.items()})
     return density
@@ -146,22 +143,19 @@ def _likelihood_magnitude(truth: Truth, parameters: Parameters) -> FloatArray:
     for i in np.flatnonzero(inside):
         point = {name: values[i : i + 1] for name, values in parameters.items()}
         likelihood = posterior.likelihood(point, design.covariates, design.row_precision)
-        w = np.abs((point if "w" in point else posterior.quantities(point))["w"][0]).reshape(
-            design.X.shape[1], -1
-        )
+        w = np.abs(posterior.quantities(point)["w"][0]).reshape(design.X.shape[1], -1)
         bend = -np.diagonal(likelihood.curvature(y), axis1=-2, axis2=-1)
         magnitude[i] = (np.abs(likelihood.slope(y)) * (np.abs(y) + sizes @ w)).sum()
         magnitude[i] += (1 + np.abs(np.log(bend.clip(1e-300)))).sum()
         if likelihood.discrete:  # factorials, and a probability that is rounded before its log
             most = y if design.trials is None else design.trials[:, None]
-            surprise = np.nan_to_num(
-                np.abs(y - likelihood.mean) / likelihood.variance, posinf=np.inf
-            )
+            surprise = np.abs(y - likelihood.mean) / likelihood.variance
+            surprise[np.isnan(surprise)] = 0
             magnitude[i] += (most * np.log1p(most) + np.maximum(most, 1) * surprise).sum()
     return magnitude
 
 
-def _has_second_solution(twin: Twin, truth: Truth, point: FloatArray, rng: Generator) -> bool:
+def _has_second_solution(twin: Twin, point: FloatArray, rng: Generator) -> bool:
     """Whether the map folds, as a variance coded as a Normal's square does."""
     target = twin.unflatten(twin.values(point[None]))
     flips = [-np.ones(len(point)), *rng.choice([-1.0, 1.0], (6, len(point)))]
@@ -174,7 +168,7 @@ def _has_second_solution(twin: Twin, truth: Truth, point: FloatArray, rng: Gener
     return False
 
 
-def _describe(gaps: _Gaps, bulk: FloatArray, twin: Twin, truth: Truth, rng: Generator) -> str:
+def _describe(gaps: _Gaps, bulk: FloatArray, twin: Twin, rng: Generator) -> str:
     """What the gap looks like, which is the best clue to the fault."""
     gap, tolerance = gaps.gap[: len(bulk)], gaps.tolerance[: len(bulk)]
     if not np.isfinite(gaps.gap[gaps.broken]).all():
@@ -191,7 +185,7 @@ def _describe(gaps: _Gaps, bulk: FloatArray, twin: Twin, truth: Truth, rng: Gene
             f"the twin's log density is off by a constant, {middle:+.4g}: a missing or wrong "
             "normalising constant, which leaves the posterior right and the evidence wrong"
         )
-    drivers = _drivers(bulk, twin, truth, rng)
+    drivers = _drivers(bulk, twin, rng)
     size = f"the twin's log density is off by {gap.min():+.3g} to {gap.max():+.3g}"
     size += f", varying with {drivers}" if drivers else ""
     if np.abs(gap).max() < 1e-3:
@@ -199,17 +193,16 @@ def _describe(gaps: _Gaps, bulk: FloatArray, twin: Twin, truth: Truth, rng: Gene
     return size
 
 
-def _drivers(bulk: FloatArray, twin: Twin, truth: Truth, rng: Generator) -> str:
+def _drivers(bulk: FloatArray, twin: Twin, rng: Generator) -> str:
     """The parameters that move the gap when each is changed alone, the strongest first."""
     base, other = twin.values(bulk[:2])
     moved = np.where(np.eye(twin.size, dtype=bool), base + (other - base) / 4, base)
-    usable = truth.supports(twin.unflatten(moved))
+    usable = twin.truth.supports(twin.unflatten(moved))
     points, found = twin.locate(twin.unflatten(moved[usable]), start=bulk[0])
-    gaps = _Gaps.at(np.vstack([bulk[:1], points[found]]), twin, truth, rng)
+    gaps = _Gaps.at(np.vstack([bulk[:1], points[found]]), twin, rng)
     change = np.abs(gaps.gap[1:] - gaps.gap[0])
     labels = np.array(twin.labels)[usable][found]
-    order = [
-        i for i in np.argsort(-change) if change[i] > gaps.tolerance[0] + gaps.tolerance[1 + i]
-    ]
+    moves = change > gaps.tolerance[0] + gaps.tolerance[1:]
+    order = [i for i in np.argsort(-change) if moves[i]]
     more = f" and {len(order) - 4} more" if len(order) > 4 else ""
     return ", ".join(labels[order[:4]]) + more

@@ -61,7 +61,7 @@ def check_leave_one_out(draws: Draws, false_alarm_rate: float) -> Check | None:
     # To first order, the estimate's error is minus the error in the mean importance ratio.
     ratios = np.exp(np.minimum(rows.exact - pointwise, 20)).sum(1)
     _, variance, skewness = three_moments(-rows.total_ratio)
-    label = f"elpd of {len(rows.exact)} row" + "s" * (len(rows.exact) > 1)
+    label = "elpd of 1 row" if len(rows.exact) == 1 else f"elpd of {len(rows.exact)} rows"
     statistics = Statistics.of([label], draws.by_chain(ratios), exact, variance, skewness)
     statistics = replace(statistics, mean=np.array([estimate]))
     check = judge("leave-one-out", statistics.z_scores, false_alarm_rate)

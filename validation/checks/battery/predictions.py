@@ -40,10 +40,7 @@ class _Probes:
         self._fitted = truth.quantity(labels, self._predictor(likelihood), exact)
         if exact:
             predictive = self._posterior.predict(self._rows)
-            self._interval, self._interval_size = (
-                predictive.interval(_COVERAGE),
-                predictive.effective_size,
-            )
+            self._interval, self._size = predictive.interval(_COVERAGE), predictive.effective_size
             self._spread = three_moments(self._coverage(likelihood))[1:]
 
     def _predictor(self, likelihood: Likelihood) -> FloatArray:
@@ -65,12 +62,8 @@ class _Probes:
         # When the weights are all but known the coverage hardly varies; rounding must not count.
         variance, skewness = self._spread[0] + 1e-14, np.nan_to_num(self._spread[1])
         coverage = draws.by_chain(self._coverage(likelihood))
-        return (
-            z_scores
-            | Statistics.of(
-                labels, coverage, _COVERAGE, variance, skewness, self._interval_size
-            ).z_scores
-        )
+        covered = Statistics.of(labels, coverage, _COVERAGE, variance, skewness, self._size)
+        return z_scores | covered.z_scores
 
 
 _probes = lru_cache(maxsize=1)(_Probes)

@@ -1,10 +1,9 @@
 """The chains' health, and where the divergences lie."""
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy import special, stats
 
-from validation.checks.battery.health import MAX_RHAT, MIN_ESS
+from validation.checks.battery.health import MAX_RHAT, MIN_ESS, as_series, mixing
 from validation.core.chains import autocorrelation_time, split_r_hat
 from validation.core.checks import Check, Verdict
 from validation.core.text import listing
@@ -27,19 +26,13 @@ def slowest(fit: Fit) -> list[Row]:
     if len(moving) > _EXAMINED:
         series = draws[..., moving]
         spread = np.abs(series - np.median(series, axis=(0, 1)))
-        measures = (
-            f(each) for f in (autocorrelation_time, split_r_hat) for each in (series, spread)
-        )
-        moving = moving[np.unique([np.argsort(-each)[: _EXAMINED // 4] for each in measures])]
-    chains = np.moveaxis(draws[..., moving], -1, 0)
-    if len(draws) == 1:  # R-hat needs two
-        chains = chains[..., : draws.shape[1] // 2 * 2].reshape(len(chains), 2, -1)
-    r_hat, bulk = array_stats.rhat(chains), array_stats.ess(chains, method="bulk")
-    tail = array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
+        worst = [f(each) for f in (autocorrelation_time, split_r_hat) for each in (series, spread)]
+        moving = moving[np.unique([np.argsort(-each)[: _EXAMINED // 4] for each in worst])]
+    r_hat, bulk, tail = mixing(chains := as_series(draws[..., moving]))
     badness = np.maximum((r_hat - 1) / (MAX_RHAT - 1), MIN_ESS / np.minimum(bulk, tail))
     return [
         {
-            "label": fit.labels[moving[i]],
+            "label": fit.backend.labels[moving[i]],
             "column": int(moving[i]),
             "mean": chains[i].mean(),
             "sd": chains[i].std(ddof=1),
@@ -51,23 +44,20 @@ def slowest(fit: Fit) -> list[Row]:
     ]
 
 
-def check_chains(rows: list[Row], parameters: int) -> tuple[Check, list[str]]:
-    """With what to do about it."""
+def check_chains(fit: Fit, rows: list[Row]) -> tuple[Check, list[str]]:
+    """From the rows of `slowest`, with what to do about it."""
     if not rows:
         detail = "a chain is too short to judge, or never moves"
-        return Check("chains", Verdict.INCONCLUSIVE, detail), [
-            "Sample again, for longer and from other starts."
-        ]
+        advice = "Sample again, for longer and from other starts."
+        return Check("chains", Verdict.INCONCLUSIVE, detail), [advice]
     r_hat = max(row["r_hat"] for row in rows)
-    ess = min(min(row["ess_bulk"], row["ess_tail"]) for row in rows)
+    sizes = [min(row["ess_bulk"], row["ess_tail"]) for row in rows]
     # Among thousands of healthy scalars, one passes 1.01 by chance.
-    limit = 1 + (MAX_RHAT - 1) * max(1, np.log10(parameters) / 2)
+    limit = 1 + (MAX_RHAT - 1) * max(1, np.log10(len(fit.backend.labels)) / 2)
     culprits = [
-        r["label"]
-        for r in rows
-        if r["r_hat"] > limit or min(r["ess_bulk"], r["ess_tail"]) < MIN_ESS
+        r["label"] for r, n in zip(rows, sizes, strict=True) if r["r_hat"] > limit or n < MIN_ESS
     ]
-    detail = f"R-hat ≤ {r_hat:.3f}, ESS ≥ {ess:,.0f}"
+    detail = f"R-hat ≤ {r_hat:.3f}, ESS ≥ {min(sizes):,.0f}"
     if not culprits:
         return Check("chains", Verdict.PASS, detail), []
     detail += f", because of {listing(culprits)}"
@@ -77,10 +67,9 @@ def check_chains(rows: list[Row], parameters: int) -> tuple[Check, list[str]]:
             "separate modes, labels that can swap, or parameters that only matter together."
         )
         return Check("chains", Verdict.FAIL, detail), [advice]
-    times = max(2, int(np.ceil(1.5 * MIN_ESS / max(ess, 1))))
-    return Check("chains", Verdict.INCONCLUSIVE, detail), [
-        f"Take {times} times as many draws, for the sake of {culprits[0]}."
-    ]
+    times = max(2, int(np.ceil(1.5 * MIN_ESS / max(min(sizes), 1))))
+    advice = f"Take {times} times as many draws, for the sake of {culprits[0]}."
+    return Check("chains", Verdict.INCONCLUSIVE, detail), [advice]
 
 
 def divergent_places(fit: Fit) -> list[Row]:
@@ -93,7 +82,7 @@ def divergent_places(fit: Fit) -> list[Row]:
     z = scores.mean(0) * np.sqrt(len(scores))
     return [
         {
-            "label": fit.labels[j],
+            "label": fit.backend.labels[j],
             "column": int(j),
             "side": None if abs(z[j]) < _PLACED else "low" if z[j] < 0 else "high",
             "divergent_median": np.median(draws[divergent, j]),
@@ -105,9 +94,9 @@ def divergent_places(fit: Fit) -> list[Row]:
 
 def funnel_advice(fit: Fit, label: str) -> str | None:
     """If this scalar is positive, and the prior of other parameters rests on it."""
-    scale, positive = label.partition("[")[0], fit.scalars[..., fit.labels.index(label)].min() > 0
+    scale, draws = label.partition("[")[0], fit.scalars[..., fit.backend.labels.index(label)]
     children = [t.name for t in fit.found.terms if t.kind == "parameter" and scale in t.parents]
-    if not (children and positive):
+    if not (children and draws.min() > 0):
         return None
     return (
         f"This looks like a funnel: write {listing(children)} non-centred, as a "
@@ -120,11 +109,8 @@ def check_divergences(fit: Fit, places: list[Row]) -> tuple[Check, list[str]]:
         return Check("divergences", Verdict.SKIPPED, "skipped: the trace does not record them"), []
     detail, advice = f"{count:,} of {len(fit.flat):,} draws", "Raise target_accept to 0.95 or 0.99."
     if places and (first := places[0])["side"]:
-        detail += (
-            f", at {first['side']} values of {first['label']} (median "
-            f"{first['divergent_median']:.3g}, "
-            f"against {first['median']:.3g} in all)"
-        )
+        medians = f"median {first['divergent_median']:.3g}, against {first['median']:.3g} in all"
+        detail += f", at {first['side']} values of {first['label']} ({medians})"
         advice = (first["side"] == "low" and funnel_advice(fit, first["label"])) or advice
     if fit.trace.diverged:
         return Check("divergences", Verdict.INCONCLUSIVE, detail), [advice]

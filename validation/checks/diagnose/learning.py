@@ -1,7 +1,6 @@
 """What the data taught, and what the prior decided (Kallioinen and others 2024)."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -14,18 +13,19 @@ from validation.runs.schema import Row
 
 SHOWN = 12
 _DRAWS, _POWERS, _SENSITIVE = 4000, (0.99, 1.01), 0.05
+_CONFLICT, _DOMINANT = "prior and data pull apart", "the prior decides"
+_ADVICE = {
+    _CONFLICT: "The prior and the data both move {}. If that prior was meant to be weak, widen it.",
+    _DOMINANT: "The data say little of {}, so the prior decides: make sure that you mean it.",
+}
 
 
 def shown_columns(fit: Fit, raw: set[str]) -> list[int]:
     """Of the scalars: some of every parameter, the smallest parameters first."""
-    ends = np.cumsum([0, *(int(np.prod(p.shape)) for p in fit.backend.parameters)])
-    spans = [
-        np.arange(*span)
-        for span, p in zip(pairwise(ends), fit.backend.parameters, strict=True)
-        if p.name not in raw
-    ]
+    names = [p.name for p in fit.backend.parameters]
+    owners = np.repeat(names, [np.prod(p.shape, dtype=int) for p in fit.backend.parameters])
     moving = np.ptp(fit.scalars, axis=(0, 1)) > 1e-12 * np.abs(fit.scalars[0, 0])
-    spans = sorted((span[moving[span]] for span in spans), key=len)
+    spans = sorted((np.flatnonzero(moving & (owners == k)) for k in names if k not in raw), key=len)
     chosen: list[int] = []
     for place, span in enumerate(spans):
         if len(span) and (room := -(-(SHOWN - len(chosen)) // (len(spans) - place))):
@@ -37,15 +37,13 @@ def non_centred(fit: Fit) -> set[str]:
     """Vectors that the likelihood sees only times some scale. Their priors are structure."""
     parameters, point = fit.backend.parameters, fit.flat[:1]
     scalars = [p for p in parameters if not p.shape]
-    stated, found = fit.backend.log_likelihood(point), set()
+    log_likelihood = fit.backend.log_likelihood
+    stated, found = log_likelihood(point), set()
     for vector in (p for p in parameters if p.shape and scalars):
         moved = np.repeat(point, len(scalars), axis=0)
         moved[:, vector.columns] /= 2
         moved[range(len(scalars)), [p.columns.start for p in scalars]] += np.log(2)
-        if (
-            stated.size
-            and np.isclose(fit.backend.log_likelihood(moved), stated, 1e-9, 0).all(1).any()
-        ):
+        if stated.size and np.isclose(log_likelihood(moved), stated, 1e-9, 0).all(1).any():
             found.add(vector.name)
     return found
 
@@ -56,24 +54,16 @@ def learning(fit: Fit, prior: Mapping[str, np.ndarray]) -> tuple[list[Row], Arra
     columns, kept = shown_columns(fit, raw), strided(len(fit.flat), _DRAWS)
     draws, points = fit.scalars.reshape(len(fit.flat), -1)[kept][:, columns], fit.flat[kept]
     # A prior that has parents is part of the model's structure, and is not scaled.
-    top = [
-        t.name
-        for t in fit.found.terms
-        if t.kind == "parameter" and not t.parents and t.name not in raw
-    ]
-    log_prior = backend.part(top).log_density(points) - sum(
-        backend.log_jacobian(name, points) for name in top
-    )
-    log_likelihood = np.concatenate(
-        [backend.log_likelihood(part).sum(1) for part in np.array_split(points, 20)]
-    )
+    top = [t.name for t in fit.found.terms if t.kind == "parameter" and not t.parents]
+    log_prior = backend.part([k for k in top if k not in raw], jacobian=False).log_density(points)
+    blocks = np.array_split(points, 20)
+    log_likelihood = np.concatenate([backend.log_likelihood(block).sum(1) for block in blocks])
     by_prior, by_likelihood = (_sensitivity(draws, each) for each in (log_prior, log_likelihood))
-    before = (
-        side_by_side([prior[p.name] for p in backend.parameters])[:, columns] if prior else None
-    )
+    drawn = [prior[p.name] for p in backend.parameters if prior]
+    before = side_by_side(drawn)[:, columns] if prior else None
     rows: list[Row] = [
         {
-            "label": fit.labels[column],
+            "label": fit.backend.labels[column],
             "column": column,
             "mean": draws[:, j].mean(),
             "lower": np.quantile(draws[:, j], 0.025),
@@ -81,15 +71,17 @@ def learning(fit: Fit, prior: Mapping[str, np.ndarray]) -> tuple[list[Row], Arra
             "width_kept": None if before is None else _width(draws[:, j]) / _width(before[:, j]),
             "prior": by_prior[j],
             "likelihood": by_likelihood[j],
-            "reading": None
-            if by_prior[j] < _SENSITIVE
-            else "prior and data pull apart"
-            if by_likelihood[j] >= _SENSITIVE
-            else "the prior decides",
+            "reading": _reading(by_prior[j], by_likelihood[j]),
         }
         for j, column in enumerate(columns)
     ]
     return rows, before
+
+
+def _reading(by_prior: float, by_likelihood: float) -> str | None:
+    if by_prior < _SENSITIVE:
+        return None
+    return _CONFLICT if by_likelihood >= _SENSITIVE else _DOMINANT
 
 
 def _width(values: Array) -> float:
@@ -106,15 +98,5 @@ def _sensitivity(draws: Array, log_density: Array) -> Array:
 
 
 def learning_advice(rows: list[Row]) -> list[str]:
-    words = {
-        "prior and data pull apart": (
-            "The prior and the data both move {}. If that prior was meant to be weak, widen it."
-        ),
-        "the prior decides": (
-            "The data say little of {}, so the prior decides: make sure that you mean it."
-        ),
-    }
-    found = {
-        text: [row["label"] for row in rows if row["reading"] == key] for key, text in words.items()
-    }
-    return [text.format(listing(labels)) for text, labels in found.items() if labels]
+    found = {key: [row["label"] for row in rows if row["reading"] == key] for key in _ADVICE}
+    return [_ADVICE[key].format(listing(labels)) for key, labels in found.items() if labels]

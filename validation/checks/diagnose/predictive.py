@@ -1,14 +1,14 @@
 """Data simulated from the prior and from the posterior, beside the data."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.random import Generator
 
-from validation.core.arrays import Array, spaced, strided
+from validation.core.arrays import Array, Arrays, spaced, strided
 from validation.core.checks import Check, Verdict
 from validation.fit.base import Fit
 from validation.runs.schema import Row
@@ -31,21 +31,19 @@ _STATISTICS: dict[str, Callable[[Array], Array]] = {
 class Simulations:
     """Stacks of draws by name. One that could not be made is empty, and `notes` say why."""
 
-    observed: dict[str, np.ndarray]
-    prior: dict[str, np.ndarray]
-    posterior: dict[str, np.ndarray]
+    observed: Arrays
+    prior: Arrays
+    posterior: Arrays
     notes: list[str]
 
     @classmethod
     def of(cls, fit: Fit, rng: Generator) -> "Simulations":
         backend, notes = fit.backend, []
         observed = dict(list(backend.observed().items())[:_VARIABLES])
-        size = len(fit.labels) + sum(values.size for values in observed.values())
+        size = len(backend.labels) + sum(values.size for values in observed.values())
         count = int(np.clip(_ENTRIES // size, _LEAST_DRAWS, _DRAWS))
 
-        def stacked(
-            what: str, draw: Callable[[Array], dict[str, np.ndarray]]
-        ) -> dict[str, np.ndarray]:
+        def stacked(what: str, draw: Callable[[Array], Arrays]) -> Arrays:
             try:
                 drawn = [draw(point) for point in fit.flat[strided(len(fit.flat), count)]]
             except Exception as error:  # a distribution may have no way to be drawn from
@@ -54,22 +52,18 @@ class Simulations:
                 return {}
             return {name: np.array([each[name] for each in drawn]) for name in drawn[0]}
 
-        roles = fit.roles or {}
-        if shaped := [
+        stated = {name for name, role in fit.roles.items() if role == "prior"}
+        shaped = [
             t.name
             for t in fit.found.terms
-            if t.improper or t.cut or (t.kind == "potential" and roles.get(t.name) == "prior")
-        ]:
-            notes.append(
-                f"There are no draws from the prior, as {shaped[0]!r} is flat, cut or a potential."
-            )
+            if t.improper or t.cut or (t.kind == "potential" and t.name in stated)
+        ]
+        if shaped:
+            why = f"{shaped[0]!r} is flat, cut or a potential"
+            notes.append(f"There are no draws from the prior, as {why}.")
         prior = {} if shaped else stacked("prior", lambda _: backend.simulate(rng))
-        return cls(
-            observed,
-            prior,
-            stacked("posterior predictive", lambda at: backend.replicate(at, rng)),
-            notes,
-        )
+        posterior = stacked("posterior predictive", lambda at: backend.replicate(at, rng))
+        return cls(observed, prior, posterior, notes)
 
     def statistics(self) -> list[Row]:
         rows: list[Row] = []
@@ -82,17 +76,9 @@ class Simulations:
                 # Each side has its own spread, since an extreme is skewed.
                 reach = (high - middle if value > middle else middle - low) / 2
                 beyond = not copies.min() <= value <= copies.max()
-                rows.append(
-                    {
-                        "label": f"{label} of {name}",
-                        "observed": value,
-                        "lower": low,
-                        "upper": high,
-                        "gross": bool(
-                            beyond and abs(value - middle) > _GROSS * max(reach, copies.std())
-                        ),
-                    }
-                )
+                gross = bool(beyond and abs(value - middle) > _GROSS * max(reach, copies.std()))
+                row = {"label": f"{label} of {name}", "observed": value}
+                rows.append(row | {"lower": low, "upper": high, "gross": gross})
         return rows
 
     def prior_advice(self) -> list[str]:
@@ -100,41 +86,29 @@ class Simulations:
         for name, y in self.observed.items():
             if name in self.prior and (spread := np.ptp(y.astype(float))):
                 low, high = np.quantile(self.prior[name].astype(float), [0.05, 0.95])
-                if (
-                    high - low > _VAGUE * spread
-                    or high < np.median(y) - spread
-                    or low > np.median(y) + spread
-                ):
+                aside = high < np.median(y) - spread or low > np.median(y) + spread
+                if aside or high - low > _VAGUE * spread:
                     advice.append(
-                        f"The prior expects {name} from {low:.3g} to "
-                        f"{high:.3g}, and the data run from "
-                        f"{y.min():.3g} to {y.max():.3g}. A Bayes factor pays for such a prior."
+                        f"The prior expects {name} from {low:.3g} to {high:.3g}, and the data run "
+                        f"from {y.min():.3g} to {y.max():.3g}. A Bayes factor pays for such a "
+                        "prior."
                     )
         return advice
 
     def groups(self) -> dict[str, xr.Dataset]:
         """A little of each, as ArviZ's groups, with the variables numbered."""
-        groups: dict[str, dict[str, Any]] = {
-            "observed_data": {},
-            "prior_predictive": {},
-            "posterior_predictive": {},
-        }
+        groups: dict[str, xr.Dataset] = defaultdict(xr.Dataset)
+        stacks = {"prior_predictive": self.prior, "posterior_predictive": self.posterior}
         for k, (name, y) in enumerate(self.observed.items()):
             rows, key, dim = spaced(y.size, _STORED_ROWS), f"y{k}", f"row{k}"
             groups["observed_data"][key] = (dim, y.ravel()[rows].astype(float), {"name": name})
-            for group, stack in (
-                ("prior_predictive", self.prior),
-                ("posterior_predictive", self.posterior),
-            ):
+            for group, stack in stacks.items():
                 if name in stack and stack[name][0].size == y.size:
                     some = _flat(stack[name])[spaced(len(stack[name]), _STORED_DRAWS)][:, rows]
                     groups[group][key] = (("chain", "draw", dim), some[None])
-        datasets = {
-            group: xr.Dataset(variables) for group, variables in groups.items() if variables
-        }
         return {
-            k: d.assign_coords({dim: range(n) for dim, n in d.sizes.items()})
-            for k, d in datasets.items()
+            group: data.assign_coords({dim: range(n) for dim, n in data.sizes.items()})
+            for group, data in groups.items()
         }
 
 
@@ -147,9 +121,8 @@ def check_replicates(rows: list[Row]) -> tuple[Check, list[str]]:
     if not rows:
         return Check("replicates", Verdict.SKIPPED, "skipped: there are none"), []
     if not (gross := [row for row in rows if row["gross"]]):
-        return Check(
-            "replicates", Verdict.PASS, f"none of {len(rows)} statistics is far from its replicates"
-        ), []
+        detail = f"none of {len(rows)} statistics is far from its replicates"
+        return Check("replicates", Verdict.PASS, detail), []
     detail = "; ".join(
         f"the {r['label']} is {r['observed']:.3g}, where the model expects "
         f"{r['lower']:.3g} to {r['upper']:.3g}"

@@ -1,11 +1,14 @@
-"""Every look at one fit, as a verdict and a list of what to do next."""
+"""`diagnose`: every look at one fit, as a verdict and a list of what to do next."""
 
 import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from validation.backends.roles import check_roles
+from validation.backends.sampling import checked_effort
 from validation.checks.diagnose import chains, learning, predictive
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.errors import InputError
@@ -14,46 +17,78 @@ from validation.core.verdict import Fault, decide
 from validation.evidence.premises import Claim
 from validation.evidence.result import Evidence
 from validation.fit.base import Fit
+from validation.fit.leave_one_out import LeftOut
 from validation.fit.result import Result
+from validation.report import describe
+from validation.report.blocks import Block
 from validation.runs.schema import DiagnosisEntry, Row
 
 log = logging.getLogger(__name__)
 
 _MEANING = (Claim.ROLES, Claim.PRIOR, Claim.LIKELIHOOD)  # which are no fault of the chains
 _SOUND = "The chains are healthy, and the model reproduces the main features of the data."
+_FAULT = Fault(Cause.SAMPLER, "These draws are not from one posterior.")
 
 
-def diagnose(fit: Fit, seed: int, allow_improper: bool = False) -> tuple[Result, DiagnosisEntry]:
-    log.info("checking the chains")
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Diagnosis(Result):
+    """A `Result` for one fit.
+
+    Attributes
+    ----------
+    advice
+        What to do next, the most pressing first.
+    evidence
+        The estimate from the draws. None if there is none, or if a prior is flat and not allowed.
+    """
+
+    advice: tuple[str, ...]
+    command = "diagnose"
+
+    def _describe(self) -> Iterable[Block]:
+        return describe(self.as_run().record(self.command))
+
+
+def diagnose(
+    model: Any,
+    trace: Any = None,
+    *,
+    allow_improper: bool = False,
+    roles: Mapping[str, str] | None = None,
+    draws: int = 2000,
+    chains: int = 4,
+    seed: int = 0,
+) -> Diagnosis:
+    """Check one fit's chains, predictions, priors and evidence, and say what to do next.
+
+    Without a trace the model is sampled, with `chains` of `draws`. The other arguments are as for
+    `estimate_evidence`. A pass is weaker than `crosscheck`'s, since nothing exact is known.
+    """
+    effort = checked_effort(draws, chains, seed)
+    fit = Fit(model, trace, roles=roles, allow_improper=True, effort=effort, seed=seed)
+    return _diagnosis(fit, allow_improper)
+
+
+def _diagnosis(fit: Fit, allow_improper: bool) -> Diagnosis:
     slowest, places = chains.slowest(fit), chains.divergent_places(fit)
     log.info("simulating data")
-    simulated = predictive.Simulations.of(fit, np.random.default_rng([seed, 3]))
+    simulated = predictive.Simulations.of(fit, np.random.default_rng([fit.seed, 3]))
     statistics = simulated.statistics()
-    log.info("estimating the evidence")
-    evidence, of_evidence = _evidence(fit, seed, allow_improper)
     found = [
-        chains.check_chains(slowest, len(fit.labels)),
+        chains.check_chains(fit, slowest),
         chains.check_divergences(fit, places),
         predictive.check_replicates(statistics),
-        (of_evidence, []),
     ]
-    checks, advice = (
-        tuple(check for check, _ in found),
-        [text for _, each in found for text in each],
-    )
-    if (
-        checks[0].verdict != Verdict.PASS
-        and slowest
-        and (funnel := chains.funnel_advice(fit, slowest[0]["label"]))
-    ):
+    evidence, of_evidence = _evidence(fit, allow_improper)
+    checks = (*(check for check, _ in found), of_evidence)
+    advice = [text for _, each in found for text in each]
+    unhealthy = slowest and checks[0].verdict != Verdict.PASS
+    if unhealthy and (funnel := chains.funnel_advice(fit, slowest[0]["label"])):
         advice = list(dict.fromkeys([funnel, *advice]))
     if of_evidence.verdict == Verdict.INCONCLUSIVE and not advice:
-        advice.append(
-            "Make sure that the trace is of this model and these data, then take more draws."
-        )
-    influential = _influential(fit)
-    limit = fit.left_out.limit if fit.left_out else np.inf
-    if doubtful := [row["label"] for row in influential if row["pareto_k"] > limit]:
+        advice = ["Make sure that the trace is of this model and these data, then take more draws."]
+    influential = _influential(score := fit.leave_one_out)
+    if doubtful := [row["label"] for row in influential if row["pareto_k"] > score.limit]:
         advice.append(
             f"Look at {listing(doubtful)}: leaving out such a row moves the posterior so far that "
             "leave-one-out is unreliable. It may be an outlier, or all that is known of its group."
@@ -61,36 +96,30 @@ def diagnose(fit: Fit, seed: int, allow_improper: bool = False) -> tuple[Result,
     taught, before = learning.learning(fit, simulated.prior)
     advice += [*learning.learning_advice(taught), *simulated.prior_advice()]
 
-    groups = fit.groups() | simulated.groups()
-    columns = list(
-        dict.fromkeys(row["column"] for row in (*slowest[: chains.LISTED], *places, *taught))
-    )
-    groups["shown"] = _labelled(fit.scalars[..., columns], [fit.labels[j] for j in columns])
+    tree, labels, slowest = fit.tree(), fit.backend.labels, slowest[: chains.LISTED]
+    columns = list(dict.fromkeys(row["column"] for row in (*slowest, *places, *taught)))
+    for name, group in simulated.groups().items():
+        tree[name] = group
+    tree["shown"] = _labelled(fit.scalars[..., columns], [labels[j] for j in columns])
     if before is not None:
-        groups["shown_prior"] = _labelled(before[None], [row["label"] for row in taught])
-    fault = Fault(Cause.SAMPLER, "These draws are not from one posterior.")
-    agreed = _SOUND if statistics else "The chains are healthy."
-    result = Result(
-        *decide(checks, agreed, lambda _: fault),
-        checks,
-        evidence=evidence,
-        trace=xr.DataTree.from_dict(groups),
-    )
-    return result, {
-        **result.to_dict(),
+        tree["shown_prior"] = _labelled(before[None], [row["label"] for row in taught])
+    details: DiagnosisEntry = {
         "coefficients": None,
         "advice": advice,
         "notes": [*simulated.notes, *(evidence.warnings if evidence and evidence.reliable else ())],
         "chains": fit.points.shape[0],
         "draws": fit.points.shape[1],
-        "parameters": len(fit.labels),
-        "slowest": slowest[: chains.LISTED],
+        "parameters": len(labels),
+        "slowest": slowest,
         "divergences": places,
         "predictive": statistics,
-        "leave_one_out": fit.left_out[0].entry if fit.left_out else None,
+        "leave_one_out": score.entry,
         "influential": influential,
         "learning": taught,
     }
+    decision = decide(checks, _SOUND if statistics else "The chains are healthy.", lambda _: _FAULT)
+    own: Any = {"advice": tuple(advice), "details": details, "seed": fit.seed}
+    return Diagnosis(*decision, checks, evidence=evidence, trace=tree, **own)
 
 
 def _labelled(values: np.ndarray, labels: list[str]) -> xr.Dataset:
@@ -98,11 +127,10 @@ def _labelled(values: np.ndarray, labels: list[str]) -> xr.Dataset:
     return xr.DataArray(values, coords, list(coords)).to_dataset(name="value")
 
 
-def _evidence(fit: Fit, seed: int, allow_improper: bool) -> tuple[Evidence | None, Check]:
+def _evidence(fit: Fit, allow_improper: bool) -> tuple[Evidence | None, Check]:
     """The estimate also tests that the draws follow the density, even under a flat prior."""
-    check_roles(fit.found, fit.roles or {}, allow_improper=True)
     try:
-        evidence = fit.evidence(seed, allow_improper=True)
+        evidence = fit.evidence
     except InputError as error:
         return None, Check("evidence", Verdict.INCONCLUSIVE, f"there is no estimate: {error}")
     premises = {premise.claim: premise for premise in evidence.premises}
@@ -118,21 +146,12 @@ def _evidence(fit: Fit, seed: int, allow_improper: bool) -> tuple[Evidence | Non
     if not allow_improper and premises[Claim.PRIOR].standing == "caller's":
         detail = f"skipped: {sound} an improper prior has no evidence"
         return None, Check("evidence", Verdict.SKIPPED, detail)
-    return evidence, Check(
-        "evidence",
-        Verdict.PASS,
-        "the draws follow the density; log evidence "
-        f"{evidence.log_evidence:.4f} ± {evidence.mcse:.2g}",
-    )
+    value = f"log evidence {evidence.log_evidence:.4f} ± {evidence.mcse:.2g}"
+    return evidence, Check("evidence", Verdict.PASS, f"the draws follow the density; {value}")
 
 
-def _influential(fit: Fit) -> list[Row]:
+def _influential(score: LeftOut) -> list[Row]:
     """The rows of greatest Pareto k, and those that the others predict worst."""
-    if fit.left_out is None:
-        return []
-    score, pareto_k, labels, _ = fit.left_out
-    rows = dict.fromkeys([*np.argsort(-pareto_k)[:6], *np.argsort(score.pointwise)[:3]])
-    return [
-        {"label": labels[i], "pareto_k": pareto_k[i], "log_density": score.pointwise[i]}
-        for i in rows
-    ]
+    k, densities = score.pareto_k, score.pointwise
+    rows = dict.fromkeys([*np.argsort(-k)[:6], *np.argsort(densities)[:3]])
+    return [{"label": score.labels[i], "pareto_k": k[i], "log_density": densities[i]} for i in rows]

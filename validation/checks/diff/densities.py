@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from itertools import compress
+from typing import Self
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from validation.backends.base import Term
-from validation.checks.diff.mapping import Following, dimension
+from validation.checks.diff.mapping import Following
+from validation.checks.diff.pairing import Pairing, pair_terms
 from validation.checks.diff.places import Places
 from validation.checks.diff.rounding import RELATIVE, Gap, Side, gap_between
 from validation.core.arrays import Array
 from validation.core.text import listing
-from validation.fit.left_out import entry_labels
+from validation.fit.pointwise import entry_labels
 
 MAX_DIMENSION = 3000
 _LEAST_POINTS = 12
@@ -24,24 +25,8 @@ _SUSPECTS = 4  # of each pairing, inside the posteriors and again outside
 
 
 def _affordable(following: Following) -> int:
-    size, cost = dimension(following.source), following.source.cost()
+    size, cost = following.source.dimension, following.source.cost()
     return max(int(min(_CUBES / size**3, _COLUMNS / size, _NANOSECONDS / cost)), _LEAST_POINTS)
-
-
-class Pairing(NamedTuple):
-    """Terms of the source that should add up to these of the target."""
-
-    ours: list[Term]
-    theirs: list[Term]
-
-    @property
-    def label(self) -> str:
-        ours, theirs = ([term.name for term in side] for side in self)
-        return (
-            " + ".join(ours)
-            if ours == theirs
-            else f"{' + '.join(ours) or 'nothing'} against {' + '.join(theirs) or 'nothing'}"
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,32 +78,28 @@ class Densities:
         for pairing in self.pairings:
             usual = gap_between(*self._sides(pairing, *self._followed[:2]), 0.0, self._depth)
             centre = np.nan_to_num(usual.values[usual.tolerance.argmin()], posinf=0, neginf=0)
-            gaps = [
-                gap_between(
-                    *self._sides(pairing, points[b], mapped[b]), centre, depths[:, b], quick=True
-                )
-                for b in blocks
-            ]
-            excess = np.concatenate([np.abs(gap.values) / gap.tolerance for gap in gaps])
+            excess = np.empty(len(points))
+            for block in blocks:
+                sides = self._sides(pairing, points[block], mapped[block])
+                gap = gap_between(*sides, centre, depths[:, block], quick=True)
+                excess[block] = np.abs(gap.values) / gap.tolerance
             order = np.argsort(-np.nan_to_num(excess, nan=np.inf))
             order = order[~(excess[order] <= 1)]
             chosen += [points[order[depths.all(0)[order] == deep][:_SUSPECTS]] for deep in (0, 1)]
         return np.vstack(chosen)
 
-    def _depths(self, points: Array, mapped: Array) -> tuple[Array, Array]:
-        """How far each model's log density lies below its floor."""
+    def _depths(self, points: Array, mapped: Array) -> Array:
+        """How far each model's log density lies below its floor: (2, n)."""
         source, target = self.following.source, self.following.target
-        heights = source.log_density(points), target.log_density(mapped)
-        ours, theirs = (
-            np.where(np.isfinite(height), np.maximum(floor - height, 0), np.inf)
-            for floor, height in zip(self.floors, heights, strict=True)
+        heights = np.array([source.log_density(points), target.log_density(mapped)])
+        return np.where(
+            np.isfinite(heights), np.maximum(np.reshape(self.floors, (2, 1)) - heights, 0), np.inf
         )
-        return ours, theirs
 
     def _living(self, points: Array) -> tuple[Array, Array, Array]:
         """The points at which either model has a density, their images, and both depths."""
         mapped = self.following(points)
-        depths = np.array(self._depths(points, np.nan_to_num(mapped, posinf=0, neginf=0)))
+        depths = self._depths(points, np.nan_to_num(mapped, posinf=0, neginf=0))
         depths[1, ~np.isfinite(mapped).all(1)] = np.inf
         kept = np.isfinite(depths).any(0)
         return points[kept], mapped[kept], depths[:, kept]
@@ -148,7 +129,7 @@ class Densities:
 
     @cached_property
     def _depth(self) -> Array:
-        return np.array(self._depths(*self._followed[:2]))
+        return self._depths(*self._followed[:2])
 
     @property
     def count(self) -> int:
@@ -162,70 +143,18 @@ class Densities:
 
     @cached_property
     def pairings(self) -> list[Pairing]:
-        """By name; a reparameterised variable by what it moves; a potential by its parents."""
-        source, target, links = self.following.source, self.following.target, self.following.links
-        terms = [
-            (side, term)
-            for side, model in enumerate((source, target))
-            for term in model.inspect().terms
-        ]
-        node = {(side, term.name): i for i, (side, term) in enumerate(terms)}
-        edges = np.eye(len(terms), dtype=bool)
-        for ours, theirs in links:
-            ends = [(0, k) for k in ours] + [(1, k) for k in theirs]
-            if all(end in node for end in ends):
-                edges[node[ends[0]], [node[end] for end in ends]] = True
-        alone = edges.sum(0) + edges.sum(1) == 2
-        moves = (self._followed[2][:4] != 0).any(0)
-        for p in source.parameters:
-            for q in target.parameters:
-                i, j = node[0, p.name], node[1, q.name]
-                edges[i, j] |= alone[i] and alone[j] and moves[q.columns, p.columns].any()
-        loose = [i for i, (_, term) in enumerate(terms) if alone[i] and term.kind == "observed"]
-        data = [i for i, (_, term) in enumerate(terms) if term.kind == "observed"]
-        for i, (side, term) in enumerate(terms):
-            if term.kind == "potential":
-                namesake, parents = (
-                    node.get((1 - side, term.name)),
-                    [node[side, k] for k in term.parents],
-                )
-                if namesake is not None:
-                    edges[i, namesake] = True
-                elif len(parents) == 1 and (terms[parents[0]][1].improper or len(loose) != 1):
-                    edges[i, parents] = True
-                else:
-                    loose += [i, *(data if not loose and len(data) <= 2 else [])]
-        edges[np.ix_(loose, loose)] = True
-        count, groups = connected_components(edges, directed=False)
-        return [
-            Pairing(
-                *(
-                    [t for (s, t), g in zip(terms, groups, strict=True) if (s, g) == (side, k)]
-                    for side in (0, 1)
-                )
-            )
-            for k in range(count)
-        ]
+        return pair_terms(self.following, moves=(self._followed[2][:4] != 0).any(0))
 
     def _sides(self, pairing: Pairing, points: Array, mapped: Array) -> tuple[Side, Side]:
-        models = self.following.source, self.following.target
-        ours, theirs = (
-            Side(model, model.part([t.name for t in terms]) if terms else None, at)
-            for model, terms, at in zip(models, pairing, (points, mapped), strict=True)
+        (ours, theirs), source, target = pairing.names, self.following.source, self.following.target
+        return (
+            Side(source, source.part(ours) if ours else None, points),
+            Side(target, target.part(theirs) if theirs else None, mapped),
         )
-        return ours, theirs
 
-    def _columns(self, pairing: Pairing) -> tuple[list[int], ...]:
-        models = self.following.source, self.following.target
-        return tuple(
-            [
-                j
-                for p in model.parameters
-                if p.name in (t.name for t in terms)
-                for j in np.r_[p.columns]
-            ]
-            for model, terms in zip(models, pairing, strict=True)
-        )
+    def _columns(self, pairing: Pairing) -> tuple[np.ndarray, np.ndarray]:
+        ours, theirs = pairing.names
+        return self.following.source.columns_of(ours), self.following.target.columns_of(theirs)
 
     def gap(self, pairing: Pairing) -> Gap:
         """A mass that is known to be off, as an ordered prior's is, has been divided out."""
@@ -244,16 +173,14 @@ class Densities:
     @cached_property
     def total(self) -> Gap:
         """Terms that agree are left out, so that their rounding hides nothing."""
-        whole = self.gap(
-            Pairing(*([t for each in self.pairings for t in each[side]] for side in (0, 1)))
-        )
+        ours, theirs = ([t for each in self.pairings for t in each[side]] for side in (0, 1))
+        whole = self.gap(Pairing(ours, theirs))
         if not self.gaps or len(self.gaps) == len(self.pairings):
             return whole
         with np.errstate(invalid="ignore"):
             part = Gap(*np.sum([gap for _, gap in self.gaps], axis=0))
-            adds_up = ~np.isfinite(whole.values) | (
-                np.abs(whole.values - part.values) <= 2 * whole.tolerance
-            )
+            apart = np.abs(whole.values - part.values)
+        adds_up = ~np.isfinite(whole.values) | (apart <= 2 * whole.tolerance)
         return part if adds_up.all() else whole
 
     def place(self, pairing: Pairing, gap: Gap) -> str:
@@ -262,16 +189,10 @@ class Densities:
         source, at = self.following.source, np.where(gap.broken, gap.tolerance, np.inf).argmin()
         ours, theirs = (side.entries() for side in self._sides(pairing, points, mapped))
         words = []
-        single = len(pairing.ours) == len(pairing.theirs) == 1
-        if (
-            single
-            and {t.kind for side in pairing for t in side} == {"observed"}
-            and ours.shape != theirs.shape
-        ):
-            return (
-                f"it has {ours.shape[1]:,} entries against {theirs.shape[1]:,}: look "
-                "for a broadcast or a lost row"
-            )
+        of_data = [[t.kind for t in side] for side in pairing] == [["observed"], ["observed"]]
+        if of_data and ours.shape != theirs.shape:
+            counts = f"it has {ours.shape[1]:,} entries against {theirs.shape[1]:,}"
+            return f"{counts}: look for a broadcast or a lost row"
         if len(pairing.ours) == 1 and ours.shape == theirs.shape and ours.shape[1] > 1:
             words += self._differing_entries(pairing, ours, theirs, gap.broken)
         if gap.constant is None and np.isfinite(gap.values[at]):
@@ -282,24 +203,19 @@ class Densities:
             if near.count == len(moved):
                 again = near.gap(pairing)
                 change = Gap(again.values - gap.values[at], again.tolerance + gap.tolerance[at])
-                drivers = [
-                    p.name for p, does in zip(source.parameters, change.broken, strict=True) if does
-                ]
-                words += [f"varying with {listing(drivers)}"] * bool(drivers)
+                if drivers := [p.name for p in compress(source.parameters, change.broken)]:
+                    words.append(f"varying with {listing(drivers)}")
         if not gap.broken.all() and gap.constant is None:
-            words.append(
-                f"at {gap.broken.sum()} of {self.count} points, such as "
-                f"{self._described(points[at], pairing.ours)}"
-            )
+            example = self._described(points[at], pairing.ours)
+            words.append(f"at {gap.broken.sum()} of {self.count} points, such as {example}")
         return "; ".join(words)
 
     def _differing_entries(
         self, pairing: Pairing, ours: Array, theirs: Array, broken: np.ndarray
     ) -> list[str]:
         source, name = self.following.source, pairing.ours[0].name
-        shapes = {p.name: p.shape for p in source.parameters} | {
-            k: v.shape for k, v in source.observed().items()
-        }
+        shapes = {p.name: p.shape for p in source.parameters}
+        shapes |= {k: v.shape for k, v in source.observed().items()}
         across, down = self._columns(pairing)
         if len(across) == len(down) == ours.shape[1]:
             with np.errstate(divide="ignore"):
@@ -310,7 +226,7 @@ class Densities:
         with np.errstate(invalid="ignore"):
             differ = Gap(ours - theirs, 10 * RELATIVE * size).broken[rows].any(0)
         if differ.all() or not differ.any():
-            return [f"in all {len(differ):,} entries"] * bool(differ.any())
+            return [f"in all {len(differ):,} entries"] if differ.any() else []
         labels = entry_labels(source, name, shapes.get(name, differ.shape), len(differ))
         return [f"in {listing([labels[i] for i in np.flatnonzero(differ)])}"]
 

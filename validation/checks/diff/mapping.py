@@ -1,6 +1,6 @@
 """From the points of one coding to those of another, through the variables that they share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +10,8 @@ from validation.backends.base import Backend
 from validation.core.arrays import Array, side_by_side
 from validation.core.errors import InputError
 from validation.core.text import listing
+from validation.fit.naming import Names
 
-Names = Mapping[str, str | Sequence[str]]
 Links = list[tuple[tuple[str, ...], tuple[str, ...]]]
 """Variables of one model that, flattened and joined, are those of the other."""
 
@@ -20,28 +20,21 @@ _NEWTON_STEPS, _REACHED = 40, 1e-3  # the latter in posterior sds
 _STENCIL = {-2: 1 / 12, -1: -8 / 12, 1: 8 / 12, 2: -1 / 12}
 
 
-def dimension(backend: Backend) -> int:
-    return backend.parameters[-1].columns.stop
-
-
 def exposed(backend: Backend) -> list[str]:
     return [*(parameter.name for parameter in backend.parameters), *backend.derived]
 
 
 def links_between(a: Backend, b: Backend, names: Names | None) -> Links:
     """Those that `names` states, and the rest by their own names."""
-    links: Links = [
-        ((k,), (v,) if isinstance(v, str) else tuple(v)) for k, v in (names or {}).items()
-    ]
+    stated = (names or {}).items()
+    links: Links = [((k,), (v,) if isinstance(v, str) else tuple(v)) for k, v in stated]
     for side, (backend, which) in enumerate(((a, "first"), (b, "second"))):
         known = [*exposed(backend), *backend.observed()]
         for name in {name for link in links for name in link[side]} - set(known):
             raise InputError(f"the {which} model has no variable {name!r}; it has {listing(known)}")
     taken = [{name for link in links for name in link[side]} for side in (0, 1)]
-    theirs = {*exposed(b), *b.observed()} - taken[1]
-    return links + [
-        ((k,), (k,)) for k in (*exposed(a), *a.observed()) if k in theirs and k not in taken[0]
-    ]
+    free = {*exposed(b), *b.observed()} - taken[0] - taken[1]
+    return links + [((k,), (k,)) for k in (*exposed(a), *a.observed()) if k in free]
 
 
 def joined(backend: Backend, names: Sequence[str], points: Array) -> Array:
@@ -59,23 +52,17 @@ class Following:
     @cached_property
     def _used(self) -> Links:
         free, known = {p.name for p in self.target.parameters}, set(exposed(self.source))
-        return [
-            link for link in self.links if free.issuperset(link[1]) and known.issuperset(link[0])
-        ]
+        return [(k, v) for k, v in self.links if known.issuperset(k) and free.issuperset(v)]
 
     @cached_property
     def exists(self) -> bool:
-        sizes, origin = (
-            {p.name: np.prod(p.shape) for p in self.target.parameters},
-            np.zeros((1, dimension(self.source))),
-        )
-        return (
-            dimension(self.source) == dimension(self.target)
-            and {name for _, theirs in self._used for name in theirs} == sizes.keys()
-            and all(
-                joined(self.source, ours, origin).size == sum(map(sizes.__getitem__, theirs))
-                for ours, theirs in self._used
-            )
+        sizes = {p.name: np.prod(p.shape) for p in self.target.parameters}
+        if self.source.dimension != self.target.dimension:
+            return False
+        origin = np.zeros((1, self.source.dimension))
+        return {name for _, theirs in self._used for name in theirs} == sizes.keys() and all(
+            joined(self.source, ours, origin).size == sum(sizes[name] for name in theirs)
+            for ours, theirs in self._used
         )
 
     def __call__(self, points: Array) -> Array:
@@ -83,11 +70,8 @@ class Following:
         shapes, values = {p.name: p.shape for p in self.target.parameters}, {}
         for ours, theirs in self._used:
             first = self.source.evaluate(ours[0], points)
-            if (
-                len(ours) == len(theirs) == 1
-                and first.ndim == 3
-                and first.shape[1:] != shapes[theirs[0]] == first.shape[:0:-1]
-            ):
+            is_table = len(ours) == len(theirs) == 1 and first.ndim == 3
+            if is_table and first.shape[1:] != shapes[theirs[0]] == first.shape[:0:-1]:
                 values[theirs[0]] = first.mT  # the same table, transposed
                 continue
             ends = np.cumsum([np.prod(shapes[name], dtype=int) for name in theirs[:-1]], dtype=int)
@@ -106,9 +90,8 @@ class Following:
 
     def jacobians(self, points: Array) -> tuple[Array, Array]:
         """d target / d source, by central differences; and the errors of their log determinants."""
-        blocks = np.array_split(
-            points, min(len(points), 1 + points.size * points.shape[1] // 2**20)
-        )
+        pieces = 1 + points.size * points.shape[1] // 2**20
+        blocks = np.array_split(points, min(len(points), pieces))
         found, errors = map(np.concatenate, zip(*map(self._jacobians, blocks), strict=True))
         return found, errors
 
@@ -116,12 +99,8 @@ class Following:
     def _jacobians(self, points: Array) -> tuple[Array, Array]:
         size = points.shape[1]
         lengths = _STEP * np.maximum(np.abs(points[:, None]) / 100, 1)
-        moved = {
-            k: self((points[:, None] + k * lengths * np.eye(size)).reshape(-1, size))
-            .reshape(-1, size, size)
-            .mT
-            for k in _STENCIL
-        }
+        stepped = {k: points[:, None] + k * lengths * np.eye(size) for k in _STENCIL}
+        moved = {k: self(v.reshape(-1, size)).reshape(v.shape).mT for k, v in stepped.items()}
         fine = np.sum([weight * moved[k] for k, weight in _STENCIL.items()], axis=0) / lengths
         rough = (moved[1] - moved[-1]) / (2 * lengths)
         # Rounding leaves specks where there is no dependence at all.

@@ -9,15 +9,13 @@ import numpy as np
 from numpy.random import Generator
 from scipy import optimize, special
 
-from validation.backends.base import Backend, points_of
-from validation.backends.frameworks import draws_of
+from validation.backends.base import Backend
 from validation.backends.sampling import Effort
-from validation.checks.diff.mapping import dimension
 from validation.core.arrays import Array
 from validation.core.errors import InputError
-from validation.evidence.integrand import Integrand
 from validation.evidence.mass.sampler import CHAINS, sample
 from validation.evidence.modes.search import FAINT, Search
+from validation.fit.base import Fit
 
 _WORK = 10**9  # for each stage, in the units of Backend.cost: about a second
 _ENTRIES = 4_000_000  # points × dimension
@@ -31,8 +29,7 @@ class Places:
     """Shuffled points of one model. They are where to look, and estimate nothing.
 
     `around` fills the gaps between the posterior's `draws` and reaches well past them. `afar` are
-    `scattered` points. `floor` is the lowest log
-    density that a draw has.
+    `scattered` points. `floor` is the lowest log density that a draw has.
     """
 
     draws: Array
@@ -42,17 +39,12 @@ class Places:
 
     @classmethod
     def of(cls, backend: Backend, afar: Array, rng: Generator) -> Self:
-        size, cost = dimension(backend), backend.cost()
-        count = int(np.clip(min(_WORK // cost, _ENTRIES // size), 400, 20_000))
-        density = Integrand(backend.log_density, backend.gradient if backend.has_gradient else None)
-        with np.errstate(all="ignore"):
-            summit = _summit(backend, afar)
-            draws = _by_laplace(backend, summit, min(count, 4000), rng)
-            if draws is None:
-                draws = _by_chains(backend, density, summit, rng)
-            draws = rng.permutation(
-                np.vstack([draws, *_elsewhere(backend, density, draws, afar, rng)])
-            )
+        size, count, draws = (
+            backend.dimension,
+            _affordable(backend),
+            rough_draws(backend, afar, rng),
+        )
+        draws = rng.permutation(np.vstack([draws, *_elsewhere(backend, draws, afar, rng)]))
         # Differences between draws have the posterior's own shape, whatever that is.
         base, head, tail = draws[rng.integers(len(draws), size=(3, count))]
         steps = (head - tail) * np.exp(rng.uniform(np.log(0.1), np.log(4), (count, 1)))
@@ -67,14 +59,24 @@ class Places:
         return np.vstack([self.draws[: count // 2], afar, self.around[: count // 2 - len(afar)]])
 
 
+def _affordable(backend: Backend) -> int:
+    return int(np.clip(min(_WORK // backend.cost(), _ENTRIES // backend.dimension), 400, 20_000))
+
+
+@np.errstate(all="ignore")
+def rough_draws(backend: Backend, starts: Array, rng: Generator) -> Array:
+    """Of the mode that is climbed from the best of `starts`, if possible without a sampler."""
+    summit = _summit(backend, starts)
+    draws = _by_laplace(backend, summit, min(_affordable(backend), 4000), rng)
+    return _by_chains(backend, summit, rng) if draws is None else draws
+
+
 def scattered(backend: Backend, rng: Generator) -> Array:
     """From the prior and beyond it, and about the origin."""
-    shape = _PRIOR_DRAWS // 2, dimension(backend)
+    shape = _PRIOR_DRAWS // 2, backend.dimension
     found = [rng.normal(size=shape) * np.geomspace(0.3, 2.5, shape[0])[:, None]]
     with suppress(Exception), warnings.catch_warnings(action="ignore"):  # if it cannot be drawn
-        drawn = [backend.simulate(rng) for _ in range(_PRIOR_DRAWS)]
-        values = {p.name: np.array([d[p.name] for d in drawn]) for p in backend.parameters}
-        found.append(prior := backend.unconstrain(values))
+        found.append(prior := backend.unconstrain(backend.prior_draws(_PRIOR_DRAWS, rng)))
         # Where prior and data conflict, a mode can lie where the prior never goes.
         middle = np.median(prior[np.isfinite(prior).all(1)], axis=0)
         found.append(middle + (prior - middle) * np.geomspace(2, 20, len(prior))[:, None])
@@ -123,36 +125,33 @@ def _by_laplace(backend: Backend, summit: Array, count: int, rng: Generator) -> 
     return centre + z[rng.choice(count, count, p=weights)] @ root
 
 
-def _by_chains(backend: Backend, density: Integrand, summit: Array, rng: Generator) -> Array:
+def _by_chains(backend: Backend, summit: Array, rng: Generator) -> Array:
     """Short chains on the batched density; or the model's own sampler, if they do not settle."""
     chains = 2 * int(np.clip(_WORK // (2000 * backend.cost()), 4, CHAINS // 2))
     starts = np.tile(summit, (chains, 1))
     near = starts + rng.normal(0, 0.03, starts.shape)
     starts = np.where(np.isfinite(backend.log_density(near))[:, None], near, starts)
-    draws = sample(density, starts, _STEPS, rng)
+    draws = sample(backend.integrand(), starts, _STEPS, rng)
     first, last = (backend.log_density(draws[:, at]) for at in (0, -1))
     moving = (draws[:, 0] != draws[:, -1]).any(1).mean() > 0.8
     if not (moving and np.median(last - first) < 2 + np.sqrt(len(summit) / 2)):
-        draws = points_of(
-            backend, draws_of(backend, None, int(rng.integers(2**31)), Effort(500, 4))
-        )
+        return Fit(
+            backend, allow_improper=True, effort=Effort(500, 4), seed=int(rng.integers(2**31))
+        ).flat
     return draws.reshape(-1, len(summit))
 
 
-def _elsewhere(
-    backend: Backend, density: Integrand, draws: Array, afar: Array, rng: Generator
-) -> list[Array]:
+@np.errstate(all="ignore")
+def _elsewhere(backend: Backend, draws: Array, afar: Array, rng: Generator) -> list[Array]:
     """Points from each other mode that a search finds."""
     each_round = int(np.clip(_WORK // (4 * backend.cost()), 500, _SEARCH))
     variables = [np.r_[parameter.columns] for parameter in backend.parameters]
-    limit = density.evaluations + 4 * each_round
-    search = Search(density, [draws], variables, lambda at: at, None, afar, rng)
-    survey, found = search.run(afar[:0], each_round, limit, _MOST_MODES), []
+    search = Search(backend.integrand(), [draws], variables, lambda at: at, None, afar, rng)
+    survey, found = search.run(afar[:0], each_round, 4 * each_round, _MOST_MODES), []
     for i in np.argsort(-survey.shares())[:_MOST_MODES]:
         if survey.shares()[i] > FAINT:
             mode = survey.modes[i]
             points = mode.centre + rng.normal(size=draws[::4].shape) @ mode.root
-            found.append(
-                points[backend.log_density(points) > mode.height - 10 - 2 * draws.shape[1]]
-            )
+            lowest = mode.height - 10 - 2 * draws.shape[1]
+            found.append(points[backend.log_density(points) > lowest])
     return found

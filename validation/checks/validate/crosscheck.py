@@ -5,9 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from analytic.base import NoReferenceError
-from validation.checks.battery.blame import decide_case
-from validation.core.checks import Check, Verdict
+from validation.core.checks import Verdict
 from validation.data import Design
 from validation.fit.exact import matched
 from validation.fit.result import Result
@@ -20,7 +18,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     import analytic
-    from validation.checks.validate.trial import Harness
     from validation.fit.naming import Names
 
 
@@ -40,6 +37,9 @@ def crosscheck(
     false_alarm_rate: float = 1e-3,
 ) -> Result:
     """Check a PyMC model, its draws and its evidence estimate against exact mathematics.
+
+    Where the model has no reference, only its density is compared with the twin's. The verdict is
+    then "fail" if they differ, and otherwise "inconclusive": `calibrate` settles the rest.
 
     Parameters
     ----------
@@ -105,40 +105,21 @@ class Crosscheck:
 
     def result(self) -> Result:
         from validation.checks.validate.trial import Harness
-
-        try:
-            harness = Harness(self.model, self.design, self.settings, self.twin, self.names)
-            if self.twin is not None and harness.identity.check.verdict == Verdict.FAIL:
-                harness = self._with_levels_as_met() or harness
-        except NoReferenceError as error:
-            check = Check("reference", Verdict.INCONCLUSIVE, f"there is no reference: {error}")
-            return Result(*decide_case([check]), (check,))
-        return harness.run(self.trace)
-
-    def _with_levels_as_met(self) -> Harness | None:
-        """A twin may as well number the levels in order of appearance, as `pd.factorize` does."""
-        from validation.checks.validate.trial import Harness
         from validation.fit.pairs import own_twin
 
-        groups = tuple(group.as_met() for group in self.design.groups)
-        if [g.levels for g in groups] == [g.levels for g in self.design.groups]:
-            return None
-        twin, design = own_twin(self.twin, self.design), replace(self.design, groups=groups)
-        harness = Harness(self.model, design, self.settings, twin, self.names)
-        return harness if harness.identity.check.verdict == Verdict.PASS else None
+        harness = Harness(self.model, self.design, self.settings, self.twin, self.names)
+        if self.twin is not None and harness.identity.check.verdict == Verdict.FAIL:
+            # A twin may as well number the levels in order of appearance, as `pd.factorize` does.
+            groups = tuple(group.as_met() for group in self.design.groups)
+            if [g.levels for g in groups] != [g.levels for g in self.design.groups]:
+                twin, design = own_twin(self.twin, self.design), replace(self.design, groups=groups)
+                as_met = Harness(self.model, design, self.settings, twin, self.names)
+                harness = as_met if as_met.identity.check.verdict == Verdict.PASS else harness
+        return harness.run(self.trace)
 
     def run(self) -> Record:
-        from validation.checks.validate.stored_draws import summary
-
         result = self.result()
         entry = result.to_dict() | self.notes
         if "notes" in entry:
             entry["notes"] = self.design.notes
-        if result.trace is not None:
-            sizes = result.trace["posterior"].sizes
-            entry |= {
-                "chains": sizes["chain"],
-                "draws": sizes["draw"],
-                "summary": summary(result.trace),
-            }
         return Record(entry, result.trace)

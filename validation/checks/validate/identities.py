@@ -34,21 +34,20 @@ Pairs = list[tuple[Route, Route]]
 
 @dataclass(frozen=True)
 class IdentityCase:
-    """`routes` computes pairs that must agree; `suspect` takes the blame if one does not."""
+    """`routes` computes pairs that must agree, as its docstring says. Or else blame `suspect`."""
 
     name: str
-    about: str
     routes: Callable[[], Pairs]
     suspect: Cause = Cause.REFERENCE
 
     def inputs(self) -> Inputs:
-        return {"identity": self.about}
+        return {"identity": self.routes.__doc__}
 
     def run(self) -> Record:
         checks = tuple(_agreement(*pair) for pair in self.routes())
         fault = Fault(self.suspect, "The identity is broken.")
         decision = decide(checks, "Every route gives the same numbers.", lambda _: fault)
-        return Record({**Result(*decision, checks).to_dict(), "about": self.about})
+        return Record(Result(*decision, checks).to_dict() | {"about": str(self.routes.__doc__)})
 
 
 def _agreement(first: Route, second: Route) -> Check:
@@ -69,6 +68,7 @@ def _data(*, centred: bool = False) -> tuple[FloatArray, FloatArray]:
 
 
 def _least_squares() -> Pairs:
+    """least squares = conditional maximum likelihood = a joint Gaussian's regression"""
     X, y = _data()
 
     def surprise(point: FloatArray) -> float:
@@ -84,6 +84,7 @@ def _least_squares() -> Pairs:
 
 
 def _ridge() -> Pairs:
+    """on centred data, ridge = posterior mode = extra rows = noisy inputs in expectation"""
     (X, y), solve = _data(centred=True), analytic.LeastSquares().fit
     n, size = X.shape
     prior = analytic.KnownNoise(precision=2 * _PENALTY, noise_precision=2)
@@ -101,6 +102,7 @@ def _ridge() -> Pairs:
 
 
 def _constrained() -> Pairs:
+    """a penalty = a bound, for ridge and the lasso"""
     X, y = _data()
     ridge = analytic.Ridge(penalty=_PENALTY).fit(X, y)
     lasso = analytic.Lasso(penalty=_PENALTY).fit(X, y)
@@ -129,6 +131,7 @@ def _constrained() -> Pairs:
 
 
 def _q_norm_modes() -> Pairs:
+    """the q-norm posterior mode = ridge at q = 2, and the lasso at q = 1"""
     X, y = _data(centred=True)
 
     def mode(q: float) -> Route:
@@ -142,6 +145,7 @@ def _q_norm_modes() -> Pairs:
 
 
 def _kernel() -> Pairs:
+    """kernel-weighted responses = the predictive mean"""
     (X, y), alpha, beta = _data(), 3.0, 2.0
     X, y, new = X[:30], y[:30], X[30:]
     posterior = analytic.KnownNoise(precision=alpha, noise_precision=beta).fit(X, y)
@@ -169,6 +173,7 @@ def _twin_mode(model: analytic.Model[Any], X: FloatArray, y: FloatArray) -> Rout
 
 
 def _find_map() -> Pairs:
+    """pm.find_MAP on a twin = the matching estimator"""
     (X, y), centred = _data(), _data(centred=True)
     ridge = Route("ridge", analytic.Ridge(penalty=_PENALTY).fit(*centred).coefficients)
     known = analytic.KnownNoise(precision=2 * _PENALTY, noise_precision=2)
@@ -186,30 +191,12 @@ def _find_map() -> Pairs:
 
 
 def identity_cases() -> list[IdentityCase]:
-    return [
-        IdentityCase(
-            "identity/least-squares",
-            "least squares = conditional maximum likelihood = a joint Gaussian's regression",
-            _least_squares,
-        ),
-        IdentityCase(
-            "identity/ridge",
-            "on centred data, ridge = posterior mode = extra rows = noisy inputs in expectation",
-            _ridge,
-        ),
-        IdentityCase(
-            "identity/constrained", "a penalty = a bound, for ridge and the lasso", _constrained
-        ),
-        IdentityCase(
-            "identity/q-norm-mode",
-            "the q-norm posterior mode = ridge at q = 2, and the lasso at q = 1",
-            _q_norm_modes,
-        ),
-        IdentityCase("identity/kernel", "kernel-weighted responses = the predictive mean", _kernel),
-        IdentityCase(
-            "identity/find-map",
-            "pm.find_MAP on a twin = the matching estimator",
-            _find_map,
-            Cause.MODEL,
-        ),
-    ]
+    exact = {
+        "least-squares": _least_squares,
+        "ridge": _ridge,
+        "constrained": _constrained,
+        "q-norm-mode": _q_norm_modes,
+        "kernel": _kernel,
+    }
+    cases = [IdentityCase(f"identity/{name}", routes) for name, routes in exact.items()]
+    return [*cases, IdentityCase("identity/find-map", _find_map, Cause.MODEL)]

@@ -1,6 +1,7 @@
 """A case's draws as an ArviZ tree, with all that its report shows. Nothing is draws × rows."""
 
 import warnings
+from typing import Any
 
 import arviz_stats
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.random import Generator
 
 from analytic.arrays import row_precisions
 from validation.backends.trace import Trace
-from validation.core.arrays import Arrays, spaced
+from validation.core.arrays import Arrays, side_by_side, spaced
 from validation.fit.truth import Draws
 
 _REPLICATES = 40
@@ -36,18 +37,15 @@ def _exact(draws: Draws) -> xr.Dataset:
     for name, quantity in zip(draws.quantities, draws.checked, strict=True):
         low, lower, upper, high = np.quantile(quantity.sample, [0.001, 0.25, 0.75, 0.999], axis=0)
         reach = 3 * (upper - lower)  # a very long tail would squash the bulk
-        points = np.linspace(
-            np.maximum(low, lower - reach), np.minimum(high, upper + reach), _CURVE_POINTS
-        )
+        low, high = np.maximum(low, lower - reach), np.minimum(high, upper + reach)
+        points = np.linspace(low, high, _CURVE_POINTS)
         marginal, count = quantity.marginal, len(quantity.labels)
         curves = {"x": points, "density": np.exp(marginal.log_density(points))}
-        columns = {
-            "mean": marginal.mean.ravel(),
-            "sd": np.ravel(marginal.sd),
-            "name": [name] * count,
+        columns: dict[str, Any] = {"mean": marginal.mean, "sd": marginal.sd, "name": [name] * count}
+        variables: dict[str, Any] = {
+            k: (("quantity", "point"), v.reshape(-1, count).T) for k, v in curves.items()
         }
-        variables = {k: (("quantity", "point"), v.reshape(-1, count).T) for k, v in curves.items()}
-        variables |= {k: (("quantity",), v) for k, v in columns.items()}  # type: ignore[misc]
+        variables |= {k: ("quantity", np.ravel(v)) for k, v in columns.items()}
         parts.append(xr.Dataset(variables, coords={"quantity": quantity.labels}))
     return xr.concat(parts, "quantity")
 
@@ -56,43 +54,31 @@ def _replicates(draws: Draws, rng: Generator) -> dict[str, xr.Dataset]:
     design = draws.truth.design
     if not draws.truth.can_predict(draws.chained):
         return {}
-    rows, picked = (
-        spaced(len(design.y), _REPLICATED_ROWS),
-        spaced(int(np.prod(draws.shape)), _REPLICATES),
-    )
+    rows = spaced(len(design.y), _REPLICATED_ROWS)
+    picked = spaced(int(np.prod(draws.shape)), _REPLICATES)
     parameters = {name: values[picked] for name, values in draws.parameters.items()}
     precision = row_precisions(design.row_precision, len(design.y))[rows]
-    replicated = draws.truth.posterior.likelihood(
-        parameters, design.covariates[rows], precision
-    ).draw(rng)
+    likelihood = draws.truth.posterior.likelihood(parameters, design.covariates[rows], precision)
     coords = {"row": rows, "response": list(design.responses)}
+    observed = xr.DataArray(design.y[rows].reshape(len(rows), -1), coords)
+    replicated = xr.DataArray(likelihood.draw(rng)[None], _counted((1, len(picked))) | coords)
     return {
-        "observed_data": xr.Dataset(
-            {"y": xr.DataArray(design.y[rows].reshape(len(rows), -1), coords)}
-        ),
-        "posterior_predictive": xr.Dataset(
-            {"y": xr.DataArray(replicated[None], _counted((1, len(picked))) | coords)}
-        ),
+        "observed_data": observed.to_dataset(name="y"),
+        "posterior_predictive": replicated.to_dataset(name="y"),
     }
 
 
-def checked_draws(trace: xr.DataTree) -> xr.DataArray:
-    """The draws of every checked scalar, shape (chain, draw, quantity), from a stored tree."""
-    exact, posterior = trace["exact"].to_dataset(), trace["posterior"].to_dataset()
-    shape = posterior.sizes["chain"], posterior.sizes["draw"]
-    names = dict.fromkeys(exact["name"].values.tolist())
-    values = np.concatenate([posterior[name].values.reshape(*shape, -1) for name in names], axis=-1)
-    return xr.DataArray(values, _counted(shape) | {"quantity": exact["quantity"].values})
-
-
-def summary(trace: xr.DataTree) -> dict[str, dict[str, float]]:
+def summary(draws: Draws) -> dict[str, dict[str, float]]:
     """Raw moments beside the exact ones, with ArviZ's diagnostics, one entry per scalar."""
-    values, exact = checked_draws(trace), trace["exact"].to_dataset()
-    with warnings.catch_warnings():  # too few draws give NaN, which is stored as null
-        warnings.simplefilter("ignore")
+    scalars = draws.by_chain(side_by_side(list(draws.quantities.values())))
+    values = xr.DataArray(scalars, _counted(draws.shape) | {"quantity": draws.labels})
+    with warnings.catch_warnings(
+        action="ignore"
+    ):  # too few draws give NaN, which is stored as null
         table = arviz_stats.summary(values.to_dataset(name="value"), ci_prob=0.9, round_to="none")
         table["ess_tail"] = arviz_stats.ess(values, method="tail", prob=(0.05, 0.95)).values
         table["sd"] = values.std(("chain", "draw"), ddof=1).values
-    table["exact_mean"], table["exact_sd"] = exact["mean"].values, exact["sd"].values
+    table["exact_mean"] = np.concatenate([np.ravel(q.marginal.mean) for q in draws.checked])
+    table["exact_sd"] = np.concatenate([np.ravel(q.marginal.sd) for q in draws.checked])
     table = table.rename(columns={"eti90_lb": "q5", "eti90_ub": "q95"}).drop(columns="mcse_sd")
-    return dict(zip(exact["quantity"].values.tolist(), table.to_dict("records"), strict=True))
+    return dict(zip(draws.labels, table.to_dict("records"), strict=True))

@@ -65,20 +65,15 @@ def _cases(
     reading = replace(reading, **{key: group[key] for key in _READING if key in group})
     models = [None if text is None else parse_model(text) for text in group["model"]]
     for data in group["data"]:
-        designs = load_designs(
-            data if data in BUNDLED else folder / Path(data).expanduser(), group["formula"], reading
-        )
+        source = data if data in BUNDLED else folder / Path(data).expanduser()
+        designs = load_designs(source, group["formula"], reading)
         for design, model, sampler, seed in product(
             designs, models, group["sampler"], group["seed"]
         ):
             described = "default model" if model is None else spell(model)
             # A name holds everything that can vary, so that adding cases never renames one.
             parts = [group.get("name"), data, design.formula, described, sampler, f"seed {seed}"]
+            name = " | ".join(str(part) for part in parts if part)
+            own = replace(settings, sampler=sampler, seed=seed)
             exact, coded = matched(model or default_model(design), design)
-            yield Crosscheck(
-                " | ".join(str(part) for part in parts if part),
-                exact,
-                coded,
-                replace(settings, sampler=sampler, seed=seed),
-                notes={"notes": coded.notes},
-            )
+            yield Crosscheck(name, exact, coded, own, notes={"notes": coded.notes})

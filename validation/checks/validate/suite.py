@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from validation.runs.cases import Case
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class SuiteProblem:
     model: analytic.Model
     design: Design
     about: str
@@ -45,7 +45,7 @@ def _bishop_line() -> Design:
 
 
 @cache
-def problems() -> dict[str, Problem]:
+def problems() -> dict[str, SuiteProblem]:
     """The data are fixed: `--seed` moves only the samplers."""
     diabetes = load_design("diabetes", "y ~ .")
     linnerud = load_design("linnerud", "Weight + Waist + Pulse ~ Chins + Situps + Jumps")
@@ -56,75 +56,53 @@ def problems() -> dict[str, Problem]:
     unit = analytic.NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)
     sparse = analytic.QNorm(q=0.5, sd=1, noise_precision=1)
     shared = {"intercept_mean": 150, "intercept_precision": 1e-4, **noise}
-    real = "442 diabetes patients, 10 predictors"
+    hierarchical = analytic.Hierarchical(
+        weight_shape=1, weight_rate=1e4, noise_shape=1, noise_rate=1e3
+    )
+    multi = analytic.MultiOutput(
+        precision=[0.001, 100, 1e4, 1e4], noise_df=6, noise_scale=[1000, 20, 100]
+    )
+    joint = analytic.JointGaussian(
+        mean=[35, 10, 150, 70], mean_precision=0.1, df=7, scale=[20, 50, 8000, 5000]
+    )
+    known = partial(analytic.KnownNoise, noise_precision=25)
+    correlated = known(mean=[0.5, -0.5], precision=[[2, 1.5], [1.5, 2]])
+    collinear, real = (
+        _synthetic(3, 40, 11, shared=0.9999995),
+        "442 diabetes patients, 10 predictors",
+    )
     table = [
-        ("diabetes", diabetes, real, analytic.KnownNoise(precision=1e-5, noise_precision=3e-4)),
+        ("diabetes", diabetes, real, known(precision=1e-5, noise_precision=3e-4)),
         ("diabetes", diabetes, real, analytic.NormalInverseGamma(precision=0.03, **noise)),
         ("diabetes", diabetes, real, analytic.SemiConjugate(precision=1e-5, **noise)),
-        (
-            "diabetes",
-            diabetes,
-            real,
-            analytic.Hierarchical(weight_shape=1, weight_rate=1e4, noise_shape=1, noise_rate=1e3),
-        ),
+        ("diabetes", diabetes, real, hierarchical),
         ("diabetes", diabetes, real, analytic.GPrior(g=442)),
         ("diabetes", diabetes, real, analytic.HyperG(a=3)),
         ("diabetes", diabetes, real, analytic.ZellnerSiow()),
-        (
-            "linnerud",
-            linnerud,
-            "20 men, 3 responses with correlated noise",
-            analytic.MultiOutput(
-                precision=[0.001, 100, 1e4, 1e4], noise_df=6, noise_scale=[1000, 20, 100]
-            ),
-        ),
-        (
-            "linnerud",
-            waist,
-            "20 men: waist and three exercises, modelled jointly",
-            analytic.JointGaussian(
-                mean=[35, 10, 150, 70], mean_precision=0.1, df=7, scale=[20, 50, 8000, 5000]
-            ),
-        ),
-        (
-            "bishop-line",
-            line,
-            "y = −0.3 + 0.5x, α = 2, β = 25",
-            analytic.KnownNoise(precision=2, noise_precision=25),
-        ),
-        (
-            "weighted-rows",
-            weighted,
-            "row precisions, and a correlated prior",
-            analytic.KnownNoise(
-                mean=[0.5, -0.5], precision=[[2, 1.5], [1.5, 2]], noise_precision=25
-            ),
-        ),
-        ("wide", wide, "6 rows, 11 columns", analytic.KnownNoise(precision=1, noise_precision=4)),
+        ("linnerud", linnerud, "20 men, 3 responses with correlated noise", multi),
+        ("linnerud", waist, "20 men: waist and three exercises, modelled jointly", joint),
+        ("bishop-line", line, "y = −0.3 + 0.5x, α = 2, β = 25", known(precision=2)),
+        ("weighted-rows", weighted, "row precisions, and a correlated prior", correlated),
+        ("wide", wide, "6 rows, 11 columns", known(precision=1, noise_precision=4)),
         ("wide", wide, "6 rows, 11 columns", unit),
-        (
-            "collinear",
-            _synthetic(3, 40, 11, shared=0.9999995),
-            "columns correlated at 0.999999",
-            unit.rescaled(1000),
-        ),
+        ("collinear", collinear, "columns correlated at 0.999999", unit.rescaled(1000)),
         ("few-rows", _synthetic(4, rows=3, columns=2), "3 rows, so heavy tails", unit),
         ("fifty-columns", _synthetic(5, rows=120, columns=50), "120 rows, 50 columns", unit),
         ("orthogonal-10", _orthogonal(6, 10), "10 orthogonal columns", sparse),
         ("orthogonal-50", _orthogonal(7, 50), "50 orthogonal columns", replace(sparse, q=1)),
-        *(
-            ("diabetes", diabetes, real, analytic.QNorm(q=q, sd=300, **shared))
-            for q in (0.5, 1, 2, 4)
-        ),
     ]
+    for q in (0.5, 1, 2, 4):
+        table.append(("diabetes", diabetes, real, analytic.QNorm(q=q, sd=300, **shared)))
     for study in STUDIES:
         model, design = study(np.random.default_rng(8))
         table.append((study.__name__, design, str(study.__doc__), model))
-    return {f"{data}/{_short(m)}": Problem(m, d, about) for data, d, about, m in table}
+    return {f"{data}/{_short(m)}": SuiteProblem(m, d, about) for data, d, about, m in table}
 
 
 def _short(model: analytic.Model) -> str:
-    return type(model).__name__ + (f"-{model.q:g}" if isinstance(model, analytic.QNorm) else "")
+    """Its class, and its exponent if it has one."""
+    q = getattr(model, "q", None)
+    return type(model).__name__ if q is None else f"{type(model).__name__}-{q:g}"
 
 
 def suite(settings: Settings) -> list[Case]:

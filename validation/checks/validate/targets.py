@@ -30,6 +30,7 @@ class Target:
     posterior
         The exact posterior; ``posterior.reference`` says how exact.
     dimension, initial_point
+        The length of a point, and a place to start.
     log_evidence
         The log of the integral of ``exp(log_density)``.
     mean, sd
@@ -41,10 +42,8 @@ class Target:
 
         if name not in problems():
             near = closest(name, self.names())
-            raise InputError(
-                f"no target is named {name!r}; "
-                + (f"did you mean {near!r}?" if near else "see Target.names()")
-            )
+            hint = f"did you mean {near!r}?" if near else "see Target.names()"
+            raise InputError(f"no target is named {name!r}; {hint}")
         self.name, self.model, design = name, problems()[name].model, problems()[name].design
         self.X, self.y, self.row_precision = design.X, design.y, design.row_precision
         self.covariates = design.covariates
@@ -57,6 +56,7 @@ class Target:
 
     @staticmethod
     def names() -> list[str]:
+        """Of the targets: the sampled cases of the built-in suite."""
         return list(problems())
 
     def _rows(self, points: ArrayLike) -> FloatArray:
@@ -69,6 +69,7 @@ class Target:
         return self._twin.density.log_density(self._rows(points)).reshape(np.shape(points)[:-1])
 
     def gradient(self, points: ArrayLike) -> FloatArray:
+        """Of `log_density`, in the shape of `points`."""
         return self._twin.density.gradient(self._rows(points)).reshape(np.shape(points))
 
     def constrain(self, points: ArrayLike) -> dict[str, FloatArray]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import analytic
-from analytic.arrays import FloatArray, Parameters
+from analytic.arrays import Parameters
 from analytic.base import Reference
 from validation.backends.evidence import estimate_evidence
 from validation.backends.pymc.samplers import sampler_for
@@ -25,17 +25,17 @@ from validation.checks.battery.identity import Identity, check_digits, check_ide
 from validation.checks.battery.moments import Moments
 from validation.checks.battery.power import Power, check_power
 from validation.checks.battery.screening import screen
-from validation.checks.validate.stored_draws import stored_draws
-from validation.core.arrays import side_by_side
+from validation.checks.validate.no_reference import identity_without_reference
+from validation.checks.validate.stored_draws import stored_draws, summary
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.errors import InputError
 from validation.data import Design
 from validation.evidence.result import Evidence
-from validation.fit.exact import fit_exactly
-from validation.fit.naming import Names, assemble, find_sources
-from validation.fit.pairs import own_twin, shipped_twin, twin_kind
+from validation.fit.naming import Names, find_sources
+from validation.fit.pairs import own_twin, twin_kind
 from validation.fit.result import Detectable, Result, coefficients_of
 from validation.fit.settings import MAX_AUTOMATIC_STEPS, PILOT_DRAWS, Settings
+from validation.fit.table import TableFit
 from validation.fit.truth import Draws, Truth
 from validation.fit.twin import Twin
 
@@ -63,7 +63,7 @@ class Sample:
 
     @cached_property
     def health(self) -> Health:
-        return Health.of(self.draws, self.trace)
+        return Health.of(self.draws.quantities, self.trace)
 
     @cached_property
     def power(self) -> Power:
@@ -71,7 +71,7 @@ class Sample:
 
 
 class Harness:
-    """An exact posterior and a twin, ready to judge any number of runs."""
+    """A fit's exact posterior and a twin, ready to judge any number of runs."""
 
     def __init__(
         self,
@@ -83,15 +83,18 @@ class Harness:
     ) -> None:
         self.design, self.settings, self._names = design, settings, names
         self._most_draws = settings.most_draws(design.coefficients)
-        self.posterior = fit_exactly(model, design).sharpened()
-        self.truth = Truth(self.posterior, design, self._rng("reference"))
-        self._own_twin = twin is not None
-        if self._own_twin:
-            self.twin, kind = Twin(own_twin(twin, design), self.truth, names), None
-        else:
-            kind = twin_kind(model)
-            self.twin = Twin(shipped_twin(model, design), self.truth, kind=kind)
-        self._kind = kind
+        self.fit = TableFit(model, design, sharp=True)
+        self._own_twin = None if twin is None else own_twin(twin, design)
+        self._kind = twin_kind(model) if twin is None else None
+        if self.fit.exact:
+            self.posterior = self.fit.exact
+            self.truth = Truth(self.posterior, design, self._rng("reference"))
+            self.twin = self._twin_of(self.truth)
+
+    def _twin_of(self, truth: Truth) -> Twin:
+        if self._own_twin is None:
+            return Twin(self.fit.twin, truth, kind=self._kind)
+        return Twin(self._own_twin, truth, self._names)
 
     @cached_property
     def _sampler(self) -> Sampler:
@@ -108,7 +111,9 @@ class Harness:
     @cached_property
     def identity(self) -> Identity:
         log.info("checking the log-density identity")
-        return check_identity(self.twin, self.truth, self._rng("identity"))
+        if self.fit.no_reference:
+            return identity_without_reference(self.fit, self._twin_of, self._rng("identity"))
+        return check_identity(self.twin, self._rng("identity"))
 
     @cached_property
     def _digits(self) -> list[Check]:
@@ -116,23 +121,23 @@ class Harness:
 
     def run(self, trace: Any = None, estimator: Estimator = estimate_evidence) -> Result:
         """Judge `trace`, or else NUTS on the twin."""
-        given = None if trace is None else self._given(trace)
-        if given is None and self._names and not self._own_twin:
+        if trace is None and self._names and self._own_twin is None:
             raise InputError("names map the variables of your own twin or trace, but there is none")
-        if self.identity.check.verdict == Verdict.FAIL:
-            return self._result([self.identity.check])
+        if why := self.fit.no_reference:
+            detail = f"there is no reference: {why}; calibration would settle the rest"
+            checks = Check("reference", Verdict.INCONCLUSIVE, detail), self.identity.check
+            return Result(*decide_case(checks), checks, seed=self.settings.seed)
+        given = None if trace is None else self._given(trace)
+        if (identity := self.identity.check).verdict == Verdict.FAIL:
+            return self._result([identity])
         try:
             sample = given or self.sample()
         except SamplerError as error:
-            return self._result(
-                [self.identity.check, Check("chains", Verdict.INCONCLUSIVE, str(error))]
-            )
-        problem = screen(sample.draws)
-        result = (
-            self._result([self.identity.check, problem])
-            if problem
-            else self.judge(sample, self.estimate(sample, estimator))
-        )
+            return self._result([identity, Check("chains", Verdict.INCONCLUSIVE, str(error))])
+        if problem := screen(sample.draws):
+            result = self._result([identity, problem])
+        else:
+            result = self.judge(sample, self.estimate(sample, estimator))
         self.twin.keep()
         return self._excused(result, sample) if given else result
 
@@ -149,26 +154,11 @@ class Harness:
 
     def _given(self, source: Any) -> Sample:
         trace = read_trace(source)
-        draws = Draws(self.truth, self._parameters_in(trace))
-        chains, length = draws.shape
-        replace(self.settings, chains=1, draws=chains * length).most_draws(self.twin.size)
-        named = all(rv.name in trace.values for rv in self.twin.model.free_RVs)
-        return Sample(draws, trace, self.settings.false_alarm_rate, named and self._own_twin)
-
-    def _parameters_in(self, trace: Trace) -> dict[str, FloatArray]:
-        sources = find_sources(self.truth.shapes, trace.values, self._names, "trace")
-        self.truth.require_enough(sources, "trace")
-        if min(trace.shape) < 1:
-            raise InputError("the trace holds no draws")
-        draws, parameters = trace.end_to_end(), {}
-        for name, source in sources.items():
-            pieces, shape = [draws[v] for v in source.variables], self.truth.shapes[name]
-            if not (finite := np.isfinite(side_by_side(pieces)).all(axis=1)).all():
-                chain, draw = np.unravel_index(finite.argmin(), trace.shape)
-                raise InputError(f"the trace's {name} is not finite at chain {chain}, draw {draw}")
-            values = assemble(name, source, pieces, shape, "trace")
-            parameters[name] = values.reshape(*trace.shape, *shape)
-        return parameters
+        draws = Draws(self.truth, self.truth.parameters_in(trace, self._names))
+        replace(self.settings, chains=1, draws=int(np.prod(draws.shape))).most_draws(self.twin.size)
+        own = self._own_twin
+        of_twin = own is not None and all(rv.name in trace.values for rv in own.free_RVs)
+        return Sample(draws, trace, self.settings.false_alarm_rate, of_twin)
 
     def sample(self) -> Sample:
         """NUTS draws, as many as a pass needs."""
@@ -202,16 +192,11 @@ class Harness:
         if trace is None:
             return None
         log.info("estimating the evidence")
+        # The identity has held the twin's density to the exact one, so it counts as written.
+        roles = {each.name: "likelihood" for each in self.twin.model.potentials}
+        seed = self._seed("bridge")
         try:
-            # The identity has held the twin's density to the exact one, so it counts as written.
-            roles = {each.name: "likelihood" for each in self.twin.model.potentials}
-            return estimator(
-                self.twin.density,
-                trace,
-                allow_improper=True,
-                seed=self._seed("bridge"),
-                roles=roles,
-            )
+            return estimator(self.twin.density, trace, allow_improper=True, seed=seed, roles=roles)
         except InputError as error:  # too few draws, say: a reason for doubt, not a user's mistake
             return Evidence(np.nan, np.nan, reliable=False, warnings=(str(error),))
 
@@ -236,7 +221,8 @@ class Harness:
         if absent := [name for name in self.truth.shapes if name not in sample.draws.chained]:
             detail = f"skipped: there are no draws of {' or '.join(absent)}"
             checks.append(Check("hyperparameters", Verdict.SKIPPED, detail))
-        if estimate is None and self._own_twin and self.identity.check.verdict == Verdict.SKIPPED:
+        untested = self._own_twin is not None and self.identity.check.verdict == Verdict.SKIPPED
+        if estimate is None and untested:
             detail = "nothing has tested it: leave out the trace, or store all its variables there"
             checks.append(Check("twin", Verdict.INCONCLUSIVE, detail))
         if estimate is None:
@@ -254,24 +240,24 @@ class Harness:
         evidence_error = None
         if estimate is not None and estimate.reliable:
             evidence_error = detectable_error(estimate, *self._evidence_standard)
+        chains, draws = sample.draws.shape
         return replace(
             self._result(self.checks(sample, estimate, self.control())),
             evidence=estimate,
             detectable=Detectable(sample.power.mean_error, sample.power.sd_error, evidence_error),
             trace=stored_draws(sample.draws, sample.trace.statistics, self._rng("replicates")),
+            details={"chains": chains, "draws": draws, "summary": summary(sample.draws)},
         )
 
     def exact_draws(self, chains: int, draws: int) -> Parameters:
-        drawn = self.posterior.draw(chains * draws, self._rng("control"))
-        return {name: v.reshape(chains, draws, *v.shape[1:]) for name, v in drawn.items()}
+        return Trace.in_chains(
+            self.posterior.draw(chains * draws, self._rng("control")), chains
+        ).values
 
     def _result(self, checks: list[Check]) -> Result:
         reference, checks = self.posterior.reference, [*self._digits, *checks]
         if reference.doubts:
-            checks = [
-                Check("reference", Verdict.INCONCLUSIVE, "; ".join(reference.doubts)),
-                *checks,
-            ]
+            checks.insert(0, Check("reference", Verdict.INCONCLUSIVE, "; ".join(reference.doubts)))
         decision = decide_case(checks, exact_reference=np.isinf(reference.effective_size))
         coefficients = coefficients_of(self.design, self.posterior.mean)
-        return Result(*decision, tuple(checks), reference, coefficients)
+        return Result(*decision, tuple(checks), reference, coefficients, seed=self.settings.seed)

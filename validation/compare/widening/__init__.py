@@ -1,1 +1,1 @@
-"""Ways to make one prior wider or narrower without moving it. `widened.py` chooses one."""
+"""Ways to make one prior wider or narrower without moving it. `choice.py` chooses one."""

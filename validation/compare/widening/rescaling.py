@@ -11,10 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from validation.backends.arguments import Arguments
-from validation.backends.base import Backend
-from validation.backends.evidence import estimate_evidence
-from validation.backends.numpyro.model import NumPyroModel
+from validation.backends.base import Arguments, Backend
 from validation.backends.trace import Trace
 from validation.core.arrays import Array, strided
 from validation.core.errors import InputError
@@ -43,7 +40,7 @@ class Rescaling:
 
     @classmethod
     def of(cls, fit: Fit, name: str, keeps_mass: bool) -> Self | None:
-        arguments = _arguments_of(fit.backend, name, fit.flat[0])
+        arguments = fit.backend.arguments(name, fit.flat[0])
         if arguments is None or len(given := arguments.values) > _MOST_ARGUMENTS:
             return None
         values = fit.backend.evaluate(name, fit.flat[strided(len(fit.flat), 3)])
@@ -116,8 +113,7 @@ class Rescaling:
         return self._at(scale).part([self.name]).log_density(points)
 
     def posterior(self, scale: float) -> Integrand:
-        backend = self._at(scale)
-        return Integrand(backend.log_density, backend.gradient if backend.has_gradient else None)
+        return self._at(scale).integrand()
 
     def prior(self, scale: float) -> Integrand:
         part = self._at(scale).part([parameter.name for parameter in self.fit.backend.parameters])
@@ -128,9 +124,8 @@ class Rescaling:
         if self.scales:
             return points
         backend, stated = self._at(scale), self.fit.backend
-        columns = next(p.columns for p in stated.parameters if p.name == self.name)
         across = self.fit.flat[strided(len(self.fit.flat), _PROBES)]
-        across[:, columns] = np.linspace(-6, 6, len(across))[:, None]
+        across[:, stated.columns_of([self.name])] = np.linspace(-6, 6, len(across))[:, None]
         was, now = (np.isfinite(each.log_density(across)) for each in (stated, backend))
         if was.all() and not now.all():
             raise InputError(
@@ -143,21 +138,11 @@ class Rescaling:
     def evidence(self, points: Array, scale: float, stated: Evidence, seed: int) -> Evidence:
         backend = self._at(scale)
         values = backend.constrain(points.reshape(-1, points.shape[2]))
-        trace = Trace({k: v.reshape(*points.shape[:2], *v.shape[1:]) for k, v in values.items()})
+        trace = Trace.in_chains(values, len(points))
         # Any flat prior has been accepted already, for the stated evidence.
-        return estimate_evidence(backend, trace, True, seed, roles=self.fit.roles)
+        return Fit(backend, trace, roles=self.fit.roles, allow_improper=True, seed=seed).estimate
 
 
 def _subsets(items: Sequence[int]) -> Iterator[tuple[int, ...]]:
     """The smallest first."""
     return (each for size in range(len(items) + 1) for each in combinations(items, size))
-
-
-def _arguments_of(backend: Any, name: str, point: Array) -> Arguments | None:
-    if isinstance(backend.model, NumPyroModel):
-        from validation.backends.numpyro import widening
-
-        return widening.arguments_of(backend, name, point)
-    from validation.backends.pymc.widening import arguments_of
-
-    return arguments_of(backend, name, point)

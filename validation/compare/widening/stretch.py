@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize
 
 from validation.backends.base import Part
-from validation.backends.integral import space_of
+from validation.backends.premises.integral import space_of
 from validation.core.arrays import Array, strided
 from validation.core.text import listing
 from validation.evidence.estimator import integrate
@@ -58,7 +58,7 @@ class Stretch:
             return None
         ray = np.vstack([self._back(points, np.exp(-t)) for t in np.arange(-30.0, 8, 0.5)])
         with np.errstate(invalid="ignore"):
-            heights = self._term.log_density(ray) - self.fit.backend.log_jacobian(self.name, ray)
+            heights = self.fit.backend.part([self.name], jacobian=False).log_density(ray)
             rises = np.diff(heights.reshape(-1, len(points)), axis=0) > 1e-9
         if rises.any():
             return None
@@ -121,10 +121,7 @@ class Stretch:
 
     @cached_property
     def _parents(self) -> np.ndarray:
-        own = [
-            np.r_[p.columns] for p in self.fit.backend.parameters if p.name in self._parent_names
-        ]
-        return np.concatenate([np.zeros(0, int), *own])
+        return self.fit.backend.columns_of(self._parent_names)
 
     def _values(self, points: Array) -> Array:
         return self.fit.backend.evaluate(self.name, points)
@@ -178,7 +175,7 @@ class Stretch:
             space_of(self.fit.backend, self.fit.found, points.shape[2]),
             self.prior(scale),
         )
-        starts = rough_draws(prior, points, np.random.default_rng([seed, 5]))
+        starts = starts_in(prior, points, np.random.default_rng([seed, 5]))
         estimate = integrate(
             self.posterior(scale), points, space, seed, prior=prior, prior_draws=starts
         )
@@ -193,7 +190,7 @@ class Stretch:
         )
 
 
-def rough_draws(prior: Integrand, points: Array, rng: np.random.Generator) -> Array:
+def starts_in(prior: Integrand, points: Array, rng: np.random.Generator) -> Array:
     """Of a prior, by a random walk from (chain, draw, d) points: starts for a search for modes."""
     flat, walk = points.reshape(-1, points.shape[2]), Integrand(prior.log_density, None)
     return sample(walk.forgiving(), flat[strided(len(flat), CHAINS)], 1, rng)[:, 0]

@@ -1,3 +1,0 @@
-from validation.backends.base import Arguments
-
-__all__ = ["Arguments"]

@@ -1,3 +1,0 @@
-from validation.backends.premises.integral import space_of
-
-__all__ = ["space_of"]

@@ -1,3 +1,0 @@
-from validation.backends.premises.roles import Roles, check_roles
-
-__all__ = ["Roles", "check_roles"]
