@@ -1,4 +1,4 @@
-"""One bridge, from its scheme to an estimate that says whether to trust it."""
+"""One bridge: choose a scheme, weigh its points, solve for Z, and test the result."""
 
 import math
 
@@ -23,7 +23,7 @@ def bridge(
     budget: int,
     rng: np.random.Generator,
 ) -> Evidence:
-    """To a fitted flow or a classical proposal by name, in ``budget`` more evaluations."""
+    """Bridge to a fitted flow, or to a classical proposal by name, in ``budget`` evaluations."""
     times = autocorrelation_time(draws)
     count, slowest = draws.shape[0] * draws.shape[1], float(times.max())
     if isinstance(proposal, Fitted):
@@ -35,19 +35,15 @@ def bridge(
     depth = 1e-2 if isinstance(proposal, Fitted) and proposal.tails_fitted else 1e-5
     solution = solver.solve(weights, scheme.log_bridge, scheme.ratio, scheme.held_time, depth)
 
-    apart, foreign = diagnostics.overlap(solution, scheme.held_time), list[str]()
+    poor_overlap, wrong_draws = diagnostics.overlap(solution, scheme.held_time), list[str]()
     allowance, unvisited, missed = 0.0, 0.0, list[str]()
-    if not apart:
-        foreign = diagnostics.agreement(scheme, weights, solution, draws)
-        allowance, unvisited, missed = diagnostics.unvisited(
-            weights, solution, count / times, labels
-        )
-        allowance = math.hypot(
-            allowance,
-            diagnostics.unseen(weights, solution, scheme.held[..., 0].size / scheme.held_time),
-        )
-    elif np.isfinite(weights.each).all():
-        foreign = diagnostics.drift(scheme.training)
+    if not poor_overlap:
+        wrong_draws = diagnostics.agreement(scheme, weights, solution, draws)
+        past, unvisited, missed = diagnostics.unvisited(weights, solution, count / times, labels)
+        gaps = diagnostics.unseen(weights, solution, scheme.held[..., 0].size / scheme.held_time)
+        allowance = math.hypot(past, gaps)
+    elif np.isfinite(weights.each).all():  # no point met a boundary
+        wrong_draws = diagnostics.drift(scheme.training)
     return Evidence(
         log_evidence=solution.log_evidence,
         mcse=math.hypot(solution.mcse, weights.least_error, allowance),
@@ -55,4 +51,6 @@ def bridge(
         error_df=solution.error_df,
         overlap=solution.overlap,
         unvisited=unvisited,
-    ).resting_on(Premise.tested(Claim.DRAWS, "", foreign), Premise.tested(Claim.ERROR, "", apart))
+    ).resting_on(
+        Premise.tested(Claim.DRAWS, "", wrong_draws), Premise.tested(Claim.ERROR, "", poor_overlap)
+    )

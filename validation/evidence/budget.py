@@ -19,7 +19,7 @@ class Budget(NamedTuple):
     search: int
 
     def capped(self, most: int) -> "Budget":
-        """With what the caller allows in place of each allowance."""
+        """Under the caller's ``max_evaluations``, which replaces each allowance."""
         return Budget(most, most, most, min(self.search, most // 4))
 
     def after(self, spent: int) -> "Budget":
@@ -27,7 +27,7 @@ class Budget(NamedTuple):
         return Budget(min(self.usual, most), min(self.for_a_loose_fit, most), most, self.search)
 
     def part(self, fraction: float, parts: int) -> "Budget":
-        """For one of so many modes. Each has enough to be bridged, as far as the total allows."""
+        """The ``fraction`` for one of ``parts`` modes, raised if need be to what a bridge takes."""
         least = min(_FOR_A_MODE, self.most // parts)
         most = least + int(fraction * (self.most - least * parts))
         usual, loose = (min(max(int(fraction * each), least), most) for each in self[:2])

@@ -16,7 +16,7 @@ _FOREIGN = "they come from another model or other data, or the sampler is biased
 
 
 def agree(draws: Array) -> bool:
-    """Looser than a pass of the draws needs: here they only shape and correct the proposal."""
+    """Whether the chains agree. The limit is loose: draws only shape and correct the proposal."""
     return bool(np.max(split_r_hat(draws)) <= 1.15)
 
 
@@ -61,18 +61,19 @@ def coarse(rounding: float) -> list[str]:
 def unvisited(
     weights: Weights, solution: Solution, effective: Array, labels: np.ndarray
 ) -> tuple[float, float, list[str]]:
-    """An allowance for mass that the proposal found past the draws, as in a funnel's neck.
+    """Extra error for posterior mass that the proposal found beyond the range of the draws.
 
-    The draws cannot correct the proposal where they never went. If they should have gone there,
-    whatever the fit got wrong of that tail is a measure of what more it may hide. If the
-    allowance is large, the mass itself and a warning come with it.
+    The draws cannot correct the proposal where they never went, as in a funnel's neck. If there is
+    too much mass there for chance to explain their absence, its gap from the mass that the flow
+    expected is taken as the size of what may still be hidden. Returns that gap and, if it is large,
+    the mass itself and a warning.
     """
     index, end = weights.beyond
     log_shares = (weights.each + solution.proposal_log_k).ravel()[index] - solution.log_evidence
     fitted = np.broadcast_to(weights.control, weights.each.shape).ravel()[index]
     ends = 2 * len(effective)
     mass = np.bincount(end, np.exp(log_shares), ends) / weights.each.size
-    # A fit that spills over a boundary is far off, but about a mass too small to matter.
+    # A flow that spills over a boundary expects too much there. That hides nothing, hence the min.
     gap = np.minimum(np.abs(mass - np.bincount(end, fitted, ends) / weights.each.size), mass)
     # n draws miss a region of mass m with probability exp(−n m). A large gap needs less proof.
     surprise = mass * np.tile(effective, 2)
@@ -89,10 +90,10 @@ def unvisited(
 
 
 def unseen(weights: Weights, solution: Solution, effective_held: float) -> float:
-    """An allowance for a region that the proposal does not reach and no held draw fell in.
+    """Extra error for a region that the proposal does not reach and no held-out draw fell in.
 
-    The held draws easily miss a mass of one in their effective number. One large weight anywhere,
-    at a draw or at a proposal point, shows that the fit leaves such regions.
+    n effective draws easily miss a mass of 1/n. One large weight anywhere shows that the fit leaves
+    such regions, so the allowance rises from 0 to 1/n with the largest weight.
     """
     largest = max(weights.largest, weights.proposal.max()) - solution.log_evidence
     excess = max(np.exp(min(largest, 50)) - 2, 0)  # the wide points alone leave weights above 1
@@ -101,9 +102,10 @@ def unseen(weights: Weights, solution: Solution, effective_held: float) -> float
 
 
 def drift(training: Training | None) -> list[str]:
-    """The gradient of the log density averages to zero over true draws, barring a boundary.
+    """Test that the log density's gradient averages to zero over the draws, as it must.
 
-    It needs no overlap, so it can say why there is none.
+    Stein's identity also gives E[(x − mean) · gradient] = −d. Both fail at a boundary. They need no
+    overlap with the proposal, so they can say why there is none.
     """
     if training is None or training.gradient is None:
         return []
@@ -153,7 +155,7 @@ def _statistics(z: Array) -> Array:
 
 
 def _compare(seen: Array, k: Array, values: Array, weights: Array) -> tuple[Array, Array]:
-    """z-scores between two weighted means, of draws and of proposal points, and effective draws."""
+    """z-scores of the draws' mean of ``seen`` less the points' of ``values``; effective draws."""
     share = weights / weights.sum()
     expected = share @ values
     squares = (values - expected) ** 2
@@ -165,5 +167,6 @@ def _compare(seen: Array, k: Array, values: Array, weights: Array) -> tuple[Arra
 
 
 def _significant(z: Array, effective: Array) -> bool:
+    """By Student's t, with Bonferroni's correction."""
     limit = -stdtrit(np.maximum(effective / 4, 3), _FALSE_ALARMS / (2 * len(z)))
     return bool((np.abs(z) > limit).any())

@@ -30,6 +30,7 @@ def fitting_and_held(draws: Array) -> tuple[Array, Array]:
 
 
 def training_set(integrand: Integrand, draws: Array, budget: int) -> Training:
+    """The draws that a flow is fitted to, with the density evaluated at some of them."""
     fit = fitting_and_held(draws)[0]
     d = draws.shape[2]
     source = fit[strided(len(fit), max(4000, 20 * d, min(400 * d, 2_000_000 // d)))]
@@ -39,7 +40,7 @@ def training_set(integrand: Integrand, draws: Array, budget: int) -> Training:
 
 
 def _evaluated(integrand: Integrand, fit: Array, budget: int) -> tuple[Array, Array, Array | None]:
-    """Some draws, the density there, and the gradient too if enough of them can have it."""
+    """As many draws as the budget allows, with the density, and the gradient if affordable."""
     d = fit.shape[1]
     cost, fewest = _scoring_cost(integrand, d), 2 * d + 20
     differentiate = fewest <= min(budget // 2 // cost, len(fit))
@@ -56,7 +57,7 @@ def _scoring_cost(integrand: Integrand, dimension: int) -> int:
 
 @dataclass(frozen=True)
 class Fitted:
-    """A flow, and as ``loss`` the variance of its log weights over the ``training`` draws."""
+    """A flow, with as its ``loss`` the variance of the log weights over the ``training`` draws."""
 
     training: Training
     flow: Flow
@@ -68,10 +69,10 @@ class Fitted:
         return cls(training, *fit_flow(training))
 
     def explored(self, integrand: Integrand, budget: int, rng: np.random.Generator) -> Self:
-        """Refitted until wide points find no more mass that it misses, or the budget is spent.
+        """Refitted at points wider than itself, until they find no mass that it misses.
 
-        A fit to gradients holds wherever its points lie. So it can follow a tail step by step,
-        even down the neck of a funnel that the sampler never entered.
+        A fit to gradients needs no posterior draws, only points. So it can follow a tail step by
+        step, even down the neck of a funnel that the sampler never entered.
         """
         known, flow, d = self.training, self.flow, self.training.points.shape[1]
         if known.gradient is None or not integrand.has_gradient or self.loss > 1:
@@ -110,7 +111,12 @@ def _log_weights(flow: Flow, known: Training) -> Array:
 def _pilot(
     integrand: Integrand, flow: Flow, level: float, shape: tuple[int, int], rng: np.random.Generator
 ) -> tuple[Array, Array, Array, float]:
-    """Wide points that are worth fitting, their log densities and masses, and the mass missed."""
+    """Draw wide points, and keep those where the posterior is neither negligible nor remote.
+
+    ``level`` is the typical log weight. Returns the points, their log densities, the share of the
+    posterior that each stands for, and the share that lies where the flow is over three times too
+    thin.
+    """
     count, d = shape
     widths = np.linspace(1, 1 + 4 / math.sqrt(2 * d), 5)[1:]
     z = rng.normal(size=shape) * rng.choice(widths, (count, 1))

@@ -19,7 +19,7 @@ _BATCH = 4096
 
 
 class OverBudgetError(Exception):
-    pass
+    """The next call would exceed the evaluations that are allowed."""
 
 
 class Integrand:
@@ -59,7 +59,7 @@ class Integrand:
         )
 
     def limited(self, most: int) -> "Integrand":
-        """The same, but it raises `OverBudgetError` sooner than pass this many evaluations."""
+        """The same, but raising `OverBudgetError` rather than exceed this many evaluations."""
 
         def within(function: _Exact) -> _Exact:
             def call(points: Array) -> Array:
@@ -73,7 +73,7 @@ class Integrand:
         return Integrand(within(self.log_density), gradient, self)
 
     def forgiving(self) -> "Integrand":
-        """The same, but NaN where it raises, as it may far from the points it was meant for."""
+        """The same, but NaN where the function raises, as it may far from the posterior."""
 
         def guarded(function: _Exact, axes: int) -> _Exact:
             def call(points: Array) -> Array:
@@ -142,9 +142,10 @@ class Integrand:
 
 @dataclass(frozen=True)
 class Problem:
-    """A density to integrate and its draws, with what restating it has left to be said.
+    """A density and its draws, perhaps restated as another with the same integral.
 
-    ``placed`` takes any point to its image in the part of space where the mass is now counted.
+    ``doubts`` and ``notes`` are what the restating gave cause to tell the user. ``placed`` maps any
+    point to its equivalent in the region that now holds the mass, such as one labelling.
     """
 
     integrand: Integrand

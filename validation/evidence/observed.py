@@ -42,7 +42,7 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Sketch:
-    """Sorted values, averaged in blocks if there are many."""
+    """A summary of values that ignores their order: sorted, and averaged in blocks if many."""
 
     count: int = 0
     means: tuple[float, ...] = field(default=(), repr=False)
@@ -63,7 +63,7 @@ class Sketch:
         if self.count != other.count or not self.count:
             return self.count == other.count
         a, b = np.array(self.means), np.array(other.means)
-        # Single precision keeps data the same, unless their spread is lost in it.
+        # Allow for a copy in single precision, unless that rounding rivals the data's spread.
         sized = np.where(np.isfinite(a), a, 0)
         slack = np.minimum(2e-7 * np.abs(sized), 1e-4 * np.ptp(sized) or np.inf)
         slack += 1e-12 * np.abs(sized).max()
@@ -72,10 +72,10 @@ class Sketch:
 
 @dataclass(frozen=True)
 class Observed:
-    """All the values, and those of each sense.
+    """A sketch of all the observed values, and one of those of each sense.
 
-    ``hidden`` terms hold data that cannot be seen. Tied values make up some ``vectors``. The
-    framework may have ``dropped`` rows of its table.
+    ``hidden`` names terms whose data cannot be seen. ``vectors`` counts the constrained vectors
+    that the `Sense.TIED` values make up. ``dropped`` identifies the rows that a framework left out.
     """
 
     values: Sketch
@@ -108,7 +108,8 @@ class Observed:
             return "other rows were dropped for their missing values"
         if self.vectors and other.vectors and self.vectors != other.vectors:
             return f"{self.vectors:,} constrained vectors against {other.vectors:,}"
-        # Given that all the values match, a wild card takes whichever sense the other leaves.
+        # A row of sense EITHER matches a density or a probability. All the values are known to
+        # match, so if there are such rows, only the remaining senses need comparing.
         wild = self.senses[Sense.EITHER].count or other.senses[Sense.EITHER].count
         settled = [s for s in Sense if not (wild and s in _EXACT)]
         if differing := [s for s in settled if not self.senses[s].matches(other.senses[s])]:

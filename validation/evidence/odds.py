@@ -18,7 +18,17 @@ from validation.evidence.result import Evidence
 
 @dataclass(frozen=True)
 class BayesFactor:
-    """Evidence for one model over another. ``mcse`` is the error of ``log_bayes_factor``."""
+    """The evidence for one model over another.
+
+    Attributes
+    ----------
+    log_bayes_factor, mcse
+        Its natural log, and the Monte Carlo standard error of that.
+    reliable, warnings
+        Whether both evidences and their comparison can be trusted, and what to know first.
+    premises
+        Those of the comparison itself: the same data, and no prior left to a default unseen.
+    """
 
     log_bayes_factor: float
     mcse: float
@@ -35,7 +45,15 @@ class BayesFactor:
 
 @dataclass(frozen=True)
 class ModelProbabilities:
-    """Posterior model probabilities and their standard errors, in the order of ``names``."""
+    """Posterior probabilities of models.
+
+    Attributes
+    ----------
+    names, probabilities, mcse
+        For each model, its name, its probability and the Monte Carlo standard error of that.
+    reliable, warnings, premises
+        As in `BayesFactor`.
+    """
 
     names: tuple[str, ...]
     probabilities: NDArray[np.float64]
@@ -161,7 +179,7 @@ def _same_data(pairs: list[tuple[str, Evidence]], vouched: bool) -> Premise:
 
 
 def _chosen_priors(pairs: list[tuple[str, Evidence]]) -> Premise:
-    """A default that differs between two models moves their ratio as a term that both have."""
+    """Doubt a default prior that differs between two models for a term that both have."""
     doubts: dict[str, str] = {}
     for (first, a), (second, b) in combinations([pair for pair in pairs if pair[1].priors], 2):
         for term, ours in a.priors.items():

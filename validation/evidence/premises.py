@@ -25,7 +25,19 @@ class Claim(StrEnum):
 
 @dataclass(frozen=True)
 class Premise:
-    """A claim, and how it was tested. One that is the caller's was not ours to test."""
+    """One thing that a result rests on.
+
+    Attributes
+    ----------
+    claim
+        What must be true, as a sentence.
+    standing
+        ``"holds"``, ``"doubted"``, or ``"caller's"`` if only the caller can know.
+    how
+        How it was tested, or why it could not be.
+    doubts
+        What the test found against it.
+    """
 
     claim: Claim
     standing: Literal["holds", "doubted", "caller's"]

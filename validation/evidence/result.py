@@ -111,7 +111,7 @@ class Evidence:
     unvisited: float = 0.0
 
     def resting_on(self, *premises: Premise) -> Self:
-        """With these premises, whose doubts become its own. One that it had is added to."""
+        """With these premises, and unreliable if any is doubted. Tests of one claim are merged."""
         held = {premise.claim: premise for premise in self.premises}
         for premise in premises:
             if (old := held.get(premise.claim)) and old.standing != "caller's":
@@ -122,7 +122,7 @@ class Evidence:
         return replace(doubted, premises=tuple(held[claim] for claim in Claim if claim in held))
 
     def qualified(self, doubts: Sequence[str], notes: Sequence[str] = ()) -> Self:
-        """With more to be said. The first warning of an unreliable estimate is a doubt."""
+        """With more warnings. ``doubts`` come first, and make it unreliable; ``notes`` do not."""
         warnings = (*doubts, *self.warnings, *notes)
         return replace(self, reliable=self.reliable and not doubts, warnings=warnings)
 

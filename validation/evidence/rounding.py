@@ -19,11 +19,12 @@ def allowance(integrand: Integrand, draws: Array, rows: int) -> float:
 
 
 def noise(integrand: Integrand, points: Array, steps: Array) -> float:
-    """The sd of its error near these points, given a step of about one sd from each.
+    """The sd of the log density's rounding error near these points, along these ``steps``.
 
-    Large terms that cancel leave far more than the size of their sum suggests. Along a short line,
-    fourth differences remove the function and leave its noise (Moré and Wild 2011). The median
-    over lines ignores one that crosses a cusp or an edge.
+    A step is about one posterior sd. Large terms that cancel leave far more error than the size of
+    their sum suggests. Along a short line, fourth differences remove the function and leave its
+    noise, with 70 times the variance (Moré and Wild 2011). The median over lines ignores one that
+    crosses a cusp or an edge.
     """
     for length in (1e-4, 1e-2):  # a coarse density may not move at all along the first
         lines = points + length * np.arange(_POINTS)[:, None, None] * steps

@@ -1,25 +1,41 @@
 """How each method spends the draws and the budget of evaluations."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_expit
 
 from validation.core.arrays import Array, strided
 from validation.core.errors import InputError
-from validation.evidence.bridges import LogBridge, capped, optimal
 from validation.evidence.fitting import Fitted, fitting_and_held, log_oversampling
 from validation.evidence.flow.affine import fit_moments
 from validation.evidence.flow.base import Flow, Training, squared_norm
 from validation.evidence.sobol import normal_nets
 
+LogBridge = Callable[[Array], Array]  # log k, as a function of log(w / (M Z)); see `solver`
+
 _REPLICATES = 16
 _LARGEST_NET = 2**21  # numbers
 
 
+def _optimal(excess: Array) -> Array:
+    """The bridge of Meng and Wong (1996), the best for independent points on both sides."""
+    return log_expit(-excess)
+
+
+def _capped(excess: Array) -> Array:
+    """A bridge that caps the weights at M Z and leaves those below untouched.
+
+    Quasi-Monte Carlo integrates the bulk far better than posterior draws could. This keeps the
+    draws' noise out of it, and still lets them correct for tails that the proposal misses.
+    """
+    return np.minimum(-excess, 0.0)
+
+
 @dataclass(frozen=True)
-class Proposal:
+class FlowProposal:
     """A standard normal z, with a share of wider points, carried to the posterior by ``flow``.
 
     The wide points search the tails that the fit got wrong. When ``mirrored``, the density is
@@ -53,7 +69,7 @@ class Scheme:
         The fitting draws that the proposal is least likely to reach.
     """
 
-    proposal: Proposal
+    proposal: FlowProposal
     points: Iterator[Array]
     held: Array
     held_time: float
@@ -66,7 +82,11 @@ class Scheme:
 def flow_scheme(
     fitted: Fitted, draws: Array, budget: int, slowest: float, rng: np.random.Generator
 ) -> Scheme:
-    """Spend most of the budget on quasi-random points."""
+    """Spend most of the budget on quasi-random points, and a tenth at most on held-out draws.
+
+    The points are independent Owen scrambles of Sobol nets. M is the ratio of the two sides'
+    effective sizes, so the draws correct only for weights too large for the points to find.
+    """
     (fit, held), flow, d = fitting_and_held(draws), fitted.flow, draws.shape[2]
     held, held_time = _thinned(held, budget // 20, slowest)
     some = fit[strided(len(fit), max(4000, 2_000_000 // d))]
@@ -77,22 +97,23 @@ def flow_scheme(
     replicates = max(_REPLICATES, points * d // _LARGEST_NET)
     nets = _nets(points // replicates, d)
     size = sum(count for _, count in nets)
-    # Large weights are short excursions, which outlast a draw by less than the slowest mode does.
+    # A chain leaves a region of large weights sooner than it mixes, so the autocorrelation time
+    # that matters lies between 1 and the slowest coordinate's. Take their geometric mean.
     effective_held = held[..., 0].size / math.sqrt(held_time)
     ratio = max(replicates * size / effective_held, 4.0)
-    proposal = Proposal(flow, True, tuple((width, count / size) for width, count in nets))
+    proposal = FlowProposal(flow, True, tuple((width, count / size) for width, count in nets))
     sources = [(width, normal_nets(count, d, rng)) for width, count in nets]
     batches = (
         np.vstack([width * next(net) for width, net in sources])[None] for _ in range(replicates)
     )
-    return Scheme(proposal, batches, held, held_time, capped, ratio, fitted.training, outermost)
+    return Scheme(proposal, batches, held, held_time, _capped, ratio, fitted.training, outermost)
 
 
 def _nets(points: int, dimension: int) -> list[tuple[float, int]]:
-    """The width and size of each Sobol net in one replicate. A size must be a power of two.
+    """The sd and size of each Sobol net in one replicate. A size must be a power of two.
 
-    About a fifth of the points are wide, by three sds of a normal's radius. A few are three times
-    as much wider again, for a faint tail that no draw was in.
+    About a fifth of the points are wider than the normal, by three sds of its radius. A few are
+    wider by nine, to find a faint tail that no draw was in.
     """
     if points < 6:
         return [(1.0, 1 << max(points.bit_length() - 1, 0))]
@@ -118,11 +139,12 @@ def classical_scheme(
         ) from error
     held, held_time = _thinned(draws[:, length // 2 :], budget // (4 if mirrored else 2), slowest)
     points = iter([rng.standard_normal((held[..., 0].size, 1, d))])
-    proposal = Proposal(Flow((layer,)), mirrored)
-    return Scheme(proposal, points, held, held_time, optimal, ratio=held_time)
+    proposal = FlowProposal(Flow((layer,)), mirrored)
+    return Scheme(proposal, points, held, held_time, _optimal, ratio=held_time)
 
 
 def _thinned(draws: Array, most: int, slowest: float) -> tuple[Array, float]:
+    """About ``most`` of the draws, and their autocorrelation time after the thinning."""
     chains = strided(len(draws), most // 4)
     kept = strided(draws.shape[1], most // len(chains))
     return draws[np.ix_(chains, kept)], max(slowest * len(kept) / draws.shape[1], 1.0)

@@ -18,8 +18,8 @@ from scipy.special import expit
 
 from validation.core.arrays import Array
 from validation.core.chains import autocorrelation_time
-from validation.evidence.bridges import LogBridge
 from validation.evidence.result import pooled_error
+from validation.evidence.scheme import LogBridge
 from validation.evidence.weights import Weights
 
 
@@ -43,23 +43,25 @@ def solve(
 ) -> Solution:
     """Solve for log Z with M = ``ratio``; ``slowest`` is the chains' autocorrelation time.
 
-    The misfit of the tails is judged at points whose control is above ``depth``.
+    ``depth`` says how far into the tails the error looks: to points whose control is above it.
     """
     centre = float(np.median(weights.posterior))
     inside = np.isfinite(weights.proposal)
-    new = weights.proposal[inside] - centre - math.log(ratio)
-    old = weights.posterior - centre - math.log(ratio)
+    # Log weights over M, centred so that the root is near zero.
+    at_points = weights.proposal[inside] - centre - math.log(ratio)
+    at_draws = weights.posterior - centre - math.log(ratio)
     log_count = math.log(weights.control.sum() / ratio)
 
     def imbalance(value: float) -> float:
-        above = _log_sum(new - value + log_bridge(new - value)) - log_count
-        return above - _log_sum(log_bridge(old - value)) + math.log(old.size)
+        above = _log_sum(at_points - value + log_bridge(at_points - value)) - log_count
+        return above - _log_sum(log_bridge(at_draws - value)) + math.log(at_draws.size)
 
-    value, converged = _falling_root(imbalance) if new.size else (0.0, False)
+    value, converged = _falling_root(imbalance) if at_points.size else (0.0, False)
     log_k = np.zeros(inside.shape)
-    log_k[inside] = log_bridge(new - value)
+    log_k[inside] = log_bridge(at_points - value)
     log_terms = np.where(inside, weights.proposal - centre - value + log_k, -np.inf)
-    terms, k = _relative(log_terms), _relative(log_bridge(old - value))
+    posterior_log_k = log_bridge(at_draws - value)
+    terms, k = _relative(log_terms), _relative(posterior_log_k)
     parts = [
         _proposal_variance(terms, weights.control / weights.control.mean(), depth),
         _posterior_variance(k, log_terms, log_k, slowest),
@@ -70,27 +72,27 @@ def solve(
         mcse=mcse,
         error_df=error_df,
         overlap=min(2 * float(expit(centre + value - weights.misfit).mean()), 1.0),
-        proposal_support=terms.size / max(float(np.mean(terms**2)), 1.0) if new.size else 0.0,
-        posterior_support=float(np.exp(log_bridge(old - value)).sum()),
+        proposal_support=terms.size / max(float(np.mean(terms**2)), 1.0) if at_points.size else 0.0,
+        posterior_support=float(np.exp(posterior_log_k).sum()),
         proposal_log_k=log_k,
-        posterior_k=np.exp(log_bridge(old - value)),
+        posterior_k=np.exp(posterior_log_k),
         converged=converged,
     )
 
 
 def _proposal_variance(terms: Array, control: Array, depth: float) -> tuple[float, float]:
-    """Variance of the mean of ``terms`` over the replicates, and its degrees of freedom."""
+    """Relative variance of the mean of w k over the replicates, and its degrees of freedom."""
     residuals = terms - control
     variance = float(residuals.mean(axis=1).var(ddof=1)) / len(terms)
-    # A good fit errs mostly in tails that few points reach, and perhaps none did. Allow for one
-    # more point that is off by as much as the outermost ones are.
+    # A good fit errs mostly in tails that few points reach, and perhaps none did. So add the
+    # variance of one more point, whose residual is like those seen where the control is small.
     outer = (control < 0.5) & (control > depth)
     if outer.any():
         # Where the proposal is too heavy, no more than its own mass can be at stake.
         off = residuals[outer]
         misfit = np.where(off > 0, off / control[outer], off).clip(max=1)
         variance += float(np.mean(misfit**2)) / terms.size**2
-    # When a handful of points carry the variance, they are its degrees of freedom.
+    # If a handful of points carry the variance, their number limits its degrees of freedom.
     squares = (residuals / (np.abs(residuals).max() + 1e-300)) ** 2
     events = squares.sum() ** 2 / (np.sum(squares**2) + 1e-300)
     return variance, min(len(terms) - 1.0, 3 + 2 * float(events))

@@ -14,11 +14,12 @@ from validation.evidence.integrand import Problem, numbered
 
 @dataclass(frozen=True)
 class Space:
-    """Coordinates y = x @ ``embedding``, in which relabelling only moves entries about.
+    """The unconstrained coordinates x, and others, y = x @ ``embedding``, for finding symmetries.
 
-    They differ from x where a constraint has dropped an entry: K shares have K − 1 unconstrained
-    coordinates, but K centred logs. The density repeats for ever along the columns in ``angles``.
-    ``names`` says what messages call each column, and ``sizes`` how many each variable has.
+    K shares have only K − 1 unconstrained coordinates, which a relabelling mixes. In y they are K
+    centred logs, which it merely permutes. ``projection`` maps back. The density has period 2π in
+    the columns ``angles``. ``names`` are the columns' names in messages, and ``sizes`` counts the
+    columns of each variable.
     """
 
     embedding: sparse.csr_array
@@ -40,7 +41,7 @@ class Space:
 
     @property
     def variables(self) -> list[np.ndarray]:
-        """The columns of each. If they are not known, each column is one."""
+        """The columns of each variable. If those are not known, each column is one."""
         d = self.embedding.shape[0]
         return np.split(np.arange(d), np.cumsum(self.sizes or [1] * d)[:-1])
 
@@ -51,14 +52,14 @@ class Space:
         return y @ self.projection
 
     def wrapped(self, x: Array, centre: Array | float = 0.0) -> Array:
-        """With each angle in the turn about its ``centre``."""
+        """With each angle brought within π of its ``centre``."""
         if self.angles:
             x = x.copy()
             x[..., self.angles] = centre + np.angle(np.exp(1j * (x[..., self.angles] - centre)))
         return x
 
     def one_turn(self, problem: Problem) -> Problem:
-        """Confine each angle to the turn that is centred on its draws."""
+        """Integrate each angle over one period only, the one that is centred on its draws."""
         if not self.angles:
             return problem
         integrand, draws = problem.integrand, problem.draws

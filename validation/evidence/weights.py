@@ -1,43 +1,51 @@
-"""Evaluate the importance weights on both sides of a bridge."""
+"""The importance weights on both sides of a bridge: at the proposal's points and at the draws.
+
+A flow carries the posterior to z, where it is nearly a standard normal. The proposal in z is that
+normal mixed with some wider ones. So a log weight, the log ratio of the unnormalised posterior to
+the proposal, is the sum of two parts:
+
+- the *misfit*, log(posterior / standard normal). It equals log Z everywhere if the flow is exact;
+- the log *control*, log(standard normal / proposal). The control is known to have mean 1 under the
+  proposal, so it serves as a control variate.
+"""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from validation.core.arrays import Array
 from validation.core.errors import InputError
-from validation.evidence.flow.base import squared_norm
+from validation.evidence.flow.base import log_normal
 from validation.evidence.integrand import Integrand
-from validation.evidence.scheme import Proposal, Scheme
+from validation.evidence.scheme import FlowProposal, Scheme
 
 _KEPT = 4096  # points remembered for the comparison with the draws
 
 
 @dataclass(frozen=True)
 class Weights:
-    """Log ratios of the unnormalised posterior to the proposal.
+    """Log weights, and what the diagnostics need to know of the points that have them.
 
     Attributes
     ----------
-    proposal : (replicate, point)
-        At the proposal's points, averaged over z and −z; ``each`` has the two apart.
-    control : (replicate, point)
-        What ``exp(proposal)`` would be proportional to if the fit were exact. Its mean is 1.
+    each : (sign, replicate, point)
+        The log weights at the proposal's points z and, if it is mirrored, at −z.
+    proposal, control : (replicate, point)
+        The log of the weight averaged over both signs; and the control, not as a log.
     posterior, misfit : (chain, draw)
-        At the held draws: against the whole proposal, and against its standard normal alone.
+        The log weight and the misfit at the held-out draws, likewise averaged.
     largest
-        The greatest at any draw that was weighed, held or not.
-    held : (chain, draw, d)
-        The held draws as z.
-    kept : (side, point, d)
-        The first of the proposal's points.
+        The greatest log weight at any draw that was weighed, held out or not.
+    held, kept
+        As z: the held-out draws, (chain, draw, d), and the first points, (sign, point, d).
     beyond : (2, count)
-        Pairs of an index into flattened ``each``, and an end of the draws' range that the point
-        lies past: j for below coordinate j, d + j for above.
+        The points that lie outside the range of the draws. Each column has an index into the
+        flattened ``each``, then j if the point is too low in coordinate j, or d + j if too high.
     least_error
-        What no spread of weights shows: rounding, the proposal's mass where the density was
-        undefined, and one point more or fewer across a boundary.
+        Error that the weights' spread cannot show: rounding, the proposal's mass where the density
+        was undefined, and one point more or fewer on the far side of a boundary.
     """
 
     proposal: Array
@@ -54,16 +62,17 @@ class Weights:
 
 
 def weigh(integrand: Integrand, scheme: Scheme, draws: Array) -> Weights:
+    """Evaluate the density at the scheme's points and held-out draws."""
     proposal, (chains, length, d) = scheme.proposal, scheme.held.shape
     weigher = _Weigher(integrand, proposal, draws.min(axis=(0, 1)), draws.max(axis=(0, 1)))
     signs = (1, -1) if proposal.mirrored else (1,)
-    sides: list[list[_Weighed]] = [[] for _ in signs]
+    sides: list[list[_Batch]] = [[] for _ in signs]
     controls, kept = [], np.empty((0, d))
     for batch in scheme.points:
         z = batch.reshape(-1, d)
         controls.append(proposal.log_control(z).reshape(batch.shape[:2]))
         for sign, side in zip(signs, sides, strict=True):
-            side.append(weigher.weigh(sign * z))
+            side.append(weigher.at_points(sign * z))
         if len(kept) < min(_KEPT, 100_000 // d):
             kept = np.vstack([kept, z])
     log_control, parts = np.concatenate(controls), [part for side in sides for part in side]
@@ -71,16 +80,16 @@ def weigh(integrand: Integrand, scheme: Scheme, draws: Array) -> Weights:
     beyond = np.hstack([np.add(part.beyond, [[i * len(z)], [0]]) for i, part in enumerate(parts)])
     undefined = sum(part.undefined for part in parts)
 
-    values, held, misfit = weigher.weigh_draws(scheme.held.reshape(-1, d))
+    values, held, misfit = weigher.at_draws(scheme.held.reshape(-1, d))
     posterior = misfit + proposal.log_control(held)
     largest = posterior.max()
     if scheme.outermost is not None:
-        _, outermost, their_misfit = weigher.weigh_draws(scheme.outermost)
+        _, outermost, their_misfit = weigher.at_draws(scheme.outermost)
         largest = max(largest, (their_misfit + proposal.log_control(outermost)).max())
     # Where the weights differ by rounding alone, that need not average out.
     rounding = 1e-11 + 64 * np.finfo(float).eps * np.abs(values).mean() + min(misfit.std(), 1e-8)
     lost = sum(part.lost for part in parts) / each.size
-    boundary = any(part.bounded for part in parts) / log_control.size
+    boundary = 1 / log_control.size if any(part.bounded for part in parts) else 0.0
     note = f"the density is NaN or +inf at {undefined} points far in the tails, counted as zero"
     return Weights(
         proposal=np.logaddexp.reduce(each, axis=0) - math.log(len(signs)),
@@ -97,54 +106,49 @@ def weigh(integrand: Integrand, scheme: Scheme, draws: Array) -> Weights:
     )
 
 
-def _log_normal(z: Array) -> Array:
-    return -(squared_norm(z) + z.shape[1] * math.log(2 * math.pi)) / 2
-
-
-@dataclass(frozen=True)
-class _Weighed:
+class _Batch(NamedTuple):
     misfit: Array
-    beyond: np.ndarray
-    undefined: int
-    lost: float
-    bounded: bool
+    beyond: np.ndarray  # as in `Weights`
+    undefined: int  # points at which a NaN or +inf is worth telling the user of
+    lost: float  # the sum of the control over all points with such a value
+    bounded: bool  # whether a point that is not far in the tail fell outside the support
 
 
 @dataclass(frozen=True)
 class _Weigher:
-    """Weighs points, knowing the range ``low`` to ``high`` of the posterior draws."""
+    """``low`` and ``high`` are the range of the posterior draws in each coordinate."""
 
     integrand: Integrand
-    proposal: Proposal
+    proposal: FlowProposal
     low: Array
     high: Array
 
-    def weigh(self, z: Array) -> _Weighed:
-        """Log ratio of z's density to a standard normal's, and which points pass the draws."""
+    def at_points(self, z: Array) -> _Batch:
+        """Where the density or the flow is undefined, the weight is zero."""
         with np.errstate(all="ignore"):
             x, log_det = self.proposal.flow.inverse(z)
-            # Where the flow itself overflows, it must not trouble the density.
+            # Where the flow overflows, the density is given a harmless point, and then ignored.
             sane = np.isfinite(x.sum(axis=1) + log_det)
             x[~sane] = (self.low + self.high) / 2
             values = self.integrand.log_density(x)
-            misfit = np.where(sane & (values < np.inf), values + log_det - _log_normal(z), -np.inf)
+            misfit = np.where(sane & (values < np.inf), values + log_det - log_normal(z), -np.inf)
         bad = sane & ~(values < np.inf)
         passed = np.flatnonzero(np.hstack([x < self.low, x > self.high]))
         beyond = np.array(np.divmod(passed, 2 * x.shape[1]))
         lost = float(np.exp(self.proposal.log_control(z[bad])).sum())
         bounded = bool((self.proposal.log_control(z[values == -np.inf]) > -7).any())
-        return _Weighed(misfit, beyond, self._excusable(x[bad], z[bad], len(z)), lost, bounded)
+        return _Batch(misfit, beyond, self._count_undefined(x[bad], z[bad], len(z)), lost, bounded)
 
-    def weigh_draws(self, x: Array) -> tuple[Array, Array, Array]:
-        """The log density, z and the misfit at posterior draws."""
+    def at_draws(self, x: Array) -> tuple[Array, Array, Array]:
+        """The log density, z and the misfit."""
         values, (z, log_det) = self.integrand.at_draws(x), self.proposal.flow.forward(x)
-        misfit = values + log_det - _log_normal(z)
+        misfit = values + log_det - log_normal(z)
         if self.proposal.mirrored:
-            misfit = np.logaddexp(misfit, self.weigh(-z).misfit) - math.log(2)
+            misfit = np.logaddexp(misfit, self.at_points(-z).misfit) - math.log(2)
         return values, z, misfit
 
-    def _excusable(self, x: Array, z: Array, total: int) -> int:
-        """Refuse NaN near the draws. Count it further out, short of where overflow is expected."""
+    def _count_undefined(self, x: Array, z: Array, total: int) -> int:
+        """NaN near the draws is an error. Very far out it is ordinary overflow, and not counted."""
         ranges_out = (np.maximum(self.low - x, x - self.high) / (self.high - self.low)).max(axis=1)
         near = ranges_out < 0.5
         negligible = 1e-3 if self.integrand.partial else 1e-7

@@ -9,9 +9,9 @@ from benchmarks.evidence.shapes import Funnels, StateSpace
 from validation.evidence.flow import (
     affine,
     conditional,
+    coordinatewise,
     copula,
     forest,
-    marginal,
     radial,
     triangular,
 )
@@ -25,8 +25,8 @@ MOVES = {
     "gradients": lambda s: s.through(affine.fit_gradients(s.points, s.gradient)),
     "contours": lambda s: s.through(affine.fit_contours(s)),
     "rotation": lambda s: s.through(affine.fit_rotation(s.points, s.gradient)),
-    "quantiles": lambda s: s.through(marginal.fit_quantiles(s.points, s.effective)),
-    "scores": lambda s: s.through(marginal.fit_scores(s.points, s.gradient, [0, 2])),
+    "quantiles": lambda s: s.through(coordinatewise.fit_quantiles(s.points, s.effective)),
+    "scores": lambda s: s.through(coordinatewise.fit_scores(s.points, s.gradient, [0, 2])),
     "radius": lambda s: s.through(radial.fit_radius(s)),
     "one driver": lambda s: conditional.condition(s, [1]),
     "two drivers": lambda s: conditional.condition(s, [3, 0]),
@@ -111,14 +111,14 @@ def test_each_scrambled_point_is_a_standard_normal(rng):
 def test_repeated_draws_are_not_mistaken_for_shape(rng):
     """A map fitted to the clumps of a sticky chain puts spikes where the posterior has none."""
     clumped = np.repeat(rng.normal(size=(150, 20)), 20, axis=0)
-    layer = marginal.fit_quantiles(clumped, 150)
+    layer = coordinatewise.fit_quantiles(clumped, 150)
     assert layer is None or len(layer.columns) <= 2
-    assert len(marginal.fit_quantiles(clumped, len(clumped)).columns) == 20
+    assert len(coordinatewise.fit_quantiles(clumped, len(clumped)).columns) == 20
 
 
 @pytest.mark.parametrize("effective", [2900, 2950, 3000])
 def test_a_quantile_map_continues_a_lognormal_tail_at_its_rate(effective):
     """The draws are exact quantiles, so only the grid errs, wherever the outer bins' ranks fall."""
     draws = np.exp(special.ndtri(np.arange(1, 3001) / 3001))[:, None]
-    x, _ = marginal.fit_quantiles(draws, effective).inverse(np.array([[2.0], [4.0]]))
+    x, _ = coordinatewise.fit_quantiles(draws, effective).inverse(np.array([[2.0], [4.0]]))
     assert np.log(x[1, 0] / x[0, 0]) == pytest.approx(2, abs=1e-3)

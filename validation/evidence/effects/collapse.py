@@ -12,14 +12,14 @@ from validation.evidence import diagnostics
 from validation.evidence.bridging import bridge
 from validation.evidence.effects import gaussian, laplace, split
 from validation.evidence.effects.independent import IndependentEffects
-from validation.evidence.effects.marginal import Marginal, PremiseError
+from validation.evidence.effects.outer import OuterDensity, StructureError
 from validation.evidence.fitting import Fitted, training_set
 from validation.evidence.flow.base import Training
 from validation.evidence.integrand import Integrand, OverBudgetError
 from validation.evidence.premises import Claim, Premise
 from validation.evidence.result import Evidence, IntegratedOut, pooled_error
 
-_WORK = 3e9  # nanoseconds of a marginal's own arithmetic
+_WORK = 3e9  # nanoseconds that the inner integrals may take, besides their evaluations
 _FEWEST_POINTS, _POINTS_PER_DIMENSION = 250, 6000
 _FAIR_FIT, _POOR_FIT = 0.02, 1.0  # losses of a flow on the whole density
 
@@ -33,7 +33,11 @@ def collapsed(
     limit: int,
     rng: np.random.Generator,
 ) -> Evidence | None:
-    """None if no structure holds, or if it would take the evaluations past ``limit``."""
+    """The evidence by the first structure that holds, or None if none does within ``limit``.
+
+    ``flow_loss`` is that of a flow on the whole density. The better that fits, the more must be
+    integrated out for this to be worth its cost.
+    """
     d, whole = draws.shape[2], whole.limited(limit)
     if training.gradient is None or 4 * split.cost(d) > limit - whole.evaluations:
         return None
@@ -42,10 +46,10 @@ def collapsed(
         for kind, inner in _candidates(whole, training, flow_loss, limit - whole.evaluations, rng):
             if fewest_inner <= inner.sum() < d:
                 # The bridge raises an InputError if a marginal is NaN where it matters.
-                with suppress(PremiseError, OverBudgetError, InputError, np.linalg.LinAlgError):
+                with suppress(StructureError, OverBudgetError, InputError, np.linalg.LinAlgError):
                     marginal = kind(whole, inner, training.source, rng)
                     estimate = _bridged(marginal, whole, draws, labels, limit, rng)
-                    # The inner draws had no part in that, so ask whether they belong here at all.
+                    # The bridge never saw the inner draws, which may yet be of another model.
                     foreign = diagnostics.drift(training)
                     return estimate.resting_on(Premise.tested(Claim.DRAWS, "", foreign))
     return None
@@ -53,17 +57,17 @@ def collapsed(
 
 def _candidates(
     whole: Integrand, training: Training, flow_loss: float, spare: int, rng: np.random.Generator
-) -> Iterator[tuple[type[Marginal], np.ndarray]]:
+) -> Iterator[tuple[type[OuterDensity], np.ndarray]]:
     """Ways to integrate, and what each would integrate out, the most promising first."""
     assert training.gradient is not None
     sds = split.conditional_sds(training.gradient)
     linear, unlinked = split.inner_sets(whole, training.points[[0, -1]], sds)
     linear &= linear.sum() <= gaussian.LARGEST
-    exact: list[tuple[type[Marginal], np.ndarray]]
+    exact: list[tuple[type[OuterDensity], np.ndarray]]
     exact = [(gaussian.GaussianBlock, linear), (IndependentEffects, unlinked)]
     exact.sort(key=lambda each: -each[1].sum())
     yield from (each for each in exact if (~each[1]).sum() <= split.FEW)
-    # The rest take dozens of evaluations for a point that is itself not very exact.
+    # The rest are costly and less exact, so they are tried only if a flow fits badly.
     if flow_loss > _FAIR_FIT:
         affordable = spare // (1500 if flow_loss > _POOR_FIT else 3000)
         if 2 * split.FEW <= len(sds) <= min(laplace.LARGEST, affordable):
@@ -72,7 +76,7 @@ def _candidates(
 
 
 def _bridged(
-    marginal: Marginal,
+    marginal: OuterDensity,
     whole: Integrand,
     draws: Array,
     labels: np.ndarray,
@@ -82,7 +86,7 @@ def _bridged(
     theta = draws[..., ~marginal.inner]
 
     def points() -> int:
-        """A fifth is kept for those that cost more than most."""
+        """How many θ to evaluate. A fifth of the budget is spare, as some cost more than most."""
         affordable = int(0.8 * (limit - whole.evaluations) / marginal.cost)
         if affordable < _FEWEST_POINTS:
             raise OverBudgetError

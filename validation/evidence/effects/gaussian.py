@@ -1,8 +1,9 @@
 """Inner coordinates that are jointly Gaussian: mixed models, state spaces, latent processes.
 
-Their gradient is b − Q v, so the marginal is p(θ, Q⁻¹b) (2π)^(n/2) / √det Q. Reading the table
-[b; Q] takes n + 1 gradients. But as θ varies the table stays in a span of low rank, and once that
-is learnt a gradient or two tell where in it the table lies.
+Their gradient is b − Q v, so the marginal is p(θ, Q⁻¹b) (2π)^(n/2) / √det Q. Reading the *table*
+[b; Q] at one θ takes n + 1 gradients. But Q is usually a sum of a few fixed matrices with
+coefficients that depend on θ, so the tables lie in a linear *span* of low rank. Once that is
+learnt, a gradient or two give a table's coefficients.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from scipy.linalg import helmert, lapack
 
 from validation.core.arrays import Array, strided
-from validation.evidence.effects.marginal import Marginal, PremiseError
+from validation.evidence.effects.outer import OuterDensity, StructureError
 from validation.evidence.integrand import Integrand
 
 LARGEST = 1500
@@ -27,7 +28,7 @@ class _Solved(NamedTuple):
     roots: Array
 
 
-class GaussianBlock(Marginal):
+class GaussianBlock(OuterDensity):
     how = "exactly, being Gaussian given the rest"
 
     def __init__(
@@ -43,14 +44,14 @@ class GaussianBlock(Marginal):
         for count in (3, 60):
             values = self.log_density(theta[strided(len(theta), count)])
             if not np.isfinite(values).all():
-                raise PremiseError
+                raise StructureError
         self._low, self.work = values.min(), 10_000 + self._size**2 * (10 + self._size / 60)
         self.gradient_cost = min(self.cost + self._size + 1, 2 * theta.shape[1] * self.cost)
         self._by_differences = self.gradient_cost < self.cost + self._size + 1
 
     @property
     def cost(self) -> int:
-        """A span that has grown large will go on growing, a table at a time."""
+        """Two test points and the probes, plus a share of whole tables while the span is large."""
         if self._span is None:
             return self._size + 3
         return 2 + len(self._span.probes) + self._span.rank // self._size
@@ -70,13 +71,14 @@ class GaussianBlock(Marginal):
         return self._in_batches(self._over_a_simplex, theta, (self._size + 1) * len(self.inner))
 
     def _over_a_simplex(self, theta: Array) -> Array:
-        """The corners of a regular simplex average any quadratic exactly."""
+        """The mean of the θ-gradient over v. A regular simplex averages any quadratic exactly."""
         count, (_, _, modes, roots) = self._size + 1, self._solved(theta)
         corners = helmert(count) * math.sqrt(count)
         spread = np.array([lapack.dtrtrs(root, corners)[0].T for root in roots])
         return self._mean_pull(theta, modes[:, None] + spread, np.full(count, 1 / count))
 
     def _solved(self, theta: Array) -> _Solved:
+        """Predict each table from the span. Read it whole, and learn it, if that fails the test."""
         n, span, missed = self._size, self._span, np.arange(len(theta))
         spanned = None
         if span and span.rank:
@@ -105,7 +107,10 @@ class GaussianBlock(Marginal):
         return result
 
     def _checked(self, theta: Array, tables: Array) -> _Solved:
-        """Test each Gaussian against the density itself, at a random point far into its tails."""
+        """Integrate each table's Gaussian, and test it at a random point far into its tails.
+
+        The misfit is the gap between its fall in log density from the mode and the true fall.
+        """
         reach = self._rng.uniform(1, 3, len(theta))
         z = self._rng.normal(size=(len(theta), self._size)) * reach[:, None]
         v, roots = np.zeros((len(theta), 2, self._size)), np.empty_like(tables[:, 1:])
@@ -127,7 +132,7 @@ class GaussianBlock(Marginal):
 
 
 class _Span:
-    """Orthonormal tables, and enough ``probes`` in v for the gradients there to tell them apart."""
+    """An orthonormal basis of the tables seen, and ``probes``: v whose gradients identify one."""
 
     def __init__(self, size: int, rng: np.random.Generator) -> None:
         self._size, self._rng = size, rng
@@ -143,7 +148,7 @@ class _Span:
         return (weights @ self._basis).reshape(-1, self._size + 1, self._size)
 
     def learn(self, tables: Array) -> bool:
-        """False once the span has grown too large to save anything."""
+        """Add these tables to the span. False once it has grown too large to save anything."""
         before = self.rank
         for table in tables.reshape(-1, self._basis.shape[1]):
             rest = table / np.linalg.norm(table)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import hermite_e, legendre
 
 from validation.core.arrays import Array, strided
-from validation.evidence.effects.marginal import Marginal, PremiseError
+from validation.evidence.effects.outer import OuterDensity, StructureError
 from validation.evidence.integrand import Integrand
 
 _NODES = (5, 7, 9, 13, 25)
@@ -70,7 +70,7 @@ class _Integral(NamedTuple):
     slopes: Array
 
 
-class IndependentEffects(Marginal):
+class IndependentEffects(OuterDensity):
     how = "by quadrature, being independent given the rest"
 
     def __init__(
@@ -137,7 +137,7 @@ class IndependentEffects(Marginal):
         return self._mean_pull(theta, v, np.array([1, 4, 1]) / 6)
 
     def _placed(self, theta: Array) -> Array:
-        """Each effect's centre and scale: the slopes one scale to either side are a normal's."""
+        """Each effect's centre and scale, iterated until the slopes at ±1 scale are a normal's."""
         centre, log_scale = self._features(theta) @ self._guess
         scale, active = np.exp(log_scale), np.arange(len(theta))
         for _ in range(25):
@@ -163,7 +163,11 @@ class IndependentEffects(Marginal):
         return np.where(np.abs(slopes) < _STEEPEST, slopes, falling)
 
     def _integral(self, rule: _Rule, theta: Array, place: Array) -> _Integral:
-        """Tested against the density itself, with each effect at a random node of some height."""
+        """The log marginal by this rule, and its misfit.
+
+        That is the gap between the true log density and the sum of the effects' own, with each
+        effect at a random node. It is large if the effects are not independent.
+        """
         slopes, (centre, scale) = self._slopes_at(rule, theta, place), place
         heights = rule.heights(slopes)
         picks = (heights / 4 + self._rng.gumbel(size=heights.shape)).argmax(axis=1)
@@ -183,7 +187,10 @@ class IndependentEffects(Marginal):
         return _Integral(values, np.where(np.isfinite(values), misfits, np.inf), heights, slopes)
 
     def _test_at_draws(self, theta: Array, v: Array, place: Array) -> _Integral:
-        """The finest integral, if its log densities hold where the draws are: in a spike, say."""
+        """The integral by the finest rule, whose log densities must hold at the draws too.
+
+        Between nodes they are interpolated by cubics. That finds a spike which the nodes step over.
+        """
         nodes = _rule(_FINEST).nodes
         found, u = self._integral(_rule(_FINEST), theta, place), (v - place[0]) / place[1]
         cell = (nodes.searchsorted(u) - 1).clip(0, len(nodes) - 2)
@@ -194,5 +201,5 @@ class IndependentEffects(Marginal):
         cubic = a + t * (b - a) + t * (1 - t) * ((1 - t) * (da - b + a) - t * (db - b + a))
         middle, drawn = self._values(theta, np.stack([place[0], v], axis=1)).T
         if not (np.abs(drawn - middle - cubic.sum(axis=1)) + found.misfits < 0.02).all():
-            raise PremiseError
+            raise StructureError
         return found

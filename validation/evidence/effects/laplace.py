@@ -13,8 +13,8 @@ from scipy.linalg import helmert
 from scipy.special import logsumexp
 
 from validation.core.arrays import Array, strided
-from validation.evidence.effects.marginal import Marginal, PremiseError
-from validation.evidence.flow.base import Training, squared_norm
+from validation.evidence.effects.outer import OuterDensity, StructureError
+from validation.evidence.flow.base import Training, log_normal, squared_norm
 from validation.evidence.flow.search import fit_flow
 from validation.evidence.integrand import Integrand
 
@@ -36,7 +36,7 @@ class _Laplace(NamedTuple):
         return self.centre[:, None] + u @ self.root
 
 
-class NearlyGaussian(Marginal):
+class NearlyGaussian(OuterDensity):
     how = "by importance sampling, being nearly Gaussian given the rest"
 
     def __init__(
@@ -52,11 +52,11 @@ class NearlyGaussian(Marginal):
             fit = self._laplace(theta[some])
             u = np.linalg.solve(fit.root, (v[some] - fit.centre)[..., None])[..., 0]
             if not (np.isfinite(fit.log_det).all() and 0.4 < np.mean(u * u) < 2):
-                raise PremiseError
+                raise StructureError
         reading = (whole.evaluations - start) / len(some)
         self._flow, loss = fit_flow(self._training(theta[some], fit, u))
         if not loss < _LOOSEST:
-            raise PremiseError
+            raise StructureError
 
         self._pairs = max(n // 3, 8)
         turn = np.linalg.qr(rng.normal(size=(n, n)))[0]
@@ -77,7 +77,7 @@ class NearlyGaussian(Marginal):
         z = np.concatenate([z, -z], axis=1).reshape(-1, n)
         u, log_det = self._flow.inverse(z)
         values = self._values(theta, fit.v(u.reshape(len(theta), -1, n)))
-        log_proposal = -(squared_norm(z) + n * math.log(2 * math.pi)) / 2 - log_det
+        log_proposal = log_normal(z) - log_det
         weights = values - log_proposal.reshape(values.shape)
         values = logsumexp(weights, axis=1) - math.log(2 * self._pairs) + fit.log_det
         values[np.isnan(values)] = self._given_up(theta[np.isnan(values)])
@@ -91,18 +91,18 @@ class NearlyGaussian(Marginal):
         return mean[:, ~self.inner] + along[:, 0]
 
     def _training(self, theta: Array, fit: _Laplace, u: Array) -> Training:
-        """The draws as u, and at each one's θ enough normal points besides to fit a flow."""
+        """What the flow is fitted to: the draws as u, and normal points besides at each one's θ."""
         others = self._rng.normal(size=(10 + self._size // 10, *u.shape))
         u = np.stack([u, *others], axis=1)
         values = self._values(theta, fit.v(u)) - self._values(theta, fit.centre[:, None])
         slopes = self._slopes(theta, fit.v(u)) @ fit.root
         if not np.isfinite(values.sum() + slopes.sum()):
-            raise PremiseError
+            raise StructureError
         u, slopes = u.reshape(-1, self._size), slopes.reshape(-1, self._size)
         return Training(u, len(theta), u, values.ravel(), slopes)
 
     def _laplace(self, theta: Array) -> _Laplace:
-        """By Newton's method, until a step is too short to change the curvature much."""
+        """Laplace's approximation at each θ, by damped Newton steps on differenced gradients."""
         m, n = len(theta), self._size
         centre, active = self._features(theta) @ self._trend, np.arange(m)
         root, log_det, drift = np.empty((m, n, n)), np.empty(m), np.empty((m, n, theta.shape[1]))

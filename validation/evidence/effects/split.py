@@ -15,14 +15,15 @@ def cost(dimension: int) -> int:
 
 
 def conditional_sds(gradient: Array) -> Array:
-    """Each coordinate's given all others, as if it were normal, from the gradient at draws."""
+    """Each coordinate's sd given all others, as if it were normal, from the gradient at draws."""
     return 0.6745 / np.maximum(np.median(np.abs(gradient), axis=0), 1e-100)
 
 
 def inner_sets(integrand: Integrand, draws: Array, sds: Array) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of coordinates in which the gradient is linear, and of some that it does not link.
+    """Two masks: coordinates that are jointly Gaussian given the rest, and independent ones.
 
-    These are guesses, from steps along the axes. Whoever relies on one tests it at every point.
+    The first have a gradient that is linear in them; in the second, none changes another's
+    gradient. These are guesses from steps along the axes, so whoever relies on one must test it.
     """
     bends, links = np.zeros((2, len(sds), len(sds)), dtype=bool)
     for draw, step in zip(draws, _STEPS, strict=False):
@@ -67,7 +68,7 @@ def nearly_linear(
 
 
 def _unlinked(graph: np.ndarray) -> np.ndarray:
-    """A large set with no edge in it, by removing loops and then the best connected vertices."""
+    """A large independent set of the graph, found greedily. A vertex with a loop is never in it."""
     graph = graph | graph.T
     kept = ~graph.diagonal()
     degrees, removed = graph[kept].sum(axis=0), []

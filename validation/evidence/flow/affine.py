@@ -39,8 +39,13 @@ class Affine:
         return Affine(self.centre + other.centre @ self.root, other.root @ self.root)
 
 
+def fit_scales(x: Array) -> Affine:
+    """Standardise each coordinate, and leave their correlations."""
+    return Affine(x.mean(axis=0), np.diag(x.std(axis=0)))
+
+
 def fit_moments(x: Array, effective: float = np.inf) -> Affine:
-    """Match the draws' mean and covariance, less the noise of so many ``effective`` draws.
+    """Match the draws' mean and covariance, with correlations shrunk if few are ``effective``.
 
     The root is the symmetric one of the correlation matrix. It turns the axes least, and
     quasi-Monte Carlo gains most on what varies along them.
@@ -81,7 +86,7 @@ def fit_contours(training: Training) -> Affine:
     normal's relation between points and gradients, so heavy tails add no noise.
     """
     d = training.points.shape[1]
-    x = training.all_points if training.gradient is None else training.points
+    x = training.sample
     layer = Affine(np.zeros(d), np.eye(d))
     for _ in range(4):
         z = layer.forward(x)[0]
@@ -116,7 +121,8 @@ def fit_rotation(z: Array, gradient: Array) -> Affine:
         u, r = z @ turn, residual @ turn
         bend = np.sqrt(1 + u * u)
         slope = u / bend
-        # Both shapes are made orthogonal to 1 and u, and weighted by one over their variance.
+        # An even and an odd shape, for skew and for tails. The constants make them orthogonal
+        # to 1 and u under a normal, and weight them by about one over their variance.
         even, odd = bend - 1.3545, slope - 0.5649 * u
         a, b = 6 * (r * even).mean(axis=0), 40 * (r * odd).mean(axis=0)
         derivative = a * slope + b * (1 / (bend * bend * bend) - 0.5649)

@@ -1,5 +1,6 @@
 """What every layer does, and the draws that it is fitted to."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
@@ -20,7 +21,7 @@ class Layer(Protocol):
     def inverse(self, z: Array) -> tuple[Array, Array | float]: ...
 
     def push(self, x: Array, z: Array, gradient: Array) -> Array | None:
-        """The gradient of z's log density from that of x's, if it has one."""
+        """The chain rule: z's log density's gradient from x's. None if the layer is not smooth."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,12 @@ class Flow:
 
 @dataclass(frozen=True)
 class Training:
-    """Posterior draws as they look after ``flow``.
+    """What the next layer is fitted to: posterior draws, carried through the ``flow`` so far.
 
-    Draws are free and evaluations are not, so ``points``, where the density and perhaps its
-    gradient are known, are only some of the ``source`` draws. Those count as ``effective``
-    independent ones, which sets how much detail a fit to them can bear. Points that are
-    not draws may be added, with an ``emphasis`` below a draw's 1 when fits are compared.
+    ``source`` holds the draws before any layer, which are worth ``effective`` independent ones.
+    Evaluations are costly, so the density and its gradient are known only at ``points``, a subset.
+    Points that are not draws may be added to explore a tail; ``emphasis`` then weights them in the
+    loss, where a draw has 1.
     """
 
     source: Array
@@ -65,6 +66,11 @@ class Training:
     @cached_property
     def all_points(self) -> Array:
         return self.flow.forward(self.source)[0]
+
+    @property
+    def sample(self) -> Array:
+        """What a layer is best fitted to: the points that have gradients, or else every draw."""
+        return self.all_points if self.gradient is None else self.points
 
     @cached_property
     def log_weights(self) -> Array:
@@ -95,6 +101,11 @@ class Training:
 
 def squared_norm(rows: Array) -> Array:
     return np.einsum("ij,ij->i", rows, rows)
+
+
+def log_normal(z: Array) -> Array:
+    """The log density of a standard normal at each row."""
+    return -(squared_norm(z) + z.shape[1] * math.log(2 * math.pi)) / 2
 
 
 def standardise(columns: Array) -> Array:

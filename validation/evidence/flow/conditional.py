@@ -1,4 +1,4 @@
-"""Location and scale that depend on a few coordinates, as in any hierarchical model.
+"""Location and scale that depend on a few coordinates, the *drivers*, as in a hierarchical model.
 
 It is an affine coupling layer (Dinh, Sohl-Dickstein and Bengio 2017), with a regression on smooth
 hinges in place of the neural network.
@@ -63,7 +63,7 @@ class Conditional:
 
 def rank_drivers(training: Training) -> list[int]:
     """Up to three coordinates that seem to move the others' spread or bend their mean."""
-    t = standardise(training.all_points if training.gradient is None else training.points)
+    t = standardise(training.sample)
     n, d = t.shape
     inverse = np.linalg.inv(t.T @ t / n + 1e-9 * np.eye(d))
     residual = standardise(t @ inverse)  # of each coordinate, regressed on the others
@@ -85,7 +85,7 @@ def rank_drivers(training: Training) -> list[int]:
 
 
 def rerank(training: Training, conditioned: Training, ranked: list[int], used: int) -> list[int]:
-    """Promote a coordinate that still moves the overall spread after ``used`` drivers."""
+    """Put next in rank any coordinate that the spread still follows after ``used`` drivers."""
     size = squared_norm(conditioned.points)
     if conditioned.gradient is not None:
         size = size / (squared_norm(conditioned.gradient) + 1e-300)
@@ -104,7 +104,7 @@ def _over_usual(values: Array) -> Array:
 
 def condition(training: Training, drivers: list[int]) -> Training:
     """Remove what ``drivers`` do to the other coordinates."""
-    x = training.all_points if training.gradient is None else training.points
+    x = training.sample
     n, d = x.shape
     rest = [column for column in range(d) if column not in drivers]
     centre, spread = x.mean(axis=0), x[:, drivers].std(axis=0)
@@ -138,7 +138,7 @@ def fit_family(x: Array, gradient: Array | None) -> Conditional:
         g = gradient[:, 1:]
         start[:2] = np.linalg.lstsq(f[:, :2], -np.log(np.abs(g) + 1e-3) - 0.635, rcond=None)[0]
         location, log_scale = _fit_curves(regression, y, g, start, steps=13)
-        # A gradient far from −z says that this parent is not what holds the column in place.
+        # A column whose gradient is still far from a normal's, −z, has some other parent.
         scale = np.exp(f @ log_scale)
         orphans = ~(np.mean((g * scale + (y - f @ location) / scale) ** 2, axis=0) < 0.5)
         location[:, orphans] = log_scale[:, orphans] = 0
@@ -171,7 +171,11 @@ class _Regression:
 def _principal_axes(
     regression: _Regression, t: Array, y: Array, gradient: Array | None
 ) -> tuple[Array, Array]:
-    """Whitening axes that the drivers stretch without turning, and the log scale they share."""
+    """Whitening axes for y, and the coefficients of a log scale that all its columns share.
+
+    The layer scales each axis on its own, so the axes are those along which the covariance changes
+    with the drivers t: the eigenvectors of its strongest slope in t.
+    """
     f, k = regression.features, y.shape[1]
     size = (y - f @ (regression.project @ y)) if gradient is None else gradient
     common = regression.project @ np.log(squared_norm(size / np.abs(size).mean(axis=0)) / k) / 2
@@ -201,8 +205,9 @@ def _fit_curves(
 ) -> tuple[Array, Array]:
     """Coefficients of each column's location and log scale, starting from ``log_scale``.
 
-    A normal's gradient is (location − y) / scale², so every point gives either exactly, once it
-    knows the other. Without gradients, the steps climb the likelihood instead.
+    A normal's gradient is (location − y) / scale², so each point gives the location exactly if the
+    scale is known, and the reverse. The steps alternate between the two. Without gradients, they
+    climb the likelihood instead.
     """
     f, k = regression.features, len(log_scale)
     pairs = np.einsum("ij,ik->ijk", f, f).reshape(len(f), -1)

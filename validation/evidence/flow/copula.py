@@ -52,7 +52,7 @@ class CopulaTree:
 
 
 def _carried(a: Array, start: tuple[Array, Array], end: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Normal scores whose probabilities go linearly between two intervals, and the log slope."""
+    """Φ⁻¹ of Φ(a) mapped linearly from the interval ``start`` to ``end``, and the log slope."""
     ratio = (end[1] - end[0]) / (start[1] - start[0])
     below = end[0] + (ndtr(a) - start[0]) * ratio
     above = 1 - end[1] + (ndtr(-a) - (1 - start[1])) * ratio  # exact far in the upper tail

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from validation.core.arrays import Array
-from validation.evidence.flow.affine import Affine
+from validation.evidence.flow.affine import fit_scales
 from validation.evidence.flow.base import Training, standardise
 from validation.evidence.flow.conditional import Conditional, fit_family
 
@@ -46,8 +46,8 @@ def unbend(training: Training) -> Training:
     parents = _choose_parents(standardise(x), training.effective)
     if not parents:
         return training
-    scaled = training.through(Affine(x.mean(axis=0), np.diag(x.std(axis=0))))
-    x = scaled.all_points if scaled.gradient is None else scaled.points
+    scaled = training.through(fit_scales(x))
+    x = scaled.sample
     gradient = None if scaled.gradient is None else scaled.gradient.copy()
     families = []
     for parent in sorted(set(parents.values()), key=lambda p: -len(_lineage(p, parents))):
@@ -69,7 +69,7 @@ def _lineage(column: int, parents: dict[int, int]) -> list[int]:
 
 
 def _choose_parents(u: Array, effective: float) -> dict[int, int]:
-    """Take the best links first, as long as none loops. Those far below the best are chance."""
+    """Each child's parent. The best links go first, unless they close a loop or are weak."""
     noise = 10 / effective
     related = _screen(u, noise)
     links = []
@@ -88,7 +88,7 @@ def _choose_parents(u: Array, effective: float) -> dict[int, int]:
 
 
 def _gains(family: Array) -> Array:
-    """Log likelihood per draw that curves in the first column add to a straight line's."""
+    """Each other column's gain in log likelihood per draw, from curves in the first over a line."""
     parent = family[:, :1]
     layer = fit_family(family, None)
     log_scale = layer.features(parent).mean(axis=0) @ layer.log_scale

@@ -14,7 +14,7 @@ from validation.evidence.flow.splines import GRID, Splines, broken_line, extende
 
 
 @dataclass(frozen=True)
-class Radial:
+class RadialStretch:
     """Stretch along rays: log |x| is a spline of s = √(2d) log(|z| / √d), which has sd near 1."""
 
     spline: Splines
@@ -51,7 +51,7 @@ def is_promising(training: Training) -> bool:
     return bool(explained.var() > 0.25 * weights.var())
 
 
-def fit_radius(training: Training) -> Radial | None:
+def fit_radius(training: Training) -> RadialStretch | None:
     """Give the radius a normal's distribution, from the radial score or from the density."""
     x, d = training.points, training.points.shape[1]
     log_radius = np.log(squared_norm(x)) / 2
@@ -71,4 +71,6 @@ def fit_radius(training: Training) -> Radial | None:
     known = (scores > table[0][0]) & (scores < table[0][-1])
     if known.sum() < 2:  # draws so coarsely rounded that their radii hardly differ
         return None
-    return Radial(Splines(extended(GRID, GRID[known], np.interp(scores[known], *table))[None]))
+    return RadialStretch(
+        Splines(extended(GRID, GRID[known], np.interp(scores[known], *table))[None])
+    )

@@ -10,15 +10,15 @@ import numpy as np
 from validation.evidence.flow import (
     affine,
     conditional,
+    coordinatewise,
     copula,
     forest,
-    marginal,
     radial,
     triangular,
 )
 from validation.evidence.flow.base import Flow, Layer, Training
 
-Move = Callable[[Training], Training]
+Extension = Callable[[Training], Training]  # fits one or more layers, and passes through them
 
 _REQUIRED_CUT = 0.8  # a layer costs time at every proposal point, so it must cut the loss this far
 _NEGLIGIBLE = 1e-4  # per coordinate
@@ -34,16 +34,16 @@ def fit_flow(training: Training) -> tuple[Flow, float]:
     # each free parameter per effective draw. Shrunk correlations are only partly free.
     free = 1 - affine.noise_share(np.corrcoef(training.source.T).reshape(d, d), training.effective)
     overfit = d * (4 + free * (d - 1)) / training.effective
-    search = _Search(plain.log_weights.mean() + 0.05 + overfit, d)
+    search = _LayerSearch(plain.log_weights.mean() + 0.05 + overfit, d)
     normal = search.best(plain, [_by_moments, _by_gradients], start=training, factor=1.0)
     if search.loss(normal) < _NEGLIGIBLE:
         return normal.flow, search.loss(normal)
 
-    # Rival explanations of what is not normal. Hierarchy and skew belong to the model's own
-    # coordinates, which whitening would mix. One that explains nearly all ends the contest.
+    # Try rival explanations of what is not normal, until one explains nearly all. Those for
+    # hierarchy and skew start from the model's own coordinates, which whitening would mix.
     enough = min(search.loss(normal) / 20, 0.1)
     best, drivers = search.with_drivers(normal, training, enough)
-    rivals: list[tuple[Move, Training]] = [
+    rivals: list[tuple[Extension, Training]] = [
         (partial(search.whitened, _by_scores), training),
         (partial(search.whitened, _by_scores), normal),
         (_by_radius, normal),
@@ -56,10 +56,10 @@ def fit_flow(training: Training) -> tuple[Flow, float]:
         rivals[:0] = [
             (partial(search.conditioned, [j]), training) for j in range(d) if [j] != drivers
         ]
-    for move, start in rivals:
+    for extension, start in rivals:
         if search.loss(best) <= enough:
             break
-        rival = search.best(best, [move], start)
+        rival = search.best(best, [extension], start)
         if rival is not best:
             best, drivers = rival, []
 
@@ -70,27 +70,27 @@ def fit_flow(training: Training) -> tuple[Flow, float]:
 
 
 def refit_flow(training: Training, flow: Flow) -> Flow:
-    """For new points: ``flow`` with more layers, or in a few dimensions perhaps another."""
+    """Fit to added points: put more layers on ``flow``, or in few dimensions start afresh."""
     d, current = training.points.shape[1], reduce(Training.through, flow.layers, training)
-    search = _Search(math.inf, d)
+    search = _LayerSearch(math.inf, d)
     current = _polished(search, current, [])
     fresh, loss = fit_flow(training) if d <= _SOON_REFITTED else (flow, math.inf)
     return fresh if loss < search.loss(current) else current.flow
 
 
-def _polished(search: "_Search", best: Training, drivers: list[int]) -> Training:
-    """Try each move, go round once more with those that helped, then mop up with polynomials."""
-    moves: list[Move] = [_by_gradients, _by_scores, _by_radius, _by_rotation]
+def _polished(search: "_LayerSearch", best: Training, drivers: list[int]) -> Training:
+    """Try each kind of layer, once more those that helped, and lastly polynomials."""
+    extensions: list[Extension] = [_by_gradients, _by_scores, _by_radius, _by_rotation]
     if drivers:
-        moves.insert(0, partial(search.conditioned, drivers))
+        extensions.insert(0, partial(search.conditioned, drivers))
     for _ in range(2):
         helped = []
-        for move in moves:
-            polished = search.best(best, [move])
+        for extension in extensions:
+            polished = search.best(best, [extension])
             if polished is not best:
                 best = polished
-                helped.append(move)
-        moves = helped
+                helped.append(extension)
+        extensions = helped
     for _ in range(3 if search.dimension <= 30 else 1):
         if search.loss(best) < _CURVED or (bent := search.best(best, [_by_polynomials])) is best:
             break
@@ -99,7 +99,9 @@ def _polished(search: "_Search", best: Training, drivers: list[int]) -> Training
 
 
 @dataclass(frozen=True)
-class _Search:
+class _LayerSearch:
+    """A mean log weight above ``highest_mean`` is more than overfitting can explain."""
+
     highest_mean: float
     dimension: int
 
@@ -118,18 +120,18 @@ class _Search:
     def best(
         self,
         current: Training,
-        moves: list[Move],
+        extensions: list[Extension],
         start: Training | None = None,
         factor: float = _REQUIRED_CUT,
     ) -> Training:
-        """The best outcome of ``moves`` from ``start``, if it beats ``current`` by ``factor``."""
+        """The best of ``extensions`` of ``start``, if it beats ``current`` by ``factor``."""
         bar, start = factor * self.loss(current), start or current
-        for move in moves:
+        for extension in extensions:
             if factor < 1 and bar < _NEGLIGIBLE * self.dimension:
                 break
             try:
                 with np.errstate(all="ignore"):
-                    candidate = move(start)
+                    candidate = extension(start)
                     loss = self.loss(candidate)
             except np.linalg.LinAlgError:  # this kind of layer does not suit these draws
                 continue
@@ -137,19 +139,19 @@ class _Search:
                 current, bar = candidate, loss
         return current
 
-    def whitened(self, move: Move, training: Training) -> Training:
-        moved = move(training)
-        if moved is training:
+    def whitened(self, extension: Extension, training: Training) -> Training:
+        extended = extension(training)
+        if extended is training:
             return training
-        found = self.best(moved, [_by_gradients])
-        return self.best(moved, [_by_shrunk_moments]) if found is moved else found
+        found = self.best(extended, [_by_gradients])
+        return self.best(extended, [_by_shrunk_moments]) if found is extended else found
 
     def unbent(self, training: Training) -> Training:
-        moved = forest.unbend(training)
-        if moved is training:
+        extended = forest.unbend(training)
+        if extended is training:
             return training
-        moved = self.best(moved, [_by_scores, _by_quantiles])
-        return self.best(moved, [_by_gradients, _by_shrunk_moments], factor=1.0)
+        extended = self.best(extended, [_by_scores, _by_quantiles])
+        return self.best(extended, [_by_gradients, _by_shrunk_moments], factor=1.0)
 
     def conditioned(self, drivers: list[int], training: Training) -> Training:
         training = conditional.condition(training, drivers)
@@ -159,7 +161,7 @@ class _Search:
     def with_drivers(
         self, best: Training, training: Training, enough: float
     ) -> tuple[Training, list[int]]:
-        """Condition on one more driver for as long as that helps."""
+        """Add drivers, the coordinates that set the others' scale, for as long as that helps."""
         ranked, drivers = conditional.rank_drivers(training), list[int]()
         for count in (1, 2, 3):
             if count > len(ranked):
@@ -195,19 +197,23 @@ def _by_gradients(training: Training) -> Training:
 
 
 def _by_quantiles(training: Training) -> Training:
-    return _through(training, marginal.fit_quantiles(training.all_points, training.effective))
+    return _through(training, coordinatewise.fit_quantiles(training.all_points, training.effective))
 
 
 def _by_scores(training: Training) -> Training:
     if training.gradient is None:
         return training
-    return _by_own_shape(marginal.skewed_or_tailed(training.points, training.gradient), training)
+    return _by_own_shape(
+        coordinatewise.skewed_or_tailed(training.points, training.gradient), training
+    )
 
 
 def _by_own_shape(columns: list[int], training: Training) -> Training:
     if training.gradient is None:
         return _by_quantiles(training)
-    return _through(training, marginal.fit_scores(training.points, training.gradient, columns))
+    return _through(
+        training, coordinatewise.fit_scores(training.points, training.gradient, columns)
+    )
 
 
 def _by_radius(training: Training) -> Training:
@@ -247,8 +253,5 @@ def _by_triangle(training: Training, features: triangular.Monomials, scale_degre
 
 
 def _by_copulas(training: Training) -> Training:
-    x = training.all_points
-    training = _by_quantiles(
-        training.through(affine.Affine(x.mean(axis=0), np.diag(x.std(axis=0))))
-    )
+    training = _by_quantiles(training.through(affine.fit_scales(training.all_points)))
     return training.through(copula.fit(training.all_points, training.effective))

@@ -11,9 +11,8 @@ from validation.core.arrays import Array
 
 STEP = 0.1
 GRID: Array = STEP * np.arange(-70, 71, dtype=np.float64)
-_FOLDS = np.array(
-    [0, 1, 2, 3.5, 5, 7, 10, 14, 18, 23, 30]
-)  # by which a tail has fallen at its nodes
+# The nodes of an extrapolated tail lie where its log density has fallen by this much.
+_FALLS = np.array([0, 1, 2, 3.5, 5, 7, 10, 14, 18, 23, 30])
 
 
 class Splines:
@@ -73,7 +72,11 @@ def broken_line(x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def tabulate(x: Array, score: Array) -> tuple[Array, Array] | None:
-    """Normal scores and quantiles of the density whose score was seen, noisily, at sorted x."""
+    """The map from a normal to a density whose score, d log p / dx, was seen noisily at sorted x.
+
+    The score is smoothed, extended into the tails and integrated twice, to a distribution function.
+    Returns values of z and the x with the same quantiles, or None if there are too few.
+    """
     knots, values = broken_line(x, score)
     middle = (x[len(x) // 2 - 1] + x[len(x) // 2]) / 2
     if len(knots) < 6 or not knots[2] < middle < knots[-3]:
@@ -106,7 +109,7 @@ def _tail(distances: Array, rates: Array, spread: float) -> tuple[Array, Array]:
     least_rate, least_power = (2 / end, -0.9) if end > 6 * spread else (4 / end, 0.0)
     rate = max(min(rates[-1], inner * (end / distances[0]) ** 2), least_rate)
     power = min(max(math.log(rate / inner) / math.log(end / distances[0]), least_power), 0.9)
-    stretch = (1 + (power + 1) * _FOLDS / (rate * end)) ** (1 / (power + 1))
+    stretch = (1 + (power + 1) * _FALLS / (rate * end)) ** (1 / (power + 1))
     return end * stretch, rate * stretch**power
 
 

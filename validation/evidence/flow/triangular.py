@@ -1,8 +1,9 @@
 """Each coordinate's location and scale as polynomials in all those before it.
 
 It is an autoregressive flow (Papamakarios, Pavlakou and Murray 2017) that is linear in its
-coefficients. The last coordinate's gradient is its score given the others, which fixes its map;
-with that removed, the one before is last in its turn.
+coefficients. The gradient in the last coordinate is that of its conditional density given the
+others, which fixes its map. Dividing that conditional out leaves the same problem with one
+coordinate fewer.
 """
 
 import heapq
@@ -21,7 +22,7 @@ _BLOCK = 512  # points, so that their features stay in the cache
 _STEPS = 6
 _WIDEST = 8.0  # log scales stay within this
 
-Term = tuple[int, ...]  # the coordinates of a product, in rising order
+Product = tuple[int, ...]  # the coordinates of a product, in rising order
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Monomials:
     Each factor levels off at ``reach``, so that nothing explodes where there were no draws.
     """
 
-    terms: list[Term]
+    terms: list[Product]
     reach: float
 
     @cached_property
@@ -69,9 +70,9 @@ class Monomials:
         return values
 
     def pull(self, values: Array, weights: Array, j: int, x: Array) -> Array:
-        """One step of differentiating Σ weights × values in reverse: the slope in coordinate j.
+        """One step of reverse-mode differentiation of Σ weights × values: the slope in x_j.
 
-        What the terms that end in j owe to earlier coordinates is added to ``weights``.
+        The adjoints of the terms that end in j are passed down to lower terms, in ``weights``.
         """
         level, slope = np.tanh(x / self.reach), np.zeros(len(x))
         for rows, lower in reversed(self._recipes[j]):
@@ -174,10 +175,15 @@ class _Nested:
         return coefficients, found @ self._values[:k]
 
 
-def likeliest_terms(prices: Array, count: int, degree: int) -> list[Term]:
-    """1, each coordinate, and the products whose factors' rising ``prices`` add up to least."""
-    chosen: list[Term] = [(), *((j,) for j in range(len(prices)))]
-    queue: list[tuple[float, Term]] = [(prices[0] + prices[j], (0, j)) for j in range(len(prices))]
+def likeliest_terms(prices: Array, count: int, degree: int) -> list[Product]:
+    """1, each coordinate, and then the cheapest products, up to ``count`` terms in all.
+
+    A product costs the sum of its factors' ``prices``, which must be in rising order.
+    """
+    chosen: list[Product] = [(), *((j,) for j in range(len(prices)))]
+    queue: list[tuple[float, Product]] = [
+        (prices[0] + prices[j], (0, j)) for j in range(len(prices))
+    ]
     seen = {term for _, term in queue}
     while queue and len(chosen) < count:
         term = heapq.heappop(queue)[1]

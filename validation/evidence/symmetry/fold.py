@@ -22,7 +22,11 @@ from validation.evidence.symmetry.moves import Move, orbits, random_elements, si
 
 @dataclass(frozen=True)
 class _Level:
-    """``moves[a]`` puts ``entries[a]`` in the place of ``entries[0]``."""
+    """One orbit of signed coordinates, of which the fold favours ``entries[0]`` being the largest.
+
+    ``moves[a]`` is a symmetry that puts ``entries[a]`` in its place. ``sharpness`` is the softmax's
+    inverse temperature.
+    """
 
     entries: np.ndarray
     moves: np.ndarray
@@ -37,8 +41,8 @@ class _Level:
 
 
 @dataclass(frozen=True)
-class Fold:
-    """``draws`` follow the folded density; ``labels`` say which of `elements` took each there."""
+class SymmetryFold:
+    """``draws`` were moved to follow the folded density, each by `elements`[its label]."""
 
     space: Space
     levels: list[_Level]
@@ -46,7 +50,9 @@ class Fold:
     labels: np.ndarray
 
     @classmethod
-    def of(cls, moves: list[Move], draws: Array, space: Space, rng: np.random.Generator) -> "Fold":
+    def of(
+        cls, moves: list[Move], draws: Array, space: Space, rng: np.random.Generator
+    ) -> "SymmetryFold":
         y = space.embed(draws.reshape(-1, draws.shape[2]))
         pool, levels, labels = random_elements(moves, rng), [], np.zeros(len(y), dtype=object)
         while level := _clearest_level(pool, y):
@@ -94,7 +100,7 @@ class Fold:
 
 
 def _clearest_level(pool: list[Move], y: Array) -> _Level | None:
-    """On the orbit whose largest entry stands furthest above the next."""
+    """The level for the orbit whose largest entry is most clearly above the next, if any."""
     some = signed(y[:: len(y) // 500 + 1])
     labels, best = orbits(pool, some.shape[1]), None
     for label in np.flatnonzero(np.bincount(labels) > 1):

@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 from validation.core.arrays import Array, strided
 from validation.evidence.integrand import Integrand, Problem
 from validation.evidence.space import Space
-from validation.evidence.symmetry.fold import Fold
+from validation.evidence.symmetry.fold import SymmetryFold
 from validation.evidence.symmetry.moves import Move, moved, orbits
 from validation.evidence.symmetry.search import alike, find_moves
 
@@ -19,7 +19,11 @@ _MOST_MIRRORS = 720  # over which a prior is averaged: six components
 def without_mirrors(
     problem: Problem, space: Space, prior: Integrand | None, budget: int, rng: np.random.Generator
 ) -> Problem:
-    """Given the ``prior``, symmetries of the likelihood alone are counted too."""
+    """Fold the posterior's symmetries away. Given the ``prior``, fold the likelihood's too.
+
+    A symmetry of the likelihood alone leaves mirror modes of unequal mass. Averaging the prior over
+    the group makes them equal, and does not change the integral.
+    """
     integrand, draws = problem.integrand, problem.draws
     some = draws[:, strided(draws.shape[1], 1000 // len(draws) + 16)]
     y = space.embed(some.reshape(-1, draws.shape[2])).reshape(*some.shape[:2], -1)
@@ -40,6 +44,7 @@ def without_mirrors(
         witnesses = flat[strided(len(flat), 12)]
 
         def hides_mass(move: Move) -> bool:
+            """Whether it leads across a valley, to a mode that is neither counted nor faint."""
             if (labels[move] == labels).all():
                 return False
             mirrors = moved(witnesses, move)
@@ -57,7 +62,7 @@ def without_mirrors(
         text = "the search for mirror modes ran out of evaluations: raise max_evaluations"
         problem = problem.doubted(text) if exact or near else problem.noted(text)
     if near and prior is not None:
-        fold = Fold.of(near, draws, space, rng)
+        fold = SymmetryFold.of(near, draws, space, rng)
         if fold.order <= _MOST_MIRRORS:
             average = _Average(prior, space, fold.elements())
             integrand = integrand.plus(
@@ -75,7 +80,7 @@ def without_mirrors(
         )
     if not exact:
         return problem
-    fold = Fold.of(exact, draws, space, rng)
+    fold = SymmetryFold.of(exact, draws, space, rng)
     return problem.restated(fold.applied(integrand), fold.draws, fold.placed).noted(
         f"the posterior is the same under {fold.order:,} relabellings or sign flips: each counts"
     )
@@ -90,7 +95,7 @@ class _Average:
     elements: list[Move]
 
     def log_ratio(self, x: Array) -> Array:
-        """Of the average to the prior."""
+        """The log ratio of the averaged prior to the prior."""
         logs = self._log_priors(x)
         ratio = logsumexp(logs, axis=1) - np.log(len(self.elements)) - logs[:, 0]
         return np.where(np.isfinite(logs[:, 0]), ratio, 0.0)
@@ -103,8 +108,8 @@ class _Average:
             total += share[:, None] * moved(slope, move)
         return total @ self.space.embedding.T - self.prior.gradient(x)
 
-    def resampled(self, fold: Fold, rng: np.random.Generator) -> Array:
-        """Each chain, reweighted for having favoured some labellings and missed the rest."""
+    def resampled(self, fold: SymmetryFold, rng: np.random.Generator) -> Array:
+        """Draws of the symmetric posterior: each chain, reweighted for the labellings it saw."""
         chains = []
         for chain, labels in zip(fold.draws, fold.labels.astype(int), strict=True):
             shares = softmax(self._log_priors(chain), axis=1)

@@ -32,7 +32,7 @@ def find_moves(
     """Moves that generate the symmetries which matter, and whether the search was finished."""
     found: list[Move] = []
     with suppress(OverBudgetError):
-        search = _Search(function, draws, budget)
+        search = _Refinement(function, draws, budget)
         labels, lumpy = orbits(found, search.size), _lumpy(draws)
         for i, j in search.seeds():
             if labels[i] == labels[j] or (_interchange(draws, i, j) and not lumpy[i]):
@@ -56,16 +56,18 @@ def _interchange(draws: Array, i: int, j: int) -> bool:
 
 
 def _lumpy(draws: Array) -> np.ndarray:
-    """Which coordinates have a thin stretch between two dense ones.
+    """Which coordinates are bimodal: their quantiles have a wide gap between two narrow ones.
 
-    A mixture's means do, although they change places freely by way of an empty component.
+    A mixture's means are, although they change places freely by way of an empty component.
     """
     widths = np.diff(np.quantile(draws, np.linspace(0.02, 0.98, 13), axis=(0, 1)), axis=0)
     flanks = np.maximum(*(np.minimum.accumulate(widths[::s])[::s] for s in (1, -1)))
     return (widths > 2.5 * flanks).any(axis=0)
 
 
-class _Search:
+class _Refinement:
+    """A coordinate is *free* while it is held at 0; otherwise it has the value of one draw."""
+
     def __init__(self, function: Callable[[Array], Array], draws: Array, budget: int) -> None:
         self._function, self._budget = function, budget
         flat = draws.reshape(-1, draws.shape[2])
@@ -86,7 +88,7 @@ class _Search:
         self._entries = entries
 
     def seeds(self) -> Iterator[tuple[int, int]]:
-        """Pairs of signed entries of one colour, bar those that the function ignores."""
+        """Candidate swaps: pairs of signed entries of one colour that affect the function."""
         if not (columns := np.flatnonzero(self._free)).size:
             return
         ignored = alike(self._at(self._stepped(self._draw, columns, self._step)), self._values[0])

@@ -14,7 +14,7 @@ from validation.evidence.flow.splines import GRID, STEP, Splines, extended, tabu
 
 
 @dataclass(frozen=True)
-class Marginal:
+class Coordinatewise:
     """Each of ``columns`` through its own spline."""
 
     columns: list[int]
@@ -52,7 +52,7 @@ def skewed_or_tailed(x: Array, gradient: Array) -> list[int]:
     return np.flatnonzero(curved > np.maximum(noise * (0.03 + 20 / len(x)), 1e-5)).tolist()
 
 
-def fit_scores(x: Array, gradient: Array, columns: list[int]) -> Marginal | None:
+def fit_scores(x: Array, gradient: Array, columns: list[int]) -> Coordinatewise | None:
     """Gaussianise ``columns`` by their marginal scores, E[∂ log p / ∂x | x].
 
     The fit has no sampling noise where the coordinates are independent.
@@ -63,10 +63,10 @@ def fit_scores(x: Array, gradient: Array, columns: list[int]) -> Marginal | None
         table = tabulate(x[order, column], gradient[order, column])
         if table is not None:
             controls[column] = extended(GRID, *table)
-    return _marginal(controls)
+    return _layer(controls)
 
 
-def fit_quantiles(x: Array, effective: float) -> Marginal | None:
+def fit_quantiles(x: Array, effective: float) -> Coordinatewise | None:
     """Gaussianise coordinates by their quantiles, smoothing the logs of their gaps."""
     edges, counts, smoothers = _gap_smoothers(round(effective))
     # Interpolated: an outer bin holds two or three draws, so rounding its rank would tilt the tail.
@@ -89,11 +89,15 @@ def fit_quantiles(x: Array, effective: float) -> Marginal | None:
         curve = np.cumsum(np.r_[0, np.exp(np.interp(cells, middles, fit) + tails)]) * STEP
         misfit = quantiles[column] - np.interp(edges, GRID, curve)
         controls[column] = curve + np.average(misfit, weights=np.exp(-(edges**2)))
-    return _marginal(controls)
+    return _layer(controls)
 
 
-def _marginal(controls: dict[int, Array]) -> Marginal | None:
-    return Marginal(list(controls), Splines(np.array([*controls.values()]))) if controls else None
+def _layer(controls: dict[int, Array]) -> Coordinatewise | None:
+    return (
+        Coordinatewise(list(controls), Splines(np.array([*controls.values()])))
+        if controls
+        else None
+    )
 
 
 def _gap_smoothers(n: int) -> tuple[Array, Array, Array]:

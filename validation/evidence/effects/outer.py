@@ -11,19 +11,19 @@ from validation.evidence.integrand import Integrand
 _BATCH_NUMBERS = 2**20
 
 
-class PremiseError(Exception):
+class StructureError(Exception):
     """The density does not have the structure that a few of its gradients suggested."""
 
 
-class Marginal(ABC):
-    """A log density of the outer coordinates θ alone. It is NaN wherever its premise fails.
+class OuterDensity(ABC):
+    """A log density of the outer coordinates θ alone. It is NaN where the structure fails.
 
     The inner ones are handled as v, centred and scaled by their draws.
 
     Attributes
     ----------
-    gradient_cost
-        As `cost`, for the gradient.
+    cost, gradient_cost
+        Evaluations of the whole density that one more value, or gradient, is likely to take.
     work
         Rough nanoseconds of arithmetic for each point, besides those evaluations.
     error
@@ -42,11 +42,11 @@ class Marginal(ABC):
         self.inner, self._whole, self._rng = inner, whole, rng
         self._centre, self._scale = np.median(draws[:, inner], axis=0), draws[:, inner].std(axis=0)
         self._size, self._log_scale = len(self._scale), np.log(self._scale).sum()
-        self._range, self._low = np.quantile(draws[:, ~inner], [0, 0.5, 1], axis=0), -np.inf
+        self._range = np.quantile(draws[:, ~inner], [0, 0.5, 1], axis=0)
+        self._low = -np.inf  # the least log density at the draws, once that is known
 
     @property
     def cost(self) -> int:
-        """Evaluations of the whole density that one more of this is likely to take."""
         return self._cost
 
     @abstractmethod
@@ -60,7 +60,7 @@ class Marginal(ABC):
         return x[:, ~self.inner], (x[:, self.inner] - self._centre) / self._scale
 
     def _features(self, theta: Array) -> Array:
-        """For a first guess at v: a quadratic in a few θ, a plane in many, level past the draws."""
+        """Features of θ for predicting v: quadratic if θ is short, and flat beyond the draws."""
         low, middle, high = self._range
         t = (theta.clip(low, high) - middle) / (high - low)
         i, j = np.triu_indices(t.shape[1] if t.shape[1] <= 6 else 0)
@@ -71,7 +71,7 @@ class Marginal(ABC):
         return np.linalg.lstsq(self._features(theta), v)[0]
 
     def _values(self, theta: Array, v: Array) -> Array:
-        """The whole density at m of θ, each with p of v: (m, p)."""
+        """The whole log density at m values of θ, each with p values of v: (m, p)."""
         values = self._whole.log_density(self._joined(theta, v))
         return values.reshape(len(theta), v.shape[-2]) + self._log_scale
 
@@ -93,11 +93,11 @@ class Marginal(ABC):
         return x.reshape(-1, len(self.inner))
 
     def _leeway(self, values: Array) -> Array:
-        """How many times less exact a value may be, for lying far below those at the draws."""
+        """The factor by which a tolerance is relaxed at a θ of far less density than the draws."""
         return np.exp(np.nan_to_num((self._low - values) / 2).clip(0, 10))
 
     def _given_up(self, theta: Array) -> Array:
-        """NaN, unless θ is itself outside the support."""
+        """The value where the inner integral failed: NaN, or −∞ if θ is outside the support."""
         outside = self._values(theta, np.zeros((1, self._size)))[:, 0] == -np.inf
         return np.where(outside, -np.inf, np.nan)
 
