@@ -248,7 +248,7 @@ class RunFolder:
         """
         aside = self.path / _REPLACED
         if (aside / RESULTS).exists():
-            if not self.document.get("complete", True):
+            if not self.document.get("complete"):
                 self._remove()
                 return
             self._forget_replaced()
