@@ -9,6 +9,7 @@ import pytest
 from tests.command import run
 from validation.cli import _COMMANDS
 from validation.runs.folder import RunFolder
+from validation.runs.migration import migrated
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 # The figures and table cells on the page, as the release that stored it drew them. The first
@@ -65,6 +66,12 @@ def holds(new, old):
 @pytest.mark.parametrize("name", PAGES)
 def test_the_migration_changes_no_stored_value(name):
     assert holds(RunFolder.open(FIXTURES / name).document, stored(name))
+
+
+def test_a_diagnosis_that_left_out_no_row_has_a_score_without_a_value():
+    old = stored("format-1/diagnose")
+    old["cases"][0]["leave_one_out"] = None
+    assert migrated(old)["cases"][0]["leave_one_out"]["value"] is None
 
 
 def test_the_migration_makes_up_no_finding():

@@ -82,9 +82,8 @@ def calibrate(
     if scale is not None and not prior:
         raise InputError("--scale belongs to a --prior; a --model states its own")
     if all(map(is_code, subjects)):
-        given = {"formula": formula, "model": model, "prior": prior, "twin": twin, "name": name}
-        for flag in filter(given.get, given):
-            raise InputError(f"--{flag} applies to a table, not to a PyMC model")
+        why = "applies to a table, not to a PyMC model"
+        options.refuse(why, formula=formula, model=model, prior=prior, twin=twin, name=name)
         entrants = file_entrants(subjects, simulator)
     elif simulator:
         raise InputError(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from validation.cli import model_options
-from validation.cli.options import option
+from validation.cli.options import option, refuse
 from validation.cli.run import RunOptions, with_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
@@ -78,23 +78,21 @@ def compare(
     read_options: "ReadOptions",
 ) -> None:
     """Weigh models by evidence and leave-one-out: each formula under each --model, or your own."""
-    of_tables = {"formula": formula, "model": model, "subsets": subsets, "predict": predict}
-    of_code = {"trace": trace, "sensitivity": sensitivity, "same-data": same_data, "role": role}
-    code = all(map(model_options.is_code, subjects))
-    for flag in (name for name, given in (of_tables if code else of_code).items() if given):
-        raise InputError(
-            f"--{flag} applies to {'a table' if code else 'models given as FILE.py:NAME'}"
-        )
-    if code:
-        options = {
-            "sensitivity": sensitivity,
-            "same_data": same_data,
-            "allow_improper": allow_improper,
-            "draws": draws,
-        }
+    if all(map(model_options.is_code, subjects)):
+        refuse("applies to a table", formula=formula, model=model, subsets=subsets, predict=predict)
         _compare_code(
-            subjects, trace, run, prior=prior or None, roles=model_options.roles(role), **options
+            subjects,
+            trace,
+            run,
+            prior=prior or None,
+            roles=model_options.roles(role),
+            sensitivity=sensitivity,
+            same_data=same_data,
+            allow_improper=allow_improper,
+            draws=draws,
         )
+    why = "applies to models given as FILE.py:NAME"
+    refuse(why, trace=trace, sensitivity=sensitivity, same_data=same_data, role=role)
     if len(subjects) > 1 or not formula:
         raise InputError("give one table with --formula, or two or more models as FILE.py:NAME")
     if subsets and (len(formula) > 1 or len(model or []) > 1 or prior):

@@ -36,6 +36,13 @@ def names(pairs: list[str] | None) -> dict[str, list[str]] | None:
     return {ours: [v.strip() for v in theirs.split(",")] for ours, theirs in given.items()} or None
 
 
+def refuse(why: str, **given: object) -> None:
+    """Refuse the first of these options that was given."""
+    for name, value in given.items():
+        if value:
+            raise InputError(f"--{name.replace('_', '-')} {why}")
+
+
 def option(metavar: str | None, help: str, panel: str | None = None, **more: Any) -> Any:
     return typer.Option(metavar=metavar, help=help, rich_help_panel=panel, **more)
 

@@ -87,9 +87,8 @@ def validate(
         false_alarm_rate=false_alarm_rate,
     )
     if data is None or data.lower().endswith(".toml"):
-        given = {"formula": formula, "model": model, "twin": twin, "trace": trace, "name": name}
-        for flag in filter(given.get, given):
-            raise InputError(f"--{flag} applies to a table: crosscheck validate DATA --formula F")
+        why = "applies to a table: crosscheck validate DATA --formula F"
+        options.refuse(why, formula=formula, model=model, twin=twin, trace=trace, name=name)
         cases = (
             suite.suite(settings)
             if data is None

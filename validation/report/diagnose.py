@@ -63,8 +63,7 @@ def _chains(case: DiagnosisEntry, trace: Any) -> Iterator[Block]:
 
 
 def _left_out(case: DiagnosisEntry) -> Iterator[Block]:
-    if not (score := case["leave_one_out"]):
-        return
+    score = case["leave_one_out"]
     if score["value"] is not None:
         total = with_error(score["value"], score["mcse"])
         yield Paragraph(

@@ -6,13 +6,15 @@ from validation.runs.schema import Document
 
 
 def migrated(run: Any) -> Document[Any]:
-    """The run, with each key that was added since it was stored given its empty value."""
+    """The run, with an empty value for whatever its release did not record."""
     for case in run["cases"]:
         if estimate := case.get("log_evidence", {}).get("estimate"):
             estimate.setdefault("premises", [])
         if bridge := case.get("bridge"):
             bridge.setdefault("integrated_out", None)
             bridge.setdefault("modes", [])
+        if run["command"] == "diagnose" and case["leave_one_out"] is None:
+            case["leave_one_out"] = {"value": None, "method": "PSIS", "mcse": 0.0, "warnings": []}
     if scale := run.get("scale"):
         unknown = [None] * len(scale["scales"])
         scale.setdefault("mcse", dict.fromkeys(scale["log_evidences"], unknown))

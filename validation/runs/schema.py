@@ -174,7 +174,7 @@ class DiagnosisEntry(Entry, total=False):
     slowest: Sequence[Row]
     divergences: Sequence[Row]
     predictive: Sequence[Row]
-    leave_one_out: LeaveOneOut | None
+    leave_one_out: LeaveOneOut
     influential: Sequence[Row]
     learning: Sequence[Row]
 
