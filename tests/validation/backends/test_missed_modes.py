@@ -58,3 +58,32 @@ def test_chains_that_have_not_mixed_name_the_entry(rng):
     draws[..., 1] += np.array([-0.8, -0.8, 0.8, 0.8])[:, None]
     evidence = estimate_evidence(model, {"level": draws}, max_evaluations=4000)
     assert any("for 'level[south]'" in warning for warning in evidence.warnings)
+
+
+@pytest.mark.parametrize(("upper", "others"), [(True, 1), (False, 5)])
+def test_bent_ridges_that_lie_side_by_side_are_both_counted(upper, others, rng):
+    """They overlap in every coordinate, and no plane parts them."""
+
+    def past_the_vertex(a, b, tanh=np.tanh):
+        return tanh(a / 2) + tanh(b / 2) - 0.45
+
+    with pm.Model() as model:
+        a, b = pm.Normal("a", 0, 1.5), pm.Logistic("b", 0, 0.7)
+        pm.StudentT("c", 8, mu=a / 2, sigma=1, shape=others)
+        pm.Normal("y", 9 * past_the_vertex(a, b, pm.math.tanh) ** 2, 0.1, observed=1.1)
+    a, b = np.ix_(*[np.linspace(-14, 14, 1401)] * 2)
+    cells = 0.02**2 * stats.norm.pdf(a, 0, 1.5) * stats.logistic.pdf(b, 0, 0.7)
+    cells *= stats.norm.pdf(1.1, 9 * past_the_vertex(a, b) ** 2, 0.1)
+    missed = cells[(past_the_vertex(a, b) > 0) != upper].sum() / cells.sum()
+
+    a, b = rng.normal(0, 1.5, 300_000), rng.logistic(0, 0.7, 300_000)
+    side = past_the_vertex(a, b)
+    kept = (rng.exponential(size=len(a)) > (9 * side**2 - 1.1) ** 2 / 0.02) & ((side > 0) == upper)
+    a, b = (each[kept][:2000].reshape(4, -1) for each in (a, b))
+    c = a[..., None] / 2 + rng.standard_t(8, (*a.shape, others))
+    found = estimate_evidence(model, {"a": a, "b": b, "c": c})
+
+    low, high = found.interval(1 - 1e-4)
+    assert found.reliable
+    assert low < np.log(cells.sum()) < high < low + 0.03
+    assert found.unvisited == pytest.approx(missed, abs=0.02)

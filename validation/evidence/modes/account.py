@@ -44,7 +44,7 @@ def accounted(atlas: Atlas, estimates: list[Evidence], draws: Array) -> Evidence
         floor = logsumexp([-math.inf, *(each.log_evidence for each in sure)])
         more = whole.log_evidence - total.log_evidence
         if whole.reliable and whole.log_evidence > floor - limit and max(missed, more) > whole.mcse:
-            total, unsure = _replaced(total, whole), 0.0
+            total, unsure = _replaced(total, whole, atlas.ridges), 0.0
             missed = 1 - sum(_share(each, total) for each in counted)
         else:
             unsure += -math.expm1(-more) if more > limit else 0.0
@@ -78,9 +78,10 @@ def _share(part: Evidence, total: Evidence) -> float:
     return math.exp(part.log_evidence - total.log_evidence)
 
 
-def _replaced(total: Evidence, whole: Evidence) -> Evidence:
+def _replaced(total: Evidence, whole: Evidence, ridges: tuple[int, ...]) -> Evidence:
     """The second route's number, with what the bridges found wrong with the caller's draws."""
-    masses = tuple(sorted(filter(None, whole.modes), reverse=True))
+    by_ridge = np.bincount(ridges[: len(whole.modes)], whole.modes).tolist()
+    masses = tuple(sorted(filter(None, by_ridge), reverse=True))
     plain = replace(whole, overlap=total.overlap, modes=masses if masses[1:] else ())
     return plain.resting_on(*(each for each in total.premises if each.claim is Claim.DRAWS))
 

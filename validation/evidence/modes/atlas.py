@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from validation.core.arrays import Array, strided
 from validation.evidence import diagnostics
@@ -12,7 +13,7 @@ from validation.evidence.budget import Budget
 from validation.evidence.integrand import Integrand, Problem
 from validation.evidence.modes.cells import Partition
 from validation.evidence.modes.clusters import FEWEST_DRAWS, clusters, selected
-from validation.evidence.modes.landscape import Landscape
+from validation.evidence.modes.landscape import IMPASSABLE, Landscape
 from validation.evidence.modes.patchwork import (
     FEWEST_EVALUATIONS,
     MOST_DIMENSIONS,
@@ -48,6 +49,7 @@ class Atlas:
     """``omitted`` is the rough share of the mass in modes that were found and have no cell.
 
     ``whole`` is the integral by a second route, with the mass of each cell as its `modes`.
+    Cells that lie along one ridge have the same number in ``ridges``.
     """
 
     cells: list[Cell]
@@ -55,6 +57,7 @@ class Atlas:
     omitted: float = 0.0
     differing: tuple[str, ...] = ()
     whole: Evidence | None = None
+    ridges: tuple[int, ...] = ()
 
     def measured(self, k: int) -> Evidence | None:
         """The second route's integral over cell k, if it has no draws and is not too faint."""
@@ -107,7 +110,8 @@ def charted(
         )
 
     new = [survey.modes[k] for k in kept]
-    partition = Partition([*shapes, *new], Landscape(whole.forgiving(), new[0].root), len(shapes))
+    land = Landscape(whole.forgiving(), new[0].root)
+    partition = Partition([*shapes, *new], land, len(shapes))
 
     def owners(x: Array) -> np.ndarray:
         """The visited modes keep their own planes, which no draw crosses."""
@@ -132,13 +136,24 @@ def charted(
         for k, shape in enumerate(shapes)
     ]
     cells += [cell(len(shapes) + i, new[i], float(shares[k]), fewest) for i, k in enumerate(kept)]
-    spare, second = (budget.most - whole.evaluations + start) // 2, None
+    spare = (budget.most - whole.evaluations + start) // 2
     # On a line the cells are intervals between valleys, which cut nothing.
-    if 1 < len(new[0].centre) <= MOST_DIMENSIONS and spare >= FEWEST_EVALUATIONS:
-        assert survey.backdrop is not None
-        patches = [patch for draws in homes for patch in patches_over(np.vstack([*draws]))]
-        second = by_patchwork(whole, patches + new, survey.backdrop, owners, spare, rng)
-    return Atlas(cells, survey, omitted, differing, second)
+    if not 1 < len(land.root) <= MOST_DIMENSIONS or spare < FEWEST_EVALUATIONS:
+        return Atlas(cells, survey, omitted, differing)
+    patches = [patch for draws in homes for patch in patches_over(np.vstack([*draws]))]
+    second = by_patchwork(whole, patches + new, search.backdrop, owners, spare, rng)
+    ridges = (*range(len(shapes)), *(len(shapes) + _ridges(new, land)).tolist())
+    return Atlas(cells, survey, omitted, differing, second, ridges)
+
+
+def _ridges(modes: list[Mode], land: Landscape) -> np.ndarray:
+    """A number for each mode, shared by those that neighbours join with no deep valley between."""
+    centres = np.array([mode.centre for mode in modes])
+    joined = np.zeros((len(modes), len(modes)), dtype=bool)
+    for k, mode in enumerate(modes):
+        near = np.argsort(mode.distances(centres))[:4]
+        joined[k, near] = land.depths(centres[near], mode.centre) < IMPASSABLE
+    return connected_components(joined, directed=False)[1]
 
 
 def _confined(whole: Integrand, inside: Callable[[Array], np.ndarray]) -> Integrand:

@@ -11,6 +11,7 @@ from validation.core.arrays import Array
 from validation.evidence.flow.base import squared_norm
 from validation.evidence.integrand import Integrand
 
+IMPASSABLE = 4.0  # nats of a valley that parts two modes
 _TRIALS = np.array([0.25, 1.0, 4.0])  # multiples of each step that are tried
 _MEMORY, _PATIENCE = 6, 4  # steps
 _GAIN = 2e-3  # nats, below which a step is no progress

@@ -137,7 +137,8 @@ def _improved(
         if not gaps.size:
             break
         i, nearest = gaps[0], old[parts[1:, gaps[0]].argmax()]
-        patches.append(weighed(Landscape(land.integrand, nearest.root), x[i], land.heights(x[i])))
+        local = Landscape(land.integrand, nearest.root)
+        patches.append(weighed(local, x[i], float(land.heights(x[i]))))
         covered = patches[-1].distances(x[gaps]) < x.shape[1] + 2
         masses.append(weights[gaps[covered]].sum())
         gaps = gaps[~covered]

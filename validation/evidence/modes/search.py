@@ -20,7 +20,7 @@ from validation.evidence import rounding
 from validation.evidence.flow.base import squared_norm
 from validation.evidence.integrand import Integrand, OverBudgetError
 from validation.evidence.modes import starts
-from validation.evidence.modes.landscape import Climbed, Landscape, climb
+from validation.evidence.modes.landscape import IMPASSABLE, Climbed, Landscape, climb
 from validation.evidence.modes.summits import Mode, weighed, weighing_cost
 
 FAINT = 1e-5  # the share of the mass below which a mode only widens the error
@@ -28,7 +28,6 @@ _CLIMBS = 96  # in a round
 _STEPS, _LONGEST = 16, 50  # of a climb
 _WEIGHTY = 1e-4  # and that above which it has to be searched from
 _HIGH = 12.0  # nats below the known summits, within which another is always weighed
-_IMPASSABLE = 4.0  # nats of a valley between a summit and the draws that are nearest to it
 _BASES = 6  # modes that one round searches from
 
 
@@ -41,8 +40,6 @@ class Survey:
     starts: int = 0
     coordinates: set[int] = field(default_factory=set)
     finished: bool = True
-    backdrop: Mode | None = None
-    """As wide as the region that was searched."""
 
     def shares(self) -> Array:
         """Roughly, each new mode's of the whole mass."""
@@ -95,11 +92,22 @@ class _Home:
         """Whether a draw near the mode has no deep valley between them.
 
         Two bent ridges side by side overlap in every coordinate and direction, and yet never meet.
+        Where the draws lie in countless lumps, a valley parts each from its nearest neighbour too,
+        and so says nothing.
         """
         gaps = mode.distances(self.draws), squared_norm((self.draws - mode.centre) / mode.sds)
         nearest = self.draws[np.unique(np.argsort(gaps)[:, :3])]
-        depths = replace(land, blur=None).depths(nearest, mode.centre + land.offset)
-        return bool(depths.min() < _IMPASSABLE)
+        sharp = replace(land, blur=None)
+        if sharp.depths(nearest, mode.centre + land.offset).min() < IMPASSABLE:
+            return True
+        return bool(np.median(sharp.depths(*self._neighbours)) > 1)
+
+    @cached_property
+    def _neighbours(self) -> tuple[Array, Array]:
+        """A few draws, and the nearest other draw to each."""
+        some = self.draws[strided(len(self.draws), 7)]
+        gaps = cdist(some / self.shape.sds, self.draws / self.shape.sds)
+        return some, self.draws[np.where(gaps > 0, gaps, np.inf).argmin(axis=1)]
 
 
 class Search:
@@ -152,8 +160,16 @@ class Search:
                     done += waiting[:_BASES]
             except OverBudgetError:
                 survey.finished &= all(mode in done for mode in self._weighty(_WEIGHTY))
-        survey.backdrop = self._region.backdrop
         return survey
+
+    @property
+    def backdrop(self) -> Mode:
+        """As wide as the prior's bulk, or much wider than the known mode if there is no prior."""
+        shape, drawn = self._region.shape, self._region.prior_draws
+        if not len(drawn):
+            return Mode(shape.centre, np.diag(10 * shape.sds))
+        low, middle, high = np.quantile(drawn, [0.1, 0.5, 0.9], axis=0)
+        return Mode(middle, np.diag(np.maximum((high - low) / 2, shape.sds)))
 
     def _weighty(self, share: float = FAINT) -> list[Mode]:
         shares = self._survey.shares()

@@ -58,14 +58,6 @@ class Region:
     def prior_middle(self) -> Array:
         return np.median(self.prior_draws, axis=0)
 
-    @property
-    def backdrop(self) -> Mode:
-        """As wide as the prior's bulk, or much wider than the known mode if there is no prior."""
-        if not len(self.prior_draws):
-            return Mode(self.shape.centre, np.diag(10 * self.shape.sds))
-        low, high = np.quantile(self.prior_draws, [0.1, 0.9], axis=0)
-        return Mode(self.prior_middle, np.diag(np.maximum((high - low) / 2, self.shape.sds)))
-
     def lines(self, budget: int, rng: np.random.Generator) -> list[tuple[int, int]]:
         """Coordinates and their numbers of points. A lone parameter gets more than one of many."""
         shares = np.concatenate([np.full(len(each), len(each) ** -0.75) for each in self.variables])
