@@ -15,26 +15,28 @@ from analytic.estimators.least_squares import JointGaussianMLE, LeastSquares
 from analytic.estimators.ridge import Ridge
 from analytic.estimators.selection import BackwardDeletion, ForwardSelection
 from analytic.factor import Factor
+from analytic.likelihoods.binomial import LogisticRegression, ProbitRegression
+from analytic.likelihoods.gaussian import Mixed
+from analytic.likelihoods.poisson import PoissonRegression
 from analytic.models.g_prior import GPrior
-from analytic.models.generalised import LogisticRegression, PoissonRegression, ProbitRegression
 from analytic.models.hierarchical import Hierarchical
-from analytic.models.horseshoe import Horseshoe
 from analytic.models.hyper_g import HyperG
 from analytic.models.joint_gaussian import JointGaussian
 from analytic.models.jzs import JZS
 from analytic.models.known_noise import KnownNoise
-from analytic.models.mixed import Mixed
 from analytic.models.multi_output import MultiOutput
 from analytic.models.normal_inverse_gamma import NormalInverseGamma
-from analytic.models.q_norm import QNorm
-from analytic.models.r2d2 import R2D2
-from analytic.models.regularised_horseshoe import RegularisedHorseshoe
+from analytic.models.regression import Regression
 from analytic.models.semi_conjugate import SemiConjugate
-from analytic.models.spike_and_slab import SpikeAndSlab
-from analytic.models.student_t import StudentT
+from analytic.models.shrinkage import Shrinkage
 from analytic.models.zellner_siow import ZellnerSiow
 from analytic.predictive import Predictive
-from analytic.shrinkage.model import Shrinkage
+from analytic.priors.horseshoe import Horseshoe
+from analytic.priors.q_norm import QNorm
+from analytic.priors.r2d2 import R2D2
+from analytic.priors.regularised_horseshoe import RegularisedHorseshoe
+from analytic.priors.spike_and_slab import SpikeAndSlab
+from analytic.priors.student_t import StudentT
 
 __all__ = [
     "JZS",
@@ -75,6 +77,7 @@ __all__ = [
     "ProbitRegression",
     "QNorm",
     "Radial",
+    "Regression",
     "Regressor",
     "RegularisedHorseshoe",
     "Ridge",

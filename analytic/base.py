@@ -1,6 +1,6 @@
 """What every Bayesian model and every posterior offers.
 
-The harness, the commands and the reports use nothing else, so a new model needs no change there.
+The checks, the commands and the reports use nothing else, so a new model needs no change there.
 """
 
 from abc import ABC, abstractmethod
@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from analytic.arrays import FloatArray, Parameters, Seed, design_matrix, finite, literal, positive
@@ -20,10 +19,7 @@ from analytic.likelihood import Gaussian, Likelihood
 from analytic.marginal import Marginal
 from analytic.positive_matrix import PositiveMatrix
 from analytic.predictive import Predictive
-
-Support = Literal["real", "positive", "covariance"]
-Axes = dict[str, list[str]]
-"""The labels along each axis of an array, by the name of its dimension."""
+from analytic.structure import Axes, Structure, Support
 
 
 class NoReferenceError(ValueError):
@@ -32,10 +28,19 @@ class NoReferenceError(ValueError):
 
 @dataclass(frozen=True)
 class Reference:
-    """How an evidence was computed, and how far it and the posterior can be trusted.
+    """An evidence that owes nothing to MCMC, and how far it and the posterior can be trusted.
 
-    `effective_size` is the number of independent draws that the posterior is worth: infinite
-    unless it is itself a Monte Carlo estimate. `doubts` is empty if it can serve as the truth.
+    Attributes
+    ----------
+    value, error
+        The log evidence and its standard error.
+    method
+        The route that gave it.
+    effective_size
+        The number of independent draws that the posterior is worth: infinite unless it is itself a
+        Monte Carlo estimate.
+    doubts
+        Empty if it can serve as the truth.
     """
 
     value: float
@@ -46,7 +51,12 @@ class Reference:
 
 
 class Posterior(ABC):
-    """A posterior over the weights `w` and the model's other parameters."""
+    """A posterior over the weights `w` and the model's other parameters, from `Model.fit`.
+
+    That of a conjugate model also has ``equivalent_kernel(X_new, X)``, the weight of each training
+    row in each prediction; ``leave_one_out(X, y)``, each row's exact log density given the others;
+    and, if its prior is proper, ``as_prior()``, the model for the next batch of rows.
+    """
 
     factor: Factor
     has_density = True
@@ -54,7 +64,8 @@ class Posterior(ABC):
 
     @property
     @abstractmethod
-    def reference(self) -> Reference: ...
+    def reference(self) -> Reference:
+        """The log evidence, with its `method`, its `error` and any `doubts`."""
 
     @property
     def log_evidence(self) -> float:
@@ -129,28 +140,39 @@ class Posterior(ABC):
     def _predict(self, X: FloatArray, row_precision: FloatArray) -> Predictive: ...
 
 
+Simulated = tuple[dict[str, FloatArray], FloatArray, FloatArray]
 P = TypeVar("P", bound=Posterior, covariant=True)
 
 
 class Model(ABC, Generic[P]):
     """A likelihood and a prior for a regression. Subclasses are frozen dataclasses.
 
-    With Gaussian noise and no groups a `Factor` holds all that the data say, and a subclass defines
-    `fit_factor`. For the rest, see `IntegratedModel`.
+    Nothing is added to X, centred or scaled. A first column of ones is the intercept.
     """
 
     proper: ClassVar[bool] = True
     models_inputs: ClassVar[bool] = False
     """Whether the evidence is a density of X as well as y."""
-    discrete: ClassVar[bool] = False
-    """Whether y is counted, so that the evidence is a probability and not a density."""
     _several_responses: ClassVar[bool] = False
     needs_rows: ClassVar[bool] = False
     """Whether `fit` uses more of the data than `fit_factor` is given."""
     sum_coded: ClassVar[bool] = False
     """Whether its prior is stated for factors that are coded to sum to zero."""
-    evidence_of: ClassVar[str] = "y given X, under a proper prior"
-    """Evidences can be compared only between models that agree on this."""
+
+    @property
+    def discrete(self) -> bool:
+        """Whether y is counted, so that the evidence is a probability and not a density."""
+        return False
+
+    @property
+    def takes_labels(self) -> bool:
+        """Whether y may stand for labels, such as "ill" and "well"."""
+        return False
+
+    @property
+    def evidence_of(self) -> str:
+        """Evidences can be compared only between models that agree on this."""
+        return f"{'the counts y' if self.discrete else 'y'} given X, under a proper prior"
 
     def fit(
         self,
@@ -170,6 +192,26 @@ class Model(ABC, Generic[P]):
         """Condition on data that have been factored, perhaps a chunk at a time."""
         raise ValueError(f"{type(self).__name__} needs the rows themselves, not their factor")
 
+    @abstractmethod
+    def given(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        row_precision: ArrayLike | None = None,
+        *,
+        names: Sequence[str] | None = None,
+    ) -> Structure:
+        """Its parameters and their exact joint density with these data, with nothing integrated."""
+
+    @abstractmethod
+    def simulate(
+        self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None, seed: Seed = None
+    ) -> Simulated:
+        """Parameters from the prior, and the X and y that follow.
+
+        The y given sets only a shape, and any default priors that depend on it.
+        """
+
     def for_data(self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None) -> Self:
         """With any prior that was left out set from the data, as `fit` would set it.
 
@@ -184,6 +226,11 @@ class Model(ABC, Generic[P]):
         """Whether a stated prior ties it to the columns as written, so that none may be recoded."""
         return False
 
+    @property
+    def states_groups(self) -> bool:
+        """The same for the columns of the group terms."""
+        return True
+
     def against_zero(self) -> Self:
         """With the default prior on the intercept that suits a test against `y ~ 0`."""
         return self
@@ -196,34 +243,12 @@ class Model(ABC, Generic[P]):
         """This model with the weights' prior sd times `factor`; None if it has no such scale."""
         return None
 
-    @abstractmethod
-    def _draw_prior(self, factor: Factor, rng: Generator) -> dict[str, FloatArray]:
-        """One draw of every parameter, with no leading axis."""
-
-    def _noise_covariance(self, parameters: Parameters) -> FloatArray:
-        return np.atleast_2d(parameters["noise_variance"])
-
-    def _likelihood(
-        self, parameters: Parameters, predictor: FloatArray, row_precision: FloatArray
-    ) -> Likelihood:
-        """Under one draw of the prior."""
-        return Gaussian(predictor, self._noise_covariance(parameters)[None], row_precision)
-
-    def simulate(
-        self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None, seed: Seed = None
-    ) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
-        """Parameters from the prior, and the X and y that follow. The y given sets only a shape."""
-        rng, factor = np.random.default_rng(seed), Factor.of(X, y, row_precision)
-        X, parameters = finite("X", X), self._draw_prior(factor, rng)
-        fitted = (X @ parameters["w"]).reshape(1, len(X), -1)
-        precision = checked_precisions(row_precision, len(X))
-        noisy = self._likelihood(parameters, fitted, precision).draw(rng)
-        return parameters, X, noisy.reshape(np.shape(y))
-
     def _check(self, **kinds: Literal["array", "positive", "matrix"]) -> None:
-        """Validate fields, and store them as immutable literals."""
+        """Validate fields, and store them as immutable literals. An optional one may be None."""
         for name, kind in kinds.items():
             value: Any = getattr(self, name)
+            if value is None and getattr(type(self), name, "required") is None:
+                continue
             if kind == "matrix":
                 PositiveMatrix.of(name, value)
             if kind == "positive":

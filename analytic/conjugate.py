@@ -1,20 +1,84 @@
-"""What follows when the posterior mean is linear in y: a kernel and exact leave-one-out."""
+"""What the conjugate models share, and what follows when the posterior mean is linear in y."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from analytic.arrays import LOG_2PI, FloatArray, design_matrix, finite, row_precisions
-from analytic.base import Posterior
+from analytic.arrays import (
+    LOG_2PI,
+    FloatArray,
+    Parameters,
+    Seed,
+    design_matrix,
+    finite,
+    row_precisions,
+)
+from analytic.base import Model, P, Posterior, Simulated
 from analytic.factor import Factor, upper_root
+from analytic.likelihood import Gaussian, Likelihood
 from analytic.mixture import Conditionals, MixturePosterior, log_rising
 from analytic.positive_matrix import PositiveMatrix
 from analytic.spectrum import Spectrum
+from analytic.structure import Structure
 
 # Subtracting a row from the fit loses digits as it comes to dominate; past this, refit instead.
 _LEAST_REMAINDER = 1e-4
+
+
+class ConjugateModel(Model[P]):
+    """Gaussian noise, and a prior that is conjugate given at most one scalar.
+
+    A subclass defines `fit_factor`, since a `Factor` holds all that the data say.
+    """
+
+    @abstractmethod
+    def _draw_prior(self, factor: Factor, rng: Generator) -> dict[str, FloatArray]:
+        """One draw of every parameter, with no leading axis."""
+
+    def _noise_covariance(self, parameters: Parameters) -> FloatArray:
+        return np.atleast_2d(parameters["noise_variance"])
+
+    def simulate(
+        self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None, seed: Seed = None
+    ) -> Simulated:
+        rng, factor = np.random.default_rng(seed), Factor.of(X, y, row_precision)
+        X, parameters = finite("X", X), self._draw_prior(factor, rng)
+        fitted = (X @ parameters["w"]).reshape(1, len(X), -1)
+        noise = self._noise_covariance(parameters)[None], row_precisions(row_precision, len(X))
+        return parameters, X, Gaussian(fitted, *noise).draw(rng).reshape(np.shape(y))
+
+    def given(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        row_precision: ArrayLike | None = None,
+        *,
+        names: Sequence[str] | None = None,
+    ) -> Structure:
+        return _Solved(self.fit(X, y, row_precision, names=names))
+
+
+class _Solved(Structure):
+    """By Bayes' rule, the joint density is the posterior's times the evidence."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior, self.has_density = posterior, True
+        self.supports, self.axes = posterior.supports, posterior.axes
+
+    @property
+    def factor(self) -> Factor:
+        return self._posterior.factor
+
+    def log_joint(self, parameters: Parameters) -> FloatArray:
+        return self._posterior.log_density(parameters) + self._posterior.log_evidence
+
+    def likelihood(
+        self, parameters: Parameters, X: ArrayLike, row_precision: ArrayLike | None = None
+    ) -> Likelihood:
+        return self._posterior.likelihood(parameters, X, row_precision)
 
 
 class LinearPosterior(Posterior):

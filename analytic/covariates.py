@@ -85,8 +85,8 @@ class Grouping:
     def term(self) -> str:
         """As a formula would have it."""
         slopes = list(dict.fromkeys(term.name for term in self.terms if term.factors))
-        intercept = ["0"] if self.terms[0].factors else ["1"] * (not slopes)
-        return f"({' + '.join(intercept + slopes)}{'|' if self.correlated else '||'}{self.name})"
+        columns = ["0", *slopes] if self.terms[0].factors else slopes or ["1"]
+        return f"({' + '.join(columns)}{'|' if self.correlated else '||'}{self.name})"
 
     @property
     def width(self) -> int:
@@ -108,8 +108,22 @@ class Grouping:
 class Covariates:
     """A design matrix with group terms, binomial trials or an offset. It goes wherever X does.
 
-    `terms` has one entry for each column, and is needed only for factors under `JZS`. With a
-    `coding` of the factors, default priors treat all their levels alike.
+    In a prediction, a level that was fitted has its own effect, and any other is a new group.
+
+    Parameters
+    ----------
+    X
+        The design matrix.
+    groups
+        A `Grouping` for each group term.
+    trials
+        For a binomial response, the trials in each row.
+    offset
+        Added to each row's linear predictor.
+    terms
+        The `Term` of each column. Only `JZS` needs them, for factors.
+    coding
+        How the factors are coded, so that default priors can treat all their levels alike.
     """
 
     X: FloatArray
@@ -139,6 +153,11 @@ class Covariates:
         """Whichever of the trials and the offset there are."""
         both = {"trials": self.trials, "offset": self.offset}
         return {name: values for name, values in both.items() if values is not None}
+
+    @property
+    def shift(self) -> FloatArray:
+        """The offset, or zeros."""
+        return np.zeros(len(self)) if self.offset is None else self.offset
 
     def require_plain(self) -> None:
         """For a model that would otherwise ignore all but the matrix."""

@@ -1,39 +1,29 @@
 """Posteriors whose predictions rest on draws."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special, stats
 
 from analytic.arrays import FloatArray, Parameters, Seed, design_matrix, read_only, row_precisions
-from analytic.base import Axes, Posterior, Reference, Support
+from analytic.base import Posterior, Reference
 from analytic.covariates import Covariates
 from analytic.likelihood import Likelihood
-from analytic.marginal import Marginal, Mixture, Tabulated, whole_quantile
-from analytic.predictive import Predictive
-from analytic.structure import Forecast, Forecaster, Sample, Structure
+from analytic.marginal import Marginal, Tabulated
+from analytic.predictive import Forecaster, Predictive
+from analytic.structure import Axes, Sample, Structure, Support
 
 ENSEMBLE_SIZE = 4096
 
 
-class EnsemblePosterior(Posterior):
-    """All that follows from a `Structure` and an equally weighted `_ensemble` of its parameters."""
+class StructuredPosterior(Posterior):
+    """Its parameters, its likelihood and, up to the evidence, its density are a `Structure`'s."""
 
     def __init__(self, structure: Structure) -> None:
         self._structure, self.factor = structure, structure.factor
         self.has_density = structure.has_density
-
-    @property
-    @abstractmethod
-    def _ensemble(self) -> Parameters: ...
-
-    @property
-    def _ensemble_size(self) -> float:
-        return 1 / (1 / len(self._ensemble["w"]) + 1 / self.reference.effective_size)
 
     @property
     def supports(self) -> dict[str, Support]:
@@ -43,12 +33,6 @@ class EnsemblePosterior(Posterior):
     def axes(self) -> dict[str, Axes]:
         return self._structure.axes
 
-    @cached_property
-    def centre(self) -> dict[str, FloatArray]:
-        """The posterior mean of every parameter, as one draw."""
-        means = {name: values.mean(0) for name, values in self._ensemble.items()}
-        return {name: value[None] for name, value in (means | {"w": self.mean}).items()}
-
     def log_density(self, parameters: Parameters) -> FloatArray:
         return self._structure.log_joint(parameters) - self.log_evidence
 
@@ -57,67 +41,45 @@ class EnsemblePosterior(Posterior):
     ) -> Likelihood:
         return self._structure.likelihood(parameters, X, row_precision)
 
+    def _worth(self, draws: int) -> float:
+        """So many of its draws, in independent draws of the true posterior."""
+        return 1 / (1 / draws + 1 / self.reference.effective_size)
+
+
+class EnsemblePosterior(StructuredPosterior):
+    """It predicts from an equally weighted `_ensemble` of its parameters."""
+
+    @property
+    @abstractmethod
+    def _ensemble(self) -> Parameters: ...
+
+    @property
+    def _sample(self) -> Sample:
+        return Sample(self._ensemble, self._worth(len(self._ensemble["w"])))
+
+    @cached_property
+    def centre(self) -> dict[str, FloatArray]:
+        """The posterior mean of every parameter, as one draw."""
+        means = {name: values.mean(0) for name, values in self._ensemble.items()}
+        return {name: value[None] for name, value in (means | {"w": self.mean}).items()}
+
     def fitted(self, X: ArrayLike) -> Marginal:
         """On the response's scale."""
         means = self.likelihood(self._ensemble, X).mean[..., 0]
-        return Tabulated.of_sample(means, effective_size=self._ensemble_size)
+        return Tabulated.of_sample(means, effective_size=self._sample.size)
 
     def predict(self, X: ArrayLike, row_precision: ArrayLike | None = None) -> Predictive:
         """A level that was not fitted is a new group. With a bare X, all group effects are zero."""
         return self._predict(X, row_precisions(row_precision, np.shape(X)[0]))
 
-    @property
-    def _sample(self) -> Sample:
-        return Sample(self._ensemble, self._ensemble_size)
-
     @cached_property
-    def _forecaster(self) -> Forecaster | None:
+    def _forecaster(self) -> Forecaster:
         return self._structure.forecaster(self._sample)
 
     def _predict(self, X: Any, row_precision: FloatArray) -> Predictive:
-        if self._forecaster:
-            design_matrix((rows := Covariates.of(X)).X, self.factor.columns)
-            noise, weight, marginal = self._forecaster(rows, row_precision)
-        else:
-            likelihood = self.likelihood(self._ensemble, X, row_precision)
-            noise, weight, marginal = averaged(likelihood, self._ensemble_size)
+        design_matrix((rows := Covariates.of(X)).X, self.factor.columns)
+        noise, weight, marginal = self._forecaster(rows, row_precision)
         return Predictive(noise, weight, marginal, marginal.log_density, self, X, row_precision)
-
-
-def averaged(likelihood: Likelihood, size: float) -> Forecast:
-    """Over its draws, which are worth `size` independent ones."""
-    means, variances = likelihood.mean[..., 0], likelihood.variance[..., 0]
-    noise, weight = variances.mean(0), means.var(0)
-    moments = means.mean(0), noise + weight
-    if likelihood.discrete:
-        return Forecast(noise, weight, _Counted(*moments, likelihood, effective_size=size))
-    parts = means.T, np.sqrt(variances).T, np.full(len(means), 1 / len(means))
-    return Forecast(noise, weight, Mixture(*moments, stats.norm(), *parts, effective_size=size))
-
-
-@dataclass(frozen=True, eq=False)
-class _Counted(Marginal):
-    """A discrete likelihood, averaged over its draws."""
-
-    likelihood: Likelihood
-    discrete: ClassVar[bool] = True
-
-    def _each(self, function: Any, x: ArrayLike) -> FloatArray:
-        x = np.asarray(x) + np.zeros(self.mean.shape)
-        return np.reshape([function(y) for y in x.reshape(-1, len(self.mean))], x.shape)
-
-    def cdf(self, x: ArrayLike) -> FloatArray:
-        return self._each(lambda y: self.likelihood.cdf(y).mean(0), x)
-
-    def score(self, x: ArrayLike) -> FloatArray:
-        return special.ndtri(self.cdf(x))
-
-    def log_density(self, x: ArrayLike) -> FloatArray:
-        share = 1 / len(self.likelihood.predictor)
-        return self._each(lambda y: special.logsumexp(self.likelihood.log_density(y), 0, share), x)
-
-    def _quantile(self, probability: float) -> FloatArray:
-        return whole_quantile(self.cdf, probability, self.mean, self.sd)
 
 
 class Drawn(EnsemblePosterior):

@@ -24,6 +24,12 @@ def upper_root(*blocks: FloatArray) -> FloatArray:
     return triangle * np.where(np.diag(triangle) < 0, -1.0, 1.0)[:, None]
 
 
+def column_names(X: ArrayLike, names: Sequence[str] | None, count: int) -> tuple[str, ...]:
+    """Those given, or a data frame's own, or else the columns' positions."""
+    labels = getattr(X, "columns", None) if names is None else names
+    return tuple(f"column {j}" for j in range(count)) if labels is None else (*map(str, labels),)
+
+
 @dataclass(frozen=True, eq=False)
 class Factor:
     """Upper-triangular T with TᵀT = [X y]ᵀ P [X y], where P holds the row precisions.
@@ -52,8 +58,7 @@ class Factor:
         """Factor X, shape (n, D), and y, shape (n,) or (n, k). Errors cite columns by `names`."""
         if isinstance(X, Covariates):
             X.require_plain()
-        labels = getattr(X, "columns", None) if names is None else names
-        X, y = numeric("X", X), numeric("y", y)
+        given, X, y = X, numeric("X", X), numeric("y", y)
         if X.ndim != 2 or 0 in X.shape:
             raise ValueError(f"X must be a matrix of one or more rows and columns, not {X.shape}")
         if y.ndim not in (1, 2) or len(y) != len(X) or not y.size:
@@ -65,12 +70,10 @@ class Factor:
             finite("X", X)
             finite("y", y)
             raise ValueError("the data are too large to square in floating point; rescale them")
-        if labels is None:
-            labels = [f"column {j}" for j in range(X.shape[1])]
         return cls(
             triangle=read_only(triangle),
             rows=len(X),
-            names=tuple(map(str, labels)),
+            names=column_names(given, names, X.shape[1]),
             response_shape=y.shape[1:],
             has_intercept=bool((X[:, 0] == 1).all()),
             log_row_precision=0.0 if precision is None else float(np.log(precision).sum()),
@@ -126,6 +129,11 @@ class Factor:
         """The relative size below which a part of a column is rounding error."""
         return 4 * EPSILON * max(self.columns, np.sqrt(self.rows))
 
+    def rss(self, w: FloatArray) -> FloatArray:
+        """The weighted residual sum of squares of one response, for w along the last axis."""
+        residual = self.response[:, 0] - w @ self.design.T
+        return np.einsum("...j,...j", residual, residual) + (self.leftover**2).sum()
+
     def require_one_response(self, model: str) -> None:
         if self.response_shape:
             raise ValueError(
@@ -146,10 +154,10 @@ class Factor:
         if len(null):
             involved = np.flatnonzero(np.linalg.norm(null, axis=0) > np.sqrt(EPSILON))
             listed = ", ".join(dict.fromkeys(self.names[j] for j in involved))
-            cells = "; JZS() and Mixed() take factors with an empty cell" * (":" in listed)
+            message = f"{model} needs independent columns, but these are linearly dependent: "
+            advice = "; JZS() and Mixed() take factors with an empty cell"
             raise ValueError(
-                f"{model} needs independent columns, but these are linearly dependent: {listed}"
-                + cells * (model != "JZS")
+                message + listed + (advice if ":" in listed and model != "JZS" else "")
             )
 
 

@@ -1,4 +1,4 @@
-"""How responses scatter about the linear predictor. A model is one of these and a prior."""
+"""The distribution of some rows' responses, given draws of a model's parameters."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
@@ -16,8 +16,9 @@ class Likelihood(Protocol):
     Rows are independent given a draw. y has shape (rows, k), or (rows,) if k is 1.
     """
 
-    discrete: ClassVar[bool]
-    """Whether the responses are whole numbers, so that a density is a probability."""
+    @property
+    def discrete(self) -> bool:
+        """Whether the responses are whole numbers, so that a density is a probability."""
 
     @property
     def predictor(self) -> FloatArray:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,10 @@ class Marginal(ABC):
     mean: FloatArray
     variance: FloatArray
     effective_size: float = field(default=np.inf, kw_only=True)
-    discrete: ClassVar[bool] = False
+
+    @property
+    def discrete(self) -> bool:
+        return False
 
     @property
     def sd(self) -> FloatArray:
@@ -44,15 +47,15 @@ class Marginal(ABC):
         return special.ndtr(self.score(x))
 
     def quantile(self, probability: float) -> FloatArray:
-        return self._quantile(_strictly_inside(probability))
+        return self._quantile(strictly_inside(probability))
 
     def interval(self, probability: float = 0.95) -> tuple[FloatArray, FloatArray]:
         """The equal-tailed interval."""
-        tail = (1 - _strictly_inside(probability)) / 2
+        tail = (1 - strictly_inside(probability)) / 2
         return self.quantile(tail), self.quantile(1 - tail)
 
 
-def _strictly_inside(probability: float) -> float:
+def strictly_inside(probability: float) -> float:
     if not 0 < probability < 1:
         raise ValueError(f"probability must lie strictly between 0 and 1, not {probability}")
     return probability
@@ -69,6 +72,33 @@ def whole_quantile(
         reached = cdf(middle) >= probability
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
     return high
+
+
+def solved_quantile(
+    cdf: Callable[[FloatArray], FloatArray],
+    probability: float,
+    centre: FloatArray,
+    unit: FloatArray,
+) -> FloatArray:
+    """Where each of an array of continuous CDFs reaches `probability`.
+
+    The search starts from the quantile of a normal with this `centre` and an sd of `unit`.
+    """
+
+    def excess(score: FloatArray, open_rows: Any) -> FloatArray:
+        # The bracket search tries both sides of a row in one call, so rows can repeat.
+        cuts = np.flatnonzero(np.diff(open_rows) <= 0) + 1
+        parts = []
+        for rows, scores in zip(np.split(open_rows, cuts), np.split(score, cuts), strict=True):
+            everywhere = np.zeros(centre.shape)
+            everywhere.flat[rows] = scores
+            parts.append(cdf(centre + unit * everywhere).ravel()[rows])
+        return np.concatenate(parts) - probability
+
+    guess, rows = special.ndtri(probability), (np.arange(centre.size),)
+    bracket = elementwise.bracket_root(excess, guess - 0.1, guess + 0.1, args=rows).bracket
+    found = elementwise.find_root(excess, bracket, args=rows, tolerances={"xatol": 1e-11})
+    return centre + unit * found.x.reshape(centre.shape)
 
 
 def student(df: float) -> Any:

@@ -16,11 +16,12 @@ from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from analytic.arrays import LOG_2PI, FloatArray, Parameters, Seed, design_matrix, read_only
-from analytic.base import Posterior, Reference, Support
+from analytic.base import Posterior, Reference
 from analytic.marginal import Marginal, Mixture, Tabulated, student
 from analytic.predictive import Predictive
 from analytic.quadrature import Grid, integrate
 from analytic.spectrum import Spectrum
+from analytic.structure import Support
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from analytic.arrays import FloatArray, Parameters, Seed, finite, positive
+from analytic.covariates import Covariates
 from analytic.likelihood import Likelihood
-from analytic.marginal import Marginal
+from analytic.marginal import Marginal, solved_quantile, whole_quantile
 
 
 class _Source(Protocol):
@@ -24,10 +26,17 @@ class _Source(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
-    """Arrays have one entry per row, or shape (rows, k) for k responses.
+    """The distribution of new responses, from `Posterior.predict`.
 
-    `variance` is `noise_variance`, which more data would leave, plus `weight_variance`, which
-    more data would remove.
+    Arrays have one entry per row, or shape (rows, k) for k responses. For a Poisson count in a new
+    group, `sd` is a lower bound: the true one can be infinite.
+
+    Attributes
+    ----------
+    noise_variance
+        The part of `variance` that more data would leave.
+    weight_variance
+        The part that more data would remove.
     """
 
     noise_variance: FloatArray
@@ -105,3 +114,54 @@ class Predictive:
 
     def __repr__(self) -> str:
         return f"Predictive(mean={self.mean!r}, sd={self.sd!r})"
+
+
+class Forecast(NamedTuple):
+    """The part of a `Predictive` that is worked out from draws."""
+
+    noise_variance: FloatArray
+    weight_variance: FloatArray
+    marginal: Marginal
+
+
+Forecaster = Callable[[Covariates, FloatArray], Forecast]
+"""From new rows and their precisions."""
+
+
+def averaged(likelihood: Likelihood, size: float) -> Forecast:
+    """Any likelihood of one response, averaged over its draws, which are worth `size`."""
+    means = likelihood.mean[..., 0]
+    noise, weight = likelihood.variance[..., 0].mean(0), means.var(0)
+    marginal = _Averaged(means.mean(0), noise + weight, likelihood, effective_size=size)
+    return Forecast(noise, weight, marginal)
+
+
+@dataclass(frozen=True, eq=False)
+class _Averaged(Marginal):
+    likelihood: Likelihood
+
+    @property
+    def discrete(self) -> bool:
+        return self.likelihood.discrete
+
+    def _each(self, function: Any, x: ArrayLike) -> FloatArray:
+        x = np.asarray(x) + np.zeros(self.mean.shape)
+        return np.reshape([function(y) for y in x.reshape(-1, len(self.mean))], x.shape)
+
+    def cdf(self, x: ArrayLike) -> FloatArray:
+        return self._each(lambda y: self.likelihood.cdf(y).mean(0), x)
+
+    def score(self, x: ArrayLike) -> FloatArray:
+        return special.ndtri(self.cdf(x))
+
+    def log_density(self, x: ArrayLike) -> FloatArray:
+        share = 1 / len(self.likelihood.predictor)
+        return self._each(lambda y: special.logsumexp(self.likelihood.log_density(y), 0, share), x)
+
+    def _quantile(self, probability: float) -> FloatArray:
+        if self.discrete:
+            return whole_quantile(self.cdf, probability, self.mean, self.sd)
+        # Where a moment does not exist, the search widens from a standard normal's quantile.
+        known = np.isfinite(self.mean + self.sd)
+        start = np.where(known, self.mean, 0), np.where(known, self.sd, 1)
+        return solved_quantile(self.cdf, probability, *start)

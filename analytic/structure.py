@@ -1,27 +1,40 @@
 """A model on its data, before anything is integrated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal, NamedTuple, Self
 
+import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from analytic.arrays import FloatArray, Parameters, design_matrix, finite, row_precisions
-from analytic.base import Axes, Support
+from analytic.arrays import FloatArray, Parameters, finite, row_precisions
 from analytic.covariates import Covariates
-from analytic.factor import Factor
+from analytic.factor import Factor, column_names
 from analytic.likelihood import Likelihood
-from analytic.marginal import Marginal
+from analytic.predictive import Forecast, Forecaster, averaged
+
+Support = Literal["real", "positive", "covariance"]
+Axes = dict[str, list[str]]
+"""The labels along each axis of an array, by the name of its dimension."""
 
 
-class Data(NamedTuple):
-    """One response, checked against its covariates."""
+@dataclass(frozen=True, eq=False)
+class Data:
+    """One response, checked against its covariates.
+
+    If the data are known only by a factor, `condensed` is that factor. The rows are then those of
+    its triangle, which give the same sums of squares.
+    """
 
     rows: Covariates
     y: FloatArray
     row_precision: FloatArray
     names: tuple[str, ...]
+    has_intercept: bool
+    condensed: Factor | None = None
 
     @classmethod
     def of(
@@ -30,89 +43,100 @@ class Data(NamedTuple):
         y: ArrayLike,
         row_precision: ArrayLike | None = None,
         names: Sequence[str] | None = None,
-    ) -> "Data":
+    ) -> Self:
         rows, response = Covariates.of(X), finite("y", y)
         if response.shape != (len(rows),) or not rows.X.size:
             raise ValueError(
                 f"y must be one response, with an entry for each of X's {len(rows)} rows; "
                 f"they have shapes {response.shape} and {rows.X.shape}"
             )
-        labels = getattr(X, "columns", None) if names is None else names
-        if labels is None:
-            labels = [f"column {j}" for j in range(rows.X.shape[1])]
-        return cls(rows, response, row_precisions(row_precision, len(rows)), (*map(str, labels),))
+        precision, ones = row_precisions(row_precision, len(rows)), bool((rows.X[:, 0] == 1).all())
+        return cls(rows, response, precision, column_names(X, names, rows.X.shape[1]), ones)
 
-    @property
-    def has_intercept(self) -> bool:
-        return bool((self.rows.X[:, 0] == 1).all())
+    @classmethod
+    def of_factor(cls, factor: Factor) -> Self:
+        X, y = factor.triangle[:, :-1], factor.triangle[:, -1]
+        return cls(Covariates(X), y, np.ones(len(y)), factor.names, factor.has_intercept, factor)
+
+    @cached_property
+    def factor(self) -> Factor:
+        return self.condensed or Factor.of(
+            self.rows.X, self.y, self.row_precision, names=self.names
+        )
+
+
+class Part:
+    """Some of a model's parameters, with their prior given those of the parts before it.
+
+    Arrays have draws along their first axis. `axes` labels a parameter's other axes. If one has a
+    polynomial tail, `moments_below` is the order from which its posterior moments are infinite.
+    """
+
+    supports: Mapping[str, Support] = {}
+    axes: Mapping[str, Axes] = {}
+    moments_below: Mapping[str, ArrayLike] = {}
+    has_density = True
+    """False if it has further parameters that it does not name, and so no `log_prior`."""
+
+    def log_prior(self, parameters: Parameters) -> FloatArray:
+        """With every constant."""
+        return np.zeros(1)
+
+    def draw_prior(self, count: int, drawn: Parameters, rng: Generator) -> dict[str, FloatArray]:
+        """`drawn` holds as many draws of the earlier parts."""
+        return {}
 
 
 class Sample(NamedTuple):
     """Equally weighted draws of a posterior, which are worth `size` independent ones.
 
-    If `sharp`, predictions from them must be fine enough to judge a sampler by. `nodes` are
-    weighted values of all parameters but the groups' effects, which reach further into the tails.
+    If `scales` are named, draws that are alike in them may be summarised together, for speed.
+    `nodes` gives weighted values of all parameters but the groups' effects, which reach further
+    into the tails than the draws do.
     """
 
     draws: Parameters
     size: float
-    sharp: bool = False
+    scales: Sequence[str] | None = None
     nodes: Callable[[], tuple[Parameters, FloatArray]] | None = None
 
 
-class Forecast(NamedTuple):
-    """As in `Predictive`."""
-
-    noise_variance: FloatArray
-    weight_variance: FloatArray
-    marginal: Marginal
-
-
-Forecaster = Callable[[Covariates, FloatArray], Forecast]
-"""From new rows and their precisions."""
-
-
 class Structure(ABC):
-    """The parameters and their joint density."""
+    """A model's parameters and their exact joint density with the data, from `Model.given`.
 
-    has_density = True
+    It needs no posterior, so it is there even when no reference is.
 
-    def __init__(self, data: Data) -> None:
-        self.data = data
+    Attributes
+    ----------
+    supports
+        The parameters' names, and whether each is "real", "positive" or a "covariance".
+    axes
+        The labels of those parameters whose entries are neither columns nor responses.
+    has_density
+        False if there are further parameters with no names: then there is no `log_joint`.
+    """
 
-    @cached_property
-    def factor(self) -> Factor:
-        rows, y, row_precision, names = self.data
-        return Factor.of(rows.X, y, row_precision, names=names)
+    supports: dict[str, Support]
+    axes: dict[str, Axes]
+    has_density: bool
 
     @property
     @abstractmethod
-    def supports(self) -> dict[str, Support]: ...
+    def factor(self) -> Factor: ...
 
-    @property
-    def axes(self) -> dict[str, Axes]:
-        return {}
+    @abstractmethod
+    def log_joint(self, parameters: Parameters) -> FloatArray:
+        """log p(parameters, y) at each draw, with every constant."""
 
-    @property
-    def moments_below(self) -> dict[str, ArrayLike]:
-        """For a parameter with a polynomial tail, the order from which its moments are infinite."""
-        return {}
-
+    @abstractmethod
     def likelihood(
         self, parameters: Parameters, X: ArrayLike, row_precision: ArrayLike | None = None
     ) -> Likelihood:
-        rows = Covariates.of(X)
-        design_matrix(rows.X, len(self.data.names))
-        return self._likelihood(parameters, rows, row_precisions(row_precision, len(rows)))
+        """The responses at the rows of X, given each draw."""
 
-    def forecaster(self, sample: Sample) -> Forecaster | None:
-        """Any better way to predict than to average the `likelihood` over the draws."""
-        return None
+    def forecaster(self, sample: Sample) -> Forecaster:
+        """Predictions from draws of the posterior. By default, the likelihood's average."""
+        return partial(self._forecast, sample)
 
-    @abstractmethod
-    def _likelihood(
-        self, parameters: Parameters, rows: Covariates, row_precision: FloatArray
-    ) -> Likelihood: ...
-
-    @abstractmethod
-    def log_joint(self, parameters: Parameters) -> FloatArray: ...
+    def _forecast(self, sample: Sample, rows: Covariates, row_precision: FloatArray) -> Forecast:
+        return averaged(self.likelihood(sample.draws, rows, row_precision), sample.size)

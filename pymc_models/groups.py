@@ -1,4 +1,4 @@
-"""The linear predictor of a model with group terms."""
+"""The groups' effects, with half-normal sds and LKJ correlations."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -8,10 +8,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 
-from pymc_models.parts import Tensor, covariance_root, number, weights_about_pilot
+from pymc_models.parts import Tensor, number
 
 
-class Grouping(Protocol):
+class GroupTerm(Protocol):
     """As `analytic.Grouping`: row i adds ``Z[i] @ u[codes[i]]``."""
 
     levels: Sequence[str]
@@ -21,38 +21,16 @@ class Grouping(Protocol):
     correlated: bool
 
 
-def multilevel_predictor(
-    X: ArrayLike,
-    pilot: np.ndarray,
+def group_effects(
+    groups: Sequence[GroupTerm],
+    group_sd: ArrayLike | None,
+    correlation: float,
     pilot_precision: np.ndarray,
-    *,
-    groups: Sequence[Grouping] = (),
-    offset: ArrayLike | None = None,
-    mean: ArrayLike = 0.0,
-    precision: ArrayLike,
-    centred: bool = False,
-    group_sd: ArrayLike | None = None,
-    correlation: float = 2.0,
-) -> Tensor:
-    """Add w, `group_sd`, `correlation` and the effects to the current model.
-
-    `pilot` is a rough guess at the predictor in each row. It only guides the sampler.
-    """
-    matrix = np.asarray(X, dtype=float)
-    shift = np.zeros(len(matrix)) if offset is None else np.asarray(offset, dtype=float)
-    to_weights = np.eye(matrix.shape[1])
-    if centred:
-        to_weights[0, 1:] = -matrix[:, 1:].mean(0)
-    centre = to_weights @ np.broadcast_to(np.ravel(mean), len(to_weights))
-    root = to_weights @ covariance_root(precision, len(to_weights))
-    w = weights_about_pilot(centre, root, matrix, pilot - shift, pilot_precision)
-    total = pt.dot(number("X", X, ("row", "coefficient")), w) + number("offset", shift, "row")
-    if not groups:
-        return total
-
+) -> list[Tensor]:
+    """Add `group_sd`, `correlation` and the effects to the model, and return each term's sum."""
     count = sum(group.Z.shape[1] for group in groups)
     scale = number("group_sd_scale", np.broadcast_to(np.asarray(group_sd), count))
-    sds, correlations, start = pm.HalfNormal("group_sd", scale, shape=count), [], 0
+    sds, correlations, totals, start = pm.HalfNormal("group_sd", scale, shape=count), [], [], 0
     for name, group in named(groups):
         width = group.Z.shape[1]
         unit = _correlation_root(name, width, correlation, group.correlated)
@@ -62,20 +40,19 @@ def multilevel_predictor(
                 sum(a * b for a, b in zip(unit[i], unit[j], strict=False)) for i, j in pairs
             ]
         lower = [[sds[start + i] * entry for entry in row] for i, row in enumerate(unit)]
-        total += contribution(
-            name, group, _effects(name, lower, _information(group, pilot_precision))
-        )
+        effects = _effects(name, lower, _information(group, pilot_precision))
+        totals.append(contribution(name, group, effects))
         start += width
     if correlations:
         pm.Deterministic("correlation", pt.stack(correlations))
-    return total
+    return totals
 
 
-def named(groups: Sequence[Grouping]) -> list[tuple[str, Grouping]]:
+def named(groups: Sequence[GroupTerm]) -> list[tuple[str, GroupTerm]]:
     return [("u" if len(groups) == 1 else f"u{k + 1}", group) for k, group in enumerate(groups)]
 
 
-def contribution(name: str, group: Grouping, columns: Sequence[Tensor]) -> Tensor:
+def contribution(name: str, group: GroupTerm, columns: Sequence[Tensor]) -> Tensor:
     """Name the effects, given as a vector over the levels for each column of Z; and add them up."""
     pm.Deterministic(name, pt.stack(columns, axis=1) if len(columns) > 1 else columns[0])
     codes = pm.Data(f"{name}_codes", np.array(group.codes, dtype=np.int32), dims="row")
@@ -103,7 +80,7 @@ def _correlation_root(name: str, width: int, shape: float, correlated: bool) -> 
     return rows
 
 
-def _information(group: Grouping, precision: np.ndarray) -> np.ndarray:
+def _information(group: GroupTerm, precision: np.ndarray) -> np.ndarray:
     """Roughly what each level's rows say of each effect, if the later ones are unknown."""
     width = group.Z.shape[1]
     gram = np.zeros((len(group.levels), width, width))

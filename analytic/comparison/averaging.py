@@ -7,10 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
-from scipy.optimize import elementwise
 
 from analytic.arrays import FloatArray, finite, read_only
-from analytic.marginal import whole_quantile
+from analytic.marginal import solved_quantile, strictly_inside, whole_quantile
 
 
 class Prediction(Protocol):
@@ -92,35 +91,16 @@ class ModelAverage:
 
     def quantile(self, probability: float) -> FloatArray:
         """Of the mixture itself, which is not an average of the models' quantiles."""
-        _require_inside(probability)
+        strictly_inside(probability)
         centre, unit = self.mean, self.sd
         if all(getattr(each, "discrete", False) for each in self.predictions):
             return whole_quantile(self.cdf, probability, centre, unit)
         if not np.isfinite(unit).all():
             heaviest = self.predictions[self.probabilities.argmax()]
             centre, unit = heaviest.quantile(0.5), heaviest.quantile(0.75) - heaviest.quantile(0.25)
-
-        def excess(score: FloatArray, open_rows: Any) -> FloatArray:
-            # The bracket search tries both sides of a row in one call, so rows can repeat.
-            cuts = np.flatnonzero(np.diff(open_rows) <= 0) + 1
-            parts = []
-            for rows, scores in zip(np.split(open_rows, cuts), np.split(score, cuts), strict=True):
-                everywhere = np.zeros(centre.shape)
-                everywhere.flat[rows] = scores
-                parts.append(self.cdf(centre + unit * everywhere).ravel()[rows])
-            return np.concatenate(parts) - probability
-
-        guess, rows = special.ndtri(probability), (np.arange(centre.size),)
-        bracket = elementwise.bracket_root(excess, guess - 0.1, guess + 0.1, args=rows).bracket
-        found = elementwise.find_root(excess, bracket, args=rows, tolerances={"xatol": 1e-11})
-        return centre + unit * found.x.reshape(centre.shape)
+        return solved_quantile(self.cdf, probability, centre, unit)
 
     def interval(self, probability: float = 0.95) -> tuple[FloatArray, FloatArray]:
         """The equal-tailed interval."""
-        _require_inside(probability)
+        strictly_inside(probability)
         return self.quantile((1 - probability) / 2), self.quantile((1 + probability) / 2)
-
-
-def _require_inside(probability: float) -> None:
-    if not 0 < probability < 1:
-        raise ValueError(f"probability must lie strictly between 0 and 1, not {probability}")

@@ -1,1 +1,1 @@
-"""Effects that vary by group: their priors, and how they are integrated out."""
+"""Effects that vary by group, and the prior of their sds and correlations."""

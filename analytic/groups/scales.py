@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from analytic.arrays import LOG_2PI, FloatArray, Parameters
-from analytic.base import Axes, Support
 from analytic.covariates import Grouping
+from analytic.structure import Axes, Part
 
 LOG_REACH = 150.0
 """The log of a scale is followed this far. Its density has by then fallen by exp(−75) or more."""
@@ -21,36 +21,33 @@ def log_half_normal(value: FloatArray, scale: ArrayLike) -> FloatArray:
     return np.log(2 / width) - (LOG_2PI + (value / width) ** 2) / 2
 
 
-class GroupScales:
+class GroupScales(Part):
     """`group_sd` and `correlation`, each a vector over the terms in order.
 
     As points they are the logs of the sds, then the inverse tanh of partial correlations. Under
     LKJ these are independent, each a symmetric beta (Lewandowski, Kurowicka and Joe 2009, 2.4).
     """
 
-    def __init__(self, groups: Sequence[Grouping], scale: ArrayLike | None, shape: float) -> None:
+    def __init__(
+        self, groups: Sequence[Grouping] = (), scale: ArrayLike | None = None, shape: float = 1.0
+    ) -> None:
         self._groups, self._shape = groups, shape
-        count = sum(group.width for group in groups)
-        if groups and np.shape(scale) not in ((), (count,)):  # type: ignore[arg-type]
+        count, given = sum(group.width for group in groups), np.asarray(scale, float)
+        if groups and given.shape not in ((), (count,)):
             raise ValueError(
-                f"group_sd has {np.size(scale)} entries, but the group terms have {count} sd(s)"  # type: ignore[arg-type]
+                f"group_sd has {given.size} entries, but the group terms have {count} sd(s)"
             )
-        self.scale = np.broadcast_to(np.asarray(scale, float), count) if groups else np.empty(0)
+        self.scale = np.broadcast_to(given, count) if groups else np.empty(0)
         self._pairs = [np.tril_indices(g.width if g.correlated else 1, -1) for g in groups]
         betas = [
             shape + (g.width - 2 - j) / 2 for g, (_, j) in zip(groups, self._pairs, strict=True)
         ]
         self._beta = b = np.concatenate([np.empty(0), *betas])
         self._log_constant = float((special.betaln(b, b) + (2 * b - 1) * np.log(2)).sum())
-        self.size = count + len(b)
+        self.size, self.axes = count + len(b), self._labelled()
+        self.supports = {name: "positive" if name == "group_sd" else "real" for name in self.axes}
 
-    @property
-    def supports(self) -> dict[str, Support]:
-        both: dict[str, Support] = {"group_sd": "positive", "correlation": "real"}
-        return {name: both[name] for name in self.axes}
-
-    @property
-    def axes(self) -> dict[str, Axes]:
+    def _labelled(self) -> dict[str, Axes]:
         labels = {
             "group_sd": [f"{g.name}: {column}" for g in self._groups for column in g.columns],
             "correlation": [
@@ -86,9 +83,9 @@ class GroupScales:
         log_prior = (log_half_normal(sd, self.scale) + log_sd).sum(1) + 2 * log_sech @ self._beta
         return self._named(sd, np.tanh(angle)), log_prior - self._log_constant
 
-    def draw(self, rng: Generator) -> dict[str, FloatArray]:
-        sd = np.abs(rng.normal(0, self.scale))
-        return self._named(sd[None], 2 * rng.beta(self._beta, self._beta)[None] - 1)
+    def draw_prior(self, count: int, drawn: Parameters, rng: Generator) -> dict[str, FloatArray]:
+        sd, b = np.abs(rng.normal(0, self.scale, (count, len(self.scale)))), self._beta
+        return self._named(sd, 2 * rng.beta(b, b, (count, len(b))) - 1)
 
     def _spectra(self, parameters: Parameters) -> list[tuple[FloatArray, FloatArray]]:
         none = np.empty((len(parameters["group_sd"]), 0))
@@ -105,10 +102,9 @@ class GroupScales:
             for sd, (values, vectors) in zip(sds, self._spectra(parameters), strict=True)
         ]
 
-    def log_density(self, parameters: Parameters) -> FloatArray:
-        """Of the parameters themselves."""
+    def log_prior(self, parameters: Parameters) -> FloatArray:
         if not self._groups:
-            return np.zeros(len(parameters["w"]))
+            return np.zeros(1)
         total = log_half_normal(parameters["group_sd"], self.scale).sum(1) - self._log_constant
         for values, _ in self._spectra(parameters):
             log_determinant = np.log(values.clip(1e-300)).sum(1)

@@ -9,21 +9,22 @@ from numpy.random import Generator
 from scipy import special
 
 from analytic.arrays import FloatArray, Parameters
-from analytic.base import Model, P, Support
-from analytic.conjugate import ClosedFormPosterior
+from analytic.base import P
+from analytic.conjugate import ClosedFormPosterior, ConjugateModel
 from analytic.factor import Factor
 from analytic.marginal import Marginal
 from analytic.mixture import Conditionals, MixturePosterior
 from analytic.positive_matrix import PositiveMatrix
 from analytic.quadrature import DivergentIntegralError
 from analytic.spectrum import Spectrum
+from analytic.structure import Support
 
 
-class GFamily(Model[P]):
+class GFamily(ConjugateModel[P]):
     """slopes ~ N(0, g σ² (XcᵀXc)⁻¹), with the improper density 1/σ² on (intercept, σ²)."""
 
     proper: ClassVar[bool] = False
-    evidence_of: ClassVar[str] = "y given X, under the improper density 1/σ² on (intercept, σ²)"
+    evidence_of = "y given X, under the improper density 1/σ² on (intercept, σ²)"
 
     def _spectrum(self, factor: Factor) -> Spectrum:
         """θ = Rw holds the intercept at the columns' means, then whitened slopes."""

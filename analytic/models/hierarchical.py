@@ -8,15 +8,16 @@ from numpy.random import Generator
 from scipy import special, stats
 
 from analytic.arrays import FloatArray, Parameters
-from analytic.base import Model, Support
+from analytic.conjugate import ConjugateModel
 from analytic.factor import Factor
 from analytic.marginal import Marginal
 from analytic.mixture import Conditionals, MixturePosterior, scale_mixture
 from analytic.spectrum import Spectrum
+from analytic.structure import Support
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hierarchical(Model["HierarchicalPosterior"]):
+class Hierarchical(ConjugateModel["HierarchicalPosterior"]):
     """w ~ N(0, I / α) and y ~ N(Xw, 1 / β), where α and β are each Gamma(shape, rate).
 
     The posterior names α `weight_precision`, and 1 / β `noise_variance`.

@@ -19,17 +19,18 @@ from analytic.arrays import (
     prior_mean,
     read_only,
 )
-from analytic.base import Model, Reference, Support
-from analytic.conjugate import LinearPosterior
+from analytic.base import Reference, Simulated
+from analytic.conjugate import ConjugateModel, LinearPosterior
 from analytic.factor import Factor, upper_root
 from analytic.marginal import Marginal, Mixture
 from analytic.models.multi_output import MultiOutput, variances_and_correlations
 from analytic.positive_matrix import MatrixLike, PositiveMatrix
 from analytic.predictive import Predictive
+from analytic.structure import Support
 
 
 @dataclass(frozen=True, kw_only=True)
-class JointGaussian(Model["JointGaussianPosterior"]):
+class JointGaussian(ConjugateModel["JointGaussianPosterior"]):
     """Σ ~ InvWishart(df, scale), μ ~ N(mean, Σ / mean_precision), and each (y, x) ~ N(μ, Σ).
 
     `mean` and `scale` list the responses first, then the inputs. A first column of ones is not
@@ -46,7 +47,7 @@ class JointGaussian(Model["JointGaussianPosterior"]):
 
     models_inputs: ClassVar[bool] = True
     needs_rows: ClassVar[bool] = True  # for their means, when X has no column of ones
-    evidence_of: ClassVar[str] = "X and y together"
+    evidence_of = "X and y together"
 
     def __post_init__(self) -> None:
         self._check(mean="array", mean_precision="positive", df="positive", scale="matrix")
@@ -106,7 +107,7 @@ class JointGaussian(Model["JointGaussianPosterior"]):
 
     def simulate(
         self, X: ArrayLike, y: ArrayLike, row_precision: ArrayLike | None = None, seed: Seed = None
-    ) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
+    ) -> Simulated:
         rng, factor = np.random.default_rng(seed), Factor.of(X, y, row_precision)
         parameters, k = self._draw_prior(factor, rng), factor.responses
         mean, covariance = parameters.values()

@@ -8,17 +8,17 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from analytic.arrays import FloatArray, Parameters, prior_mean
-from analytic.base import Model, Support
-from analytic.conjugate import ClosedFormPosterior
+from analytic.conjugate import ClosedFormPosterior, ConjugateModel
 from analytic.factor import Factor
 from analytic.marginal import Marginal
 from analytic.mixture import Conditionals
 from analytic.positive_matrix import MatrixLike, PositiveMatrix, widened
 from analytic.spectrum import Spectrum
+from analytic.structure import Support
 
 
 @dataclass(frozen=True, kw_only=True)
-class KnownNoise(Model["KnownNoisePosterior"]):
+class KnownNoise(ConjugateModel["KnownNoisePosterior"]):
     """w ~ N(mean, precision⁻¹) and y ~ N(Xw, 1 / noise_precision).
 
     `precision` is a scalar, a diagonal or a matrix, in the order of the design's columns.

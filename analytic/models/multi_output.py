@@ -18,8 +18,8 @@ from analytic.arrays import (
     prior_mean,
     read_only,
 )
-from analytic.base import Model, Reference, Support
-from analytic.conjugate import ConjugatePosterior
+from analytic.base import Reference
+from analytic.conjugate import ConjugateModel, ConjugatePosterior
 from analytic.factor import Factor, upper_root
 from analytic.marginal import Marginal, Mixture
 from analytic.mixture import log_rising, scale_mixture, scaled, variance_inflation
@@ -27,10 +27,11 @@ from analytic.positive_matrix import MatrixLike, PositiveMatrix, widened
 from analytic.predictive import Predictive
 from analytic.quadrature import Grid
 from analytic.spectrum import Spectrum
+from analytic.structure import Support
 
 
 @dataclass(frozen=True, kw_only=True)
-class MultiOutput(Model["MultiOutputPosterior"]):
+class MultiOutput(ConjugateModel["MultiOutputPosterior"]):
     """Σ ~ InvWishart(noise_df, noise_scale), W ~ MatrixNormal(mean, precision⁻¹, Σ), and each row
     of Y ~ N(xW, Σ).
 

@@ -8,8 +8,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from analytic.arrays import FloatArray
-from analytic.base import Model
-from analytic.conjugate import ClosedFormPosterior
+from analytic.conjugate import ClosedFormPosterior, ConjugateModel
 from analytic.factor import Factor
 from analytic.mixture import Conditionals
 from analytic.models.known_noise import draw_weights
@@ -18,7 +17,7 @@ from analytic.spectrum import Spectrum
 
 
 @dataclass(frozen=True, kw_only=True)
-class NormalInverseGamma(Model["NormalInverseGammaPosterior"]):
+class NormalInverseGamma(ConjugateModel["NormalInverseGammaPosterior"]):
     """σ² ~ InvGamma(noise_shape, noise_scale), w ~ N(mean, σ² · precision⁻¹), y ~ N(Xw, σ²)."""
 
     mean: ArrayLike = 0.0

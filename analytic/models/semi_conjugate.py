@@ -8,7 +8,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from analytic.arrays import FloatArray, Parameters
-from analytic.base import Model
+from analytic.conjugate import ConjugateModel
 from analytic.factor import Factor
 from analytic.marginal import Marginal
 from analytic.mixture import Conditionals, MixturePosterior, log_inverse_gamma
@@ -18,7 +18,7 @@ from analytic.spectrum import Spectrum
 
 
 @dataclass(frozen=True, kw_only=True)
-class SemiConjugate(Model["SemiConjugatePosterior"]):
+class SemiConjugate(ConjugateModel["SemiConjugatePosterior"]):
     """w ~ N(mean, precision⁻¹), σ² ~ InvGamma(noise_shape, noise_scale), y ~ N(Xw, σ²)."""
 
     mean: ArrayLike = 0.0

@@ -1,1 +1,1 @@
-"""Priors that PyMC lacks, and the way to add one."""
+"""One file for each prior on the slopes. Any of them goes with any likelihood."""

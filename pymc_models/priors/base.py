@@ -10,7 +10,7 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.transforms import Transform
 from pytensor.tensor.random.op import RandomVariable
 
-from pymc_models.parts import Tensor
+from pymc_models.parts import Tensor, number
 from pymc_models.priors import internals
 
 
@@ -116,3 +116,10 @@ def scaled(name: str, prior: Prior, scale: Tensor, form: Tensor, size: int) -> T
     """Add to the current model a vector of `scale` times `prior`, with shape parameter `form`."""
     distribution = type(type(prior).__name__, (pm.Continuous,), {"rv_op": ScaledRV(prior)})
     return distribution(name, [scale, form], shape=size)
+
+
+def independent(prior: Prior, scale: float, count: int) -> Tensor:
+    """Add `count` slopes, each of which is `scale` times `prior`."""
+    return scaled(
+        "slopes", prior, number("prior_scale", scale), number("prior_shape", prior._shape), count
+    )

@@ -1,4 +1,4 @@
-"""The q-norm distribution."""
+"""The twin of `QNorm`, and the q-norm distribution, which PyMC lacks."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,11 +8,32 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 
-from pymc_models.parts import Tensor
+from pymc_models.models.shrinkage import ShrinkageTwin
+from pymc_models.parts import Tensor, number
 from pymc_models.priors import internals
-from pymc_models.priors.base import Prior, ScaledRV
+from pymc_models.priors.base import Prior, ScaledRV, independent, scaled
+from pymc_models.slopes import Setting
 
 _TINY = 1e-100  # keeps 0/0 at its limit
+
+
+@ShrinkageTwin
+def q_norm(setting: Setting, *, q: Any, alpha: float | None = None, sd: Any = None) -> Tensor:
+    """q-norm slopes. A pair is the range of an unknown q or sd."""
+    if not (np.ndim(q) or np.ndim(sd)):
+        scale = unit_scale(q, alpha, sd).eval(mode="FAST_COMPILE")
+        return independent(QNormPrior(q), scale, setting.count)
+    shape = _within("q", q) if np.ndim(q) else number("known_q", q)
+    if np.ndim(sd):
+        spread = pm.Deterministic("slope_sd", pt.exp(_within("log_slope_sd", np.log(sd))))
+    else:
+        spread = number("known_sd", sd)
+    scale = unit_scale(shape, sd=spread)
+    return scaled("slopes", SmoothQNormPrior(1.0), scale, shape, setting.count)
+
+
+def _within(name: str, ends: Any) -> Tensor:
+    return pm.Uniform(name, number(f"{name}_low", ends[0]), number(f"{name}_high", ends[1]))
 
 
 def _power(w: Tensor, q: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ def assert_mean(values, expected, size=np.inf):
 @pytest.fixture(autouse=True)
 def no_cubature(monkeypatch):
     """It takes seconds a fit, and has tests of its own."""
-    monkeypatch.setattr("analytic.shrinkage.cubature.MAX_COLUMNS", 2)
+    monkeypatch.setattr("analytic.routes.cubature.MAX_COLUMNS", 2)
 
 
 @cache

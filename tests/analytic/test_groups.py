@@ -13,6 +13,7 @@ import analytic
 from analytic import Covariates, Grouping
 from analytic.base import NoReferenceError
 from analytic.groups.scales import GroupScales
+from analytic.routes.scales import _OverParts
 from benchmarks.applied.published import cases
 from tests.catalogue import name, study
 from validation.checks.validate.simulated import STUDIES
@@ -61,6 +62,7 @@ def test_elimination_is_the_dense_normal_density(seed, widths, rows):
     ]
     model = analytic.Mixed(mean=[1, -1], precision=[[2, 0.5], [0.5, 1]], group_sd=1.5, noise_sd=2)
     structure = model.given(Covariates(X, groups=groups, offset=offset), y, precision)
+    route = _OverParts(structure, structure.family, structure.weights, None)
     scales = GroupScales(groups, 1.5, 2)
     point = rng.normal(size=(1, scales.size + 1))
     (named, log_prior), sd = scales.at(point[:, :-1]), np.exp(point[0, -1])
@@ -71,7 +73,7 @@ def test_elimination_is_the_dense_normal_density(seed, widths, rows):
         )
     expected = stats.multivariate_normal(X @ model.mean + offset, covariance).logpdf(y)
     expected += log_prior[0] + stats.halfnorm.logpdf(sd, scale=2) + np.log(sd)
-    assert structure.log_marginal(point)[0] == pytest.approx(expected, abs=1e-7)
+    assert route.log_marginal(point)[0] == pytest.approx(expected, abs=1e-7)
 
 
 @given(seed=st.integers(0, 10**6), width=st.integers(2, 4), shape=st.floats(0.5, 4))
@@ -83,13 +85,13 @@ def test_the_points_of_an_lkj_prior_carry_its_jacobian(seed, width, shape):
     )
     named, log_prior = scales.at(point[None])
     log_jacobian = np.linalg.slogdet((up - down) / 2e-6).logabsdet
-    assert scales.log_density(named) + log_jacobian == pytest.approx(log_prior, abs=1e-5)
+    assert scales.log_prior(named) + log_jacobian == pytest.approx(log_prior, abs=1e-5)
 
 
 def test_lkj_has_the_volume_of_three_by_three_correlation_matrices():
     scales = GroupScales([Grouping.of([0, 1], np.ones((2, 3)))], 1.0, 1.0)
     point = {"group_sd": np.ones((1, 3)), "correlation": np.array([[0.1, 0.2, -0.3]])}
-    density = scales.log_density(point) - 3 * stats.halfnorm.logpdf(1)
+    density = scales.log_prior(point) - 3 * stats.halfnorm.logpdf(1)
     assert density == pytest.approx(-np.log(np.pi**2 / 2))
 
 

@@ -1,13 +1,11 @@
 """The contract of `Likelihood`, which every model's must keep."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import stats
 
-import analytic
 from analytic.likelihood import Gaussian
 from tests.catalogue import MODELS, SHRINKAGE_MODELS, data_for, name, study
 from validation.checks.validate.simulated import STUDIES
@@ -69,17 +67,3 @@ def test_gaussian_is_scipys_multivariate_normal(rng):
     assert Gaussian(predictor, covariance[None], precision).log_density(y)[0] == pytest.approx(
         expected
     )
-
-
-def test_a_model_with_another_likelihood_simulates_from_it():
-    class Coins(analytic.Model):
-        def _draw_prior(self, factor, rng):
-            return {"w": np.array([1.0])}
-
-        def _likelihood(self, parameters, predictor, row_precision):
-            return SimpleNamespace(draw=lambda rng: rng.binomial(1, special.expit(predictor)))
-
-    _, _, y = Coins().simulate(np.ones((DRAWS, 1)), np.zeros(DRAWS), seed=0)
-    assert stats.binomtest(y.sum(), DRAWS, special.expit(1)).pvalue > 1e-6
-    with pytest.raises(ValueError, match="needs the rows themselves"):
-        Coins().fit_factor(analytic.Factor.of([[1]], [1]))

@@ -9,8 +9,10 @@ from scipy import integrate, stats
 import analytic
 from analytic import Factor, QNorm
 from analytic.base import NoReferenceError
-from analytic.shrinkage.cubature import cubature
-from analytic.shrinkage.importance import ImportancePosterior, pareto_k
+from analytic.pareto import pareto_k
+from analytic.routes.collapsed import Collapsed
+from analytic.routes.cubature import cubature
+from analytic.routes.importance import ImportancePosterior
 
 X, y = np.array([[1.0], [2], [3]]), np.array([1.0, 2, 2])
 NOISES = [{"noise_precision": 2}, {"noise_shape": 2, "noise_scale": 1}]
@@ -51,7 +53,10 @@ def test_general_routes_reproduce_the_closed_form(noise, columns):
     design[:, 0] = 1
     model = QNorm(q=2, sd=0.8, intercept_mean=1, intercept_precision=0.5, **noise)
     factor = Factor.of(design, response, np.linspace(0.5, 2, 25))
-    exact, general = model.fit_factor(factor), ImportancePosterior(model._joint(factor))
+    exact, general = (
+        model.fit_factor(factor),
+        ImportancePosterior(Collapsed.of(model._on_factor(factor))),
+    )
     reference, sd = general.reference, np.sqrt(np.diag(exact.covariance))
     assert not reference.doubts
     assert general.log_evidence == pytest.approx(
@@ -77,7 +82,10 @@ def test_three_routes_agree_on_an_orthogonal_design(model, rng):
     design = 2 * np.linalg.qr(rng.normal(size=(12, 6)))[0]
     response = design @ [0, 0, 0.3, 1, -2, 0] + rng.normal(0, 0.7, 12)
     factor = Factor.of(design, response)
-    exact, sampled = model.fit_factor(factor), ImportancePosterior(model._joint(factor))
+    exact, sampled = (
+        model.fit_factor(factor),
+        ImportancePosterior(Collapsed.of(model._on_factor(factor))),
+    )
     assert sampled.log_evidence == pytest.approx(
         exact.log_evidence, abs=4.5 * sampled.reference.error
     )
@@ -86,7 +94,7 @@ def test_three_routes_agree_on_an_orthogonal_design(model, rng):
 
     factor = Factor.of(design[:, 2:4], response)
     exact = model.fit_factor(factor)
-    nested = cubature(model._joint(factor), exact.mean, exact.covariance)
+    nested = cubature(Collapsed.of(model._on_factor(factor)), exact.mean, exact.covariance)
     assert nested.log_evidence == pytest.approx(exact.log_evidence, abs=1e-8)
     assert nested.covariance == pytest.approx(exact.covariance, abs=1e-8)
 
@@ -105,7 +113,7 @@ def test_a_cusp_with_unknown_noise_matches_scipys_quadrature():
 
 
 def test_a_reference_that_cannot_be_trusted_says_so(monkeypatch):
-    monkeypatch.setattr("analytic.shrinkage.importance._MAX_VALUES", 1e6)
+    monkeypatch.setattr("analytic.routes.importance._MAX_VALUES", 1e6)
     assert QNorm(q=0.3, sd=1, noise_precision=100).fit(*correlated(40, rows=12)).reference.doubts
 
 

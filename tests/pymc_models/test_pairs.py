@@ -10,7 +10,7 @@ from tests.command import exact_trace
 from validation.checks.validate.simulated import STUDIES
 from validation.checks.validate.trial import Harness
 from validation.data import Design
-from validation.fit.pairs import TWINS, shipped_twin
+from validation.fit.pairs import shipped_twin
 from validation.fit.settings import Settings
 from validation.fit.specs import model_classes, parse_model, spell
 
@@ -22,13 +22,12 @@ def test_every_exported_model_is_paired_and_tested():
     assert exported == {
         type(model) for model in (*EVERY, *UNKNOWN_SCALES, *(study(kind)[0] for kind in STUDIES))
     }
-    assert exported <= TWINS.keys()
 
 
 @pytest.mark.parametrize("model", EVERY, ids=name)
 def test_pair(model, monkeypatch):
     # These designs have three columns, at which quadrature takes seconds; it has its own tests.
-    monkeypatch.setattr("analytic.shrinkage.cubature.MAX_COLUMNS", 2)
+    monkeypatch.setattr("analytic.routes.cubature.MAX_COLUMNS", 2)
     design = Design.from_arrays(*data_for(model))
     result = Harness(model, design, Settings()).run(exact_trace(model, design, draws=1200))
     result.assert_passed()

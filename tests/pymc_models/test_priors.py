@@ -7,7 +7,7 @@ from scipy import integrate, stats
 
 import analytic
 import pymc_models
-from pymc_models.priors.heavy_tailed import HorseshoePrior
+from pymc_models.priors.horseshoe import HorseshoePrior
 from pymc_models.priors.q_norm import QNormPrior
 from validation.backends.pymc.density import ModelDensity
 

@@ -8,9 +8,7 @@ import numpy as np
 import analytic
 from analytic.arrays import Parameters
 from analytic.base import NoReferenceError, Reference
-from analytic.counts import Binomial
 from analytic.ensemble import Drawn
-from analytic.groups.model import Multilevel
 from analytic.structure import Structure
 from validation.core.errors import InputError
 from validation.core.text import listing, quote
@@ -24,11 +22,11 @@ _CBIND = "; cbind takes counts of successes and failures, and several responses 
 
 def coded_for(model: Any, design: Design) -> Design:
     """A stated prior applies to the columns as written. A default must not single out a level."""
-    if isinstance(model, analytic.Model) and model.sum_coded:
+    if not isinstance(model, analytic.Model):
+        return design
+    if model.sum_coded:
         return design.sum_coded()
-    if isinstance(model, Multilevel) and model.group_sd is None:
-        return design.with_symmetric_groups()
-    return design
+    return design if model.states_groups else design.with_symmetric_groups()
 
 
 def matched(model: Any, design: Design) -> tuple[Any, Design]:
@@ -38,8 +36,8 @@ def matched(model: Any, design: Design) -> tuple[Any, Design]:
     a note.
     """
     name, bayesian = type(model).__name__, isinstance(model, analytic.Model)
-    binomial = isinstance(getattr(model, "family", None), Binomial)
-    if design.outcomes and not binomial:
+    labels = bayesian and model.takes_labels
+    if design.outcomes and not labels:
         raise InputError(
             f"the response holds the labels {listing(design.outcomes)}, and {name} needs numbers; "
             "LogisticRegression() fits two labels"
@@ -57,7 +55,7 @@ def matched(model: Any, design: Design) -> tuple[Any, Design]:
     notes = [*design.notes, *baseline_notes(design)]
     if bayesian and model.sum_coded:
         notes += _on_margins(design)
-    if binomial and not design.outcomes:
+    if labels and not design.outcomes:
         notes.append(_on_successes(design))
     if bayesian and not model.discrete:
         notes += _on_counts(design)
@@ -66,9 +64,9 @@ def matched(model: Any, design: Design) -> tuple[Any, Design]:
             f"The priors that were left out are weak and scaled to the data: {briefly(filled)}."
         )
     notes = list(dict.fromkeys(notes))
-    return filled, design if len(notes) == len(design.notes) else replace(
-        design, notes=tuple(notes)
-    )
+    if len(notes) != len(design.notes):
+        design = replace(design, notes=tuple(notes))
+    return filled, design
 
 
 def baseline_notes(design: Design) -> list[str]:

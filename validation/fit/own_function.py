@@ -11,10 +11,9 @@ from numpy.random import Generator
 
 from analytic.arrays import FloatArray, Parameters
 from analytic.base import NoReferenceError
-from analytic.shrinkage.joint import Shared
-from analytic.shrinkage.mixing import Mixing
-from analytic.shrinkage.model import Shrinkage
-from pymc_models.own_function import PriorFunction, declared
+from analytic.models.shrinkage import Shrinkage
+from analytic.parts.slopes import ScaleMixture, WithScales
+from pymc_models.priors.own import PriorFunction, declared
 from validation.backends.pymc.density import ModelDensity
 from validation.backends.pymc.forward import variable_evaluator
 from validation.core.errors import InputError
@@ -26,6 +25,10 @@ SLOPES = "slopes"
 _REACH = 100.0  # further out, the likelihood no longer moves with an unconstrained scale
 
 
+class NotGaussianError(NoReferenceError):
+    """No reference can reach this prior, whatever the data, so calibration must stand in."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class OwnFunction(Shrinkage):
     """The slopes are `scale` times what `prior` gives for `terms`. `source` identifies it."""
@@ -35,12 +38,10 @@ class OwnFunction(Shrinkage):
     terms: tuple[str, ...] = field(repr=False)
     prior: PriorFunction = field(repr=False, compare=False)
 
-    def _mixing(self, shared: Shared) -> Mixing:
-        if shared.slopes != len(self.terms):
-            raise ValueError(
-                f"this prior was set up for {len(self.terms)} slopes, not {shared.slopes}"
-            )
-        return _OwnMixing(alone_of(self), self.scale)
+    def on_slopes(self, count: int) -> ScaleMixture:
+        if count != len(self.terms):
+            raise ValueError(f"this prior was set up for {len(self.terms)} slopes, not {count}")
+        return _OwnScales(alone_of(self), self.scale)
 
     def rescaled(self, factor: float) -> Self:
         return replace(self, scale=self.scale * factor)
@@ -74,8 +75,7 @@ class PriorAlone:
 
     def forward(self, count: int, rng: Generator) -> dict[str, np.ndarray]:
         """Draws of its variables, and of the slopes."""
-        drawn = [self.density.simulate(rng) for _ in range(count)]
-        values = {name: np.array([each[name] for each in drawn]) for name in drawn[0]}
+        values = self.density.prior_draws(count, rng)
         return values | {SLOPES: self._slopes_of(values)}
 
     @cached_property
@@ -87,10 +87,6 @@ class PriorAlone:
                 names.append(parameter.name)
         return names
 
-    def columns(self, names: Sequence[str]) -> np.ndarray:
-        own = [np.r_[p.columns] for p in self.density.parameters if p.name in names]
-        return np.concatenate([np.zeros(0, dtype=int), *own])
-
     def _is_gaussian(self, names: list[str]) -> bool:
         """Whether the slopes are affine in them, their terms quadratic, and they no parents."""
         others = [term for term in self.found.terms if term.name not in names]
@@ -98,7 +94,7 @@ class PriorAlone:
             term.parents.intersection(names) for term in others
         ):
             return False
-        rng, columns = np.random.default_rng(0), self.columns(names)
+        rng, columns = np.random.default_rng(0), self.density.columns_of(names)
         base = self.density.initial_point + rng.normal(size=(6, self.density.dimension))
         step = np.zeros(base.shape)
         step[:, columns] = rng.normal(size=(6, len(columns))) * np.geomspace(0.1, 30, 6)[:, None]
@@ -126,7 +122,10 @@ class PriorAlone:
 
     def covariance_root(self, points: FloatArray) -> FloatArray:
         """Upper triangular U, with UᵀU the slopes' covariance given the points' other columns."""
-        columns, gradient = self.columns(self.gaussian), self.density.part(self.gaussian).gradient
+        columns, gradient = (
+            self.density.columns_of(self.gaussian),
+            self.density.part(self.gaussian).gradient,
+        )
         assert gradient is not None
         probes = np.repeat(points[:, None], len(columns) + 1, axis=1)
         probes[:, :, columns] = np.eye(len(columns) + 1, len(columns), -1)
@@ -136,7 +135,7 @@ class PriorAlone:
             for each in (self.slopes(flat), gradient(flat)[:, columns])
         )
         if len(columns) < self.count or slopes[:, 0].any() or pull[:, 0].any():
-            raise NoReferenceError(NOT_GAUSSIAN)
+            raise NotGaussianError(NOT_GAUSSIAN)
         precision, loading = -pull[:, 1:], slopes[:, 1:]
         unit = np.sqrt(np.diagonal(precision, axis1=1, axis2=2))[..., None]
         between = 1 - np.eye(len(columns))
@@ -151,20 +150,27 @@ class PriorAlone:
         )
 
 
-class _OwnMixing(Mixing):
+class _OwnScales(ScaleMixture):
     """A point is the unconstrained value of each variable that is not Gaussian.
 
     Only the scalars among those are named, and so checked.
     """
 
+    has_density = False
+
     def __init__(self, alone: PriorAlone, scale: float) -> None:
         super().__init__(alone.count)
         self._alone, self._scale = alone, scale
         outer = [p for p in alone.density.parameters if p.name not in alone.gaussian]
-        self._columns = alone.columns([p.name for p in outer])
+        self._columns = alone.density.columns_of([p.name for p in outer])
         self._terms = [term for term in alone.found.terms if term.name not in alone.gaussian]
-        self.nanoseconds = 100 * len(alone.columns(alone.gaussian)) * alone.density.dimension
+        self.nanoseconds = (
+            100 * len(alone.density.columns_of(alone.gaussian)) * alone.density.dimension
+        )
         self.supports = {p.name: "real" for p in outer if not p.shape}
+
+    def log_density(self, w: FloatArray, scales: Parameters, noise_sd: FloatArray) -> FloatArray:
+        raise ValueError("this prior has variables that it does not name, so it has no density")
 
     def _whole(self, points: FloatArray) -> FloatArray:
         whole = np.zeros((len(points), self._alone.density.dimension))
@@ -174,11 +180,11 @@ class _OwnMixing(Mixing):
     def start(self, slope_size: float, noise_sd: float) -> FloatArray:
         start = self._alone.density.initial_point[self._columns]
         root = self._alone.covariance_root(self._whole(start[None]))[0]
-        if np.linalg.matrix_rank(root / np.linalg.norm(root, axis=0).clip(1e-300)) < self.slopes:
+        if np.linalg.matrix_rank(root / np.linalg.norm(root, axis=0).clip(1e-300)) < self.count:
             raise NoReferenceError("the slopes are tied by a constraint")
         return start
 
-    def at(self, points: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
+    def at(self, points: FloatArray) -> WithScales:
         density, whole = self._alone.density, self._whole(points)
         log_prior = np.zeros(len(points))
         if self._terms:
@@ -199,13 +205,11 @@ class _OwnMixing(Mixing):
         self, points: FloatArray, scales: Parameters, noise_sd: FloatArray
     ) -> FloatArray:
         root = self._scale * self._alone.covariance_root(self._whole(points).clip(-_REACH, _REACH))
-        diagonal = np.arange(self.slopes)
+        diagonal = np.arange(self.count)
         sizes = root[:, diagonal, diagonal]
         root[:, diagonal, diagonal] = np.copysign(np.abs(sizes).clip(1e-100, 1e100), sizes)
         return np.linalg.inv(root).mT
 
-    def draw(
-        self, noise_sd: FloatArray, rng: Generator
-    ) -> tuple[dict[str, FloatArray], FloatArray]:
+    def draw(self, noise_sd: FloatArray, rng: Generator) -> WithScales:
         drawn = self._alone.forward(len(noise_sd), rng)
         return {name: drawn[name] for name in self.supports}, self._scale * drawn[SLOPES]

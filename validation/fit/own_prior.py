@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from analytic.arrays import FloatArray
-from analytic.shrinkage.model import Independent
+from analytic.models.shrinkage import Independent
 from pymc_models import Prior
 from validation.fit.unit_density import UnitDensity
 
@@ -36,11 +36,11 @@ class OwnPrior(Independent):
     def log_prior(self, w: FloatArray) -> FloatArray:
         return self._unit.log_density(w / self.scale) - np.log(self.scale)
 
-    def _draw_slopes(self, size: int, rng: Generator) -> FloatArray:
+    def draw_slopes(self, size: int, rng: Generator) -> FloatArray:
         return self.scale * np.asarray(self.prior.random(rng, (size,)), dtype=float)
 
-    def _landmarks(self) -> FloatArray:
-        return self._draw_slopes(20_000, np.random.default_rng(0))
+    def landmarks(self) -> FloatArray:
+        return self.draw_slopes(20_000, np.random.default_rng(0))
 
     def rescaled(self, factor: float) -> Self:
         return replace(self, scale=self.scale * factor)

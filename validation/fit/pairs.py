@@ -1,6 +1,8 @@
-"""Which twin belongs to which exact model."""
+"""Each exact model's twin, which `pymc_models` exports under the model's name in snake case."""
 
 import inspect
+import re
+from collections.abc import Callable, Hashable
 from copy import deepcopy
 from dataclasses import fields
 from functools import partial
@@ -11,53 +13,47 @@ import pymc as pm
 
 import analytic
 import pymc_models
-from pymc_models.own_function import own_function
-from pymc_models.shrinkage import shrinkage
 from validation.backends.pymc.loading import built_model
 from validation.backends.pymc.samplers import WIDE
 from validation.core.errors import InputError
 from validation.data import Design
-from validation.fit.own_function import OwnFunction
-from validation.fit.own_prior import OwnPrior
-
-TWINS: dict[type, Any] = {
-    analytic.KnownNoise: pymc_models.known_noise,
-    analytic.NormalInverseGamma: pymc_models.normal_inverse_gamma,
-    analytic.SemiConjugate: pymc_models.semi_conjugate,
-    analytic.Hierarchical: pymc_models.hierarchical,
-    analytic.GPrior: pymc_models.g_prior,
-    analytic.HyperG: pymc_models.hyper_g,
-    analytic.ZellnerSiow: pymc_models.zellner_siow,
-    analytic.MultiOutput: pymc_models.multi_output,
-    analytic.JointGaussian: pymc_models.joint_gaussian,
-    analytic.QNorm: pymc_models.q_norm,
-    analytic.StudentT: pymc_models.student_t,
-    analytic.Horseshoe: pymc_models.horseshoe,
-    analytic.LogisticRegression: pymc_models.logistic_regression,
-    analytic.ProbitRegression: pymc_models.probit_regression,
-    analytic.PoissonRegression: pymc_models.poisson_regression,
-    analytic.Mixed: pymc_models.mixed,
-    analytic.JZS: pymc_models.jzs,
-    analytic.RegularisedHorseshoe: pymc_models.regularised_horseshoe,
-    analytic.R2D2: pymc_models.r2d2,
-    analytic.SpikeAndSlab: pymc_models.spike_and_slab,
-    OwnFunction: own_function,
-    OwnPrior: shrinkage,
-}
 
 
-def shipped_twin(model: Any, design: Design) -> Any:
+def _twin_of(model: Any) -> Any:
+    name = type(model).__name__
+    snake = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+    if not callable(twin := getattr(pymc_models, snake, None)):
+        raise InputError(f"{name} has no PyMC twin; pass your own as `twin`")
+    return twin
+
+
+def _arguments(model: Any) -> dict[str, Any]:
+    return {field.name: getattr(model, field.name) for field in fields(model)}
+
+
+def _as_twin(argument: Any) -> Any:
+    """A prior on the slopes crosses over as its twin, and a number as it is."""
+    if isinstance(argument, analytic.Shrinkage):
+        return _twin_of(argument).slopes(**argument.own_arguments)
+    return argument
+
+
+def shipped_twin(model: Any, design: Design) -> pm.Model:
     """The `pm.Model` for `model` on this design. It gets the model's arguments, nothing derived."""
-    if type(model) not in TWINS:
-        raise InputError(f"{type(model).__name__} has no PyMC twin; pass your own as `twin`")
-    arguments = {field.name: getattr(model, field.name) for field in fields(model)}
-    arguments.pop("source", None)  # it names a user's prior, and is no argument of it
-    build, arguments = TWINS[type(model)], arguments | _beside_x(design)
-    if model.sum_coded:
-        arguments["terms"] = design.covariates.terms
-    if "about_pilot" in inspect.signature(build).parameters:
-        arguments["about_pilot"] = _is_awkward(design.X)
+    build = _twin_of(model)
+    offers = {
+        "terms": lambda: design.covariates.terms,
+        "about_pilot": lambda: _is_awkward(design.X),
+    }
+    arguments = {name: _as_twin(value) for name, value in _arguments(model).items()}
+    arguments |= _beside_x(design) | _asked_for(build, offers)
     return build(design.X, design.y, design.row_precision, columns=design.columns, **arguments)
+
+
+def _asked_for(function: Any, offers: dict[str, Callable[[], Any]]) -> dict[str, Any]:
+    """Those of the `offers` that a function has arguments for."""
+    takes = inspect.signature(function).parameters
+    return {name: value() for name, value in offers.items() if name in takes}
 
 
 def _is_awkward(X: np.ndarray) -> bool:
@@ -74,8 +70,8 @@ def own_twin(twin: Any, design: Design, what: str = "a twin") -> pm.Model:
     It also gets whichever of `groups`, `trials` and `offset` it has an argument for.
     """
     if callable(twin) and not isinstance(twin, pm.Model) and (extras := _beside_x(design)):
-        takes = inspect.signature(twin).parameters
-        twin = partial(twin, **{name: deepcopy(v) for name, v in extras.items() if name in takes})
+        offers: Any = {name: partial(deepcopy, value) for name, value in extras.items()}
+        twin = partial(twin, **_asked_for(twin, offers))
     return built_model(twin, what, design.X.copy(), design.y.copy())
 
 
@@ -83,8 +79,17 @@ def _beside_x(design: Design) -> dict[str, Any]:
     return design.covariates.vectors | ({"groups": design.groups} if design.groups else {})
 
 
-def twin_kind(model: Any) -> Any:
-    """Twins of one kind differ only in their data, so they can share compiled code."""
-    if not hasattr(model, "source"):
-        return type(model).__name__
-    return type(model), model.source, getattr(model, "terms", None)
+def twin_kind(model: Any) -> Hashable:
+    """Twins of one kind differ only in their numbers, so they can share compiled code.
+
+    Arguments that are text, such as the source of a user's prior, make a kind of their own. Only a
+    kind with none is a string, and so may be kept on disk.
+    """
+    parts = [model, *(v for v in _arguments(model).values() if isinstance(v, analytic.Model))]
+    name = "+".join(type(part).__name__ for part in parts)
+    text = [v for part in parts for v in _arguments(part).values() if _is_text(v)]
+    return (name, *text) if text else name
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value[0] if isinstance(value, tuple) and value else value, str)

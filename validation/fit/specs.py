@@ -45,7 +45,7 @@ def parse_call(text: str, what: str = "model", example: str = _EXAMPLE) -> tuple
 
 
 def parse_model(text: str, **defaults: Any) -> Any:
-    """A model from its Python spelling. The arguments are read as literals, never evaluated."""
+    """A model from its Python spelling. Arguments are literals or priors, never evaluated."""
     (name, call), known = parse_call(text), model_classes()
     if name not in known:
         near = closest(name, list(known))
@@ -59,7 +59,7 @@ def parse_model(text: str, **defaults: Any) -> Any:
 
 
 def _arguments(name: str, call: ast.Call, declared: list[Any]) -> dict[str, Any]:
-    allowed = [field.name for field in declared]
+    allowed = {field.name: field for field in declared}
     takes = f"it takes {', '.join(allowed) or 'none'}"
     if call.args:
         raise InputError(f"{name} needs its arguments by name; {takes}")
@@ -69,7 +69,9 @@ def _arguments(name: str, call: ast.Call, declared: list[Any]) -> dict[str, Any]
             raise InputError(f"{name} has no argument {keyword.arg!r}; {takes}")
         if keyword.arg in arguments:
             raise InputError(f"{name} is given {keyword.arg} twice")
-        arguments[str(keyword.arg)] = literal(str(keyword.arg), keyword.value)
+        key, node = str(keyword.arg), keyword.value
+        is_part = allowed[key].metadata.get("part") and isinstance(node, ast.Call | ast.Name)
+        arguments[key] = parse_model(ast.unparse(node)) if is_part else literal(key, node)
     if absent := [f.name for f in declared if f.default is MISSING and f.name not in arguments]:
         raise InputError(f"{name} needs {', '.join(absent)}")
     return arguments
@@ -87,6 +89,8 @@ def spell(model: Any) -> str:
     """The text that `parse_model` reads back as this model."""
 
     def value(item: Any) -> str:
+        if isinstance(item, analytic.Model):
+            return spell(item)
         if isinstance(item, tuple | list):
             return f"[{', '.join(map(value, item))}]"
         return repr(item).removesuffix(".0")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from pymc_models import Prior
-from pymc_models.own_function import PREFIX, PriorFunction
+from pymc_models.priors.own import PREFIX, PriorFunction
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.errors import InputError, require_integer
 from validation.core.series import judge

@@ -11,7 +11,7 @@ from pymc.pytensorf import rewrite_pregrad
 from scipy import special
 
 from pymc_models import Prior
-from pymc_models.own_function import PriorFunction
+from pymc_models.priors.own import PriorFunction
 from validation.backends.premises.prior import PriorMass
 from validation.backends.pymc.batching import first_nan
 from validation.core.arrays import Array

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from analytic import QNorm
+from analytic import QNorm, Shrinkage
 from analytic.ensemble import Drawn
-from analytic.shrinkage.model import Shrinkage
 from validation.backends.reader import read_trace
 from validation.backends.sampling import Effort
 from validation.backends.trace import Trace

@@ -8,10 +8,9 @@ from typing import Self
 import numpy as np
 from scipy import optimize
 
-from analytic import Factor
+from analytic import Factor, Shrinkage
 from analytic.arrays import FloatArray, Parameters
 from analytic.pareto import pareto_k
-from analytic.shrinkage.model import Shrinkage
 from validation.core.errors import InputError
 from validation.runs.schema import Series
 

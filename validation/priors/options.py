@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 import analytic
+from analytic import Shrinkage
 from analytic.arrays import rounded, rounded_level, typical_size
-from analytic.shrinkage.model import Shrinkage
 from pymc_models import Prior
-from pymc_models.own_function import PriorFunction
-from pymc_models.priors.heavy_tailed import HorseshoePrior, StudentTPrior
+from pymc_models.priors.horseshoe import HorseshoePrior
+from pymc_models.priors.own import PriorFunction
 from pymc_models.priors.q_norm import QNormPrior
+from pymc_models.priors.student_t import StudentTPrior
 from validation.core.checks import Verdict
 from validation.core.errors import InputError
 from validation.core.user_code import load_object, source_of, users_code

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import stats
 
+from analytic import Shrinkage
 from analytic.arrays import FloatArray, row_precisions, typical_size
-from analytic.shrinkage.model import Shrinkage
 from validation.backends.sampling import Effort, Sampler, settled_draws
 from validation.calibration.subject import Subject, exact_subject
 from validation.data import Design

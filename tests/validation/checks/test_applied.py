@@ -67,8 +67,8 @@ def test_a_twin_may_number_levels_as_they_appear(rng):
     ids=name,
 )
 def test_twins_of_richer_formulas_with_default_priors(model, formula, rng, monkeypatch):
-    monkeypatch.setattr("analytic.integration.rule._GOALS", ((1e-2, 1e9),))
-    monkeypatch.setattr("analytic.integration.rule._SHARP_SIZE", 0)
+    monkeypatch.setattr("analytic.routes.integration.rule._GOALS", ((1e-2, 1e9),))
+    monkeypatch.setattr("analytic.routes.integration.rule._SHARP_SIZE", 0)
     table = pd.DataFrame(rng.normal(2, 1, (36, 3)), columns=[*"yxz"])
     table = table.assign(a=np.arange(36) // 9, b=[*"uvw"] * 12, c=[*"pqrs"] * 9)
     filled, design = matched(model, load_design(table, formula))

@@ -7,8 +7,9 @@ from scipy import special, stats
 
 import analytic
 from pymc_models import Prior
-from pymc_models.priors.heavy_tailed import HorseshoePrior, StudentTPrior
+from pymc_models.priors.horseshoe import HorseshoePrior
 from pymc_models.priors.q_norm import QNormPrior
+from pymc_models.priors.student_t import StudentTPrior
 from tests.command import FORMULA, run, write_table
 from validation import audit_prior
 from validation.checks.validate.trial import Harness

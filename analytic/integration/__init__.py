@@ -1,1 +1,0 @@
-"""Posteriors that are integrated numerically over a few dimensions, with no Markov chain."""

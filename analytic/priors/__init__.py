@@ -1,0 +1,1 @@
+"""One file for each prior on the slopes. Any of them goes with any likelihood."""

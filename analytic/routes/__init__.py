@@ -1,0 +1,1 @@
+"""Ways to a posterior and its evidence that owe nothing to MCMC. `choice` lists them."""

@@ -1,0 +1,1 @@
+"""Importance sampling by randomised quasi-Monte Carlo, with no Markov chain."""

@@ -1,1 +1,0 @@
-"""References, without PyMC, for slopes that are independent under a non-conjugate prior."""
