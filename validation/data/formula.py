@@ -118,8 +118,8 @@ class TermList:
 
 
 @dataclass(frozen=True)
-class GroupTerm:
-    """The effects that vary, and the columns whose combinations they vary by."""
+class BarTerm:
+    """(effects | by): what varies, and the columns whose combinations it varies by."""
 
     effects: TermList
     by: tuple[Use, ...]
@@ -137,7 +137,7 @@ class Formula:
     text: str
     responses: TermList
     predictors: TermList
-    groups: tuple[GroupTerm, ...] = ()
+    groups: tuple[BarTerm, ...] = ()
     offset: TermList | None = None
     trials: TermList | None = None
     weights: Use | None = None
@@ -260,9 +260,7 @@ def _successes_and_trials(responses: str, trials: str | None) -> tuple[str, str 
     return successes if _ALIAS.fullmatch(successes) else f"I({successes})", trials
 
 
-def _group_terms(
-    responses: str, blank: TermList, varying: str, bar: str, by: str
-) -> list[GroupTerm]:
+def _group_terms(responses: str, blank: TermList, varying: str, bar: str, by: str) -> list[BarTerm]:
     """One for each term of the grouping: (1|a/b) is (1|a) + (1|a:b)."""
     if not (varying.strip() and by.strip()):
         raise InputError("a group term needs both sides of its bar, as in (1|g) or (x|g)")
@@ -276,7 +274,7 @@ def _group_terms(
                 raise InputError("a group term varies by columns, as in (1|a), (1|a:b) or (1|a/b)")
             use = blank.use(match[2], as_labels=True)
             uses.append(Use(use.name, Kind.NUMBERS) if "I" in factor.expr else use)
-        found.append(GroupTerm(effects, tuple(uses), correlated=bar == "|"))
+        found.append(BarTerm(effects, tuple(uses), correlated=bar == "|"))
     return found
 
 

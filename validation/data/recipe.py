@@ -16,13 +16,13 @@ from validation.data.cells import relabelled, value_of
 from validation.data.coding import Products
 from validation.data.columns import Kind, Use
 from validation.data.encoder import Encoder
-from validation.data.formula import Formula, GroupTerm
+from validation.data.formula import BarTerm, Formula
 from validation.data.table import Table
 
 
 @dataclass(frozen=True)
 class GroupEncoder:
-    term: GroupTerm
+    term: BarTerm
     effects: Encoder
 
     def grouping(self) -> Grouping:
@@ -96,7 +96,7 @@ class Recipe:
                 factors = [fixed[name] for name in term.names if name in within]
                 terms = [types.Term([*t.factors[: t.degree], *factors]) for t in term.effects.terms]
                 by = tuple(use for use in term.by if use.name not in within)
-                term = GroupTerm(term.effects.with_terms(terms), by, True)
+                term = BarTerm(term.effects.with_terms(terms), by, True)
                 effects = Encoder.learn(term.effects, self.rows)
             groups.append(GroupEncoder(term, effects.sum_coded()))
         predictors = self.predictors.sum_coded()
@@ -186,7 +186,7 @@ def _name(label: str | float, joined: bool) -> str:
     return repr(label) if joined and ":" in label else label
 
 
-def _crossed(term: GroupTerm, terms: Sequence[GroupTerm], fixed: set[str | None]) -> set[str]:
+def _crossed(term: BarTerm, terms: Sequence[BarTerm], fixed: set[str | None]) -> set[str]:
     """The fixed factors of a grouping whose effects vary by the rest of it.
 
     In (1|a:b) that is a, if a is fixed and (1|b) is there too. Otherwise b is nested in a, and

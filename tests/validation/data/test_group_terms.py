@@ -29,6 +29,7 @@ TABLE = pd.DataFrame(
         ("(x - 1|a) - 1 + x", 1, ["(0 + x|a)"]),
         ("x + (1|a) + (1|b)", 2, ["(1|a)", "(1|b)"]),
         ("(1|a/b) + I((x > 2) | (x < 2))", 2, ["(1|a)", "(1|a:b)"]),
+        ("I(b == '|') + (1|a)", 2, ["(1|a)"]),
         (". + (1|a)", 4, ["(1|a)"]),
     ],
 )
@@ -87,6 +88,10 @@ def test_two_labels_are_zero_and_one_in_new_rows_too():
         ("(1|log(a))", "varies by columns"),
         ("(1|a) + (1|a)", "twice"),
         ("(1|c)", "no column 'c'"),
+        ("x - (1|a)", "on its own"),
+        ("(1|a|b)", "on its own"),
+        ("x:offset(n)", "on its own"),
+        ("offset(poly(x, 2))", "must be a number"),
         ("x + offset(b)", "must be a number"),
     ],
 )

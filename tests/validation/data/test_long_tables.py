@@ -79,6 +79,13 @@ def test_parts_add_up_to_the_whole(both, frame, formula, options):
     assert_alike(whole, parts)
 
 
+def test_a_part_with_no_complete_row_is_passed_over(both, frame):
+    frame.loc[:500:2, "x"] = frame.loc[1:500:2, "y"] = None
+    whole, parts = both(frame, "y ~ x", drop_missing=True)
+    assert len(parts.design.y) == 500
+    assert_alike(whole, parts)
+
+
 @pytest.mark.parametrize(
     "term", ["scale(x)", "I(x > x.median())", "I(x / x.max())", "bs(x, df=4)", "g", "C(k)"]
 )

@@ -21,7 +21,7 @@ _SPANNED, _READ = 1e-4, 1e-3  # misfits that pass: of a table from the span, and
 _SPAN_NUMBERS = 2**23  # learning a larger span takes minutes
 
 
-class _Solved(NamedTuple):
+class _Gaussians(NamedTuple):
     values: Array
     misfits: Array
     modes: Array
@@ -77,7 +77,7 @@ class GaussianBlock(OuterDensity):
         spread = np.array([lapack.dtrtrs(root, corners)[0].T for root in roots])
         return self._mean_pull(theta, modes[:, None] + spread, np.full(count, 1 / count))
 
-    def _solved(self, theta: Array) -> _Solved:
+    def _solved(self, theta: Array) -> _Gaussians:
         """Predict each table from the span. Read it whole, and learn it, if that fails the test."""
         n, span, missed = self._size, self._span, np.arange(len(theta))
         spanned = None
@@ -106,7 +106,7 @@ class GaussianBlock(OuterDensity):
         self.error += (misfits - self.error).sum() / self._tested
         return result
 
-    def _checked(self, theta: Array, tables: Array) -> _Solved:
+    def _checked(self, theta: Array, tables: Array) -> _Gaussians:
         """Integrate each table's Gaussian, and test it at a random point far into its tails.
 
         The misfit is the gap between its fall in log density from the mode and the true fall.
@@ -128,7 +128,7 @@ class GaussianBlock(OuterDensity):
         log_roots = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
         values = peak - log_roots + self._size * math.log(2 * math.pi) / 2
         misfits = np.abs(peak - tail - (z * z).sum(axis=1) / 2) / reach**2
-        return _Solved(values, np.where(np.isfinite(values), misfits, np.inf), v[:, 0], roots)
+        return _Gaussians(values, np.where(np.isfinite(values), misfits, np.inf), v[:, 0], roots)
 
 
 class _Span:

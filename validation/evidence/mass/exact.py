@@ -1,4 +1,7 @@
-"""Integrals over some coordinates that need no chains, each at several values of the rest."""
+"""Integrals that need no chains: over some ``columns``, with the other coordinates held fixed.
+
+Each row of ``bases`` is a point that gives those others their values.
+"""
 
 import math
 from collections.abc import Callable
@@ -24,7 +27,7 @@ class Masses(NamedTuple):
 def by_quadrature(
     pointwise: Callable[[Array], Array], bases: Array, columns: np.ndarray, rng: np.random.Generator
 ) -> Masses | None:
-    """For a log density that comes as one term for each of ``columns``, and depends on no other."""
+    """For a log density with one term for each of ``columns``. None if the terms interact."""
     size = len(columns)
     if size > 1 and pointwise(bases[:1]).size != size:
         return None
@@ -39,7 +42,7 @@ def by_quadrature(
 
 
 def lines_of(entries: Callable[[Array], Array], bases: Array, columns: np.ndarray) -> Lines:
-    """The entry of each of ``columns`` at each base, side by side, as that column moves."""
+    """One line for each base and column: that column's term, as a function of that column."""
 
     def lines(x: Array) -> Array:
         points = np.tile(bases, (len(x), 1))

@@ -1,4 +1,8 @@
-"""Many one-dimensional integrals at once, of densities whose place and scale are unknown."""
+"""Many one-dimensional integrals at once, of densities whose place and scale are unknown.
+
+Each density's peak and width are found first. With x = peak + scale·sinh(u), even a heavy tail is
+short in u, which is then integrated by adaptive Clenshaw-Curtis quadrature.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +13,7 @@ from numpy.polynomial import chebyshev
 from validation.core.arrays import Array
 
 Lines = Callable[[Array], Array]
-"""Maps (n, m) to (n, m): column j is the log of the j-th density."""
+"""m log densities of one variable each, at n values apiece: it maps (n, m) to (n, m)."""
 
 _NODES = -np.cos(np.linspace(0, np.pi, 17))
 _LADDER = 2.0 ** np.arange(-30, 41)[:, None]
@@ -48,10 +52,12 @@ class Integrals(NamedTuple):
 
 
 def log_integrals(lines: Lines, start: Array, tolerance: float = 1e-10) -> Integrals:
+    """Halve the panels with the largest errors until the total is within ``tolerance``."""
     with np.errstate(all="ignore"):
         peak, scale, top = locate(lines, start)
 
         def panels(low: Array, high: Array) -> Array:
+            """(5, panel, m): the two ends, and the three results of `_rule`."""
             u = low + (high - low) * (_NODES[:, None, None] + 1) / 2
             logs = lines((peak + scale * np.sinh(u)).reshape(-1, len(peak))).reshape(u.shape)
             return np.array([low, high, *_rule(logs - top + np.log(np.cosh(u)), low, high)])
@@ -60,7 +66,7 @@ def log_integrals(lines: Lines, start: Array, tolerance: float = 1e-10) -> Integ
         own = np.arcsinh((start - peak) / scale).clip(_EDGES[1], _EDGES[-2])
         edges = np.sort(np.vstack([np.tile(_EDGES, len(start)), own]), axis=0)
         table = panels(edges[:-1], edges[1:])
-        escaping = table[2, 0] + table[2, -1]
+        escaping = table[2, 0] + table[2, -1]  # mass in the outermost panels means divergence
         for _ in range(_ROUNDS):
             if not (table[3].sum(axis=0) > tolerance * table[2].sum(axis=0)).any():
                 break

@@ -13,7 +13,7 @@ import numpy as np
 from validation.core.arrays import Array
 from validation.evidence.mass import rows
 from validation.evidence.mass.lines import Lines
-from validation.evidence.mass.rows import Rule, SampleSpace
+from validation.evidence.mass.rows import RowQuadrature, SampleSpace
 from validation.evidence.observed import Rows, Sense
 
 TOLERANCE = 1e-6
@@ -30,8 +30,9 @@ class Reading(NamedTuple):
 class RowsAtDraws:
     """Some rows' log likelihoods as functions of their values, at each of a few draws.
 
-    A ``believed`` family passes where the quadrature is too rough to tell, and so does a
-    ``mixture`` of them where it finds too little, since it can step over a narrow component.
+    A ``believed`` family is one known to be normalised. It is given the benefit of the doubt where
+    the quadrature is too rough to tell. So is a ``mixture`` of such families where too little mass
+    is found, since quadrature can step over a narrow component.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class RowsAtDraws:
         self._censored = censored
 
     def exact_rows(self) -> Rows:
-        """If each has mass 1. A point mass at an end of the support holds all that lies beyond."""
+        """The rows, taking each to have mass 1. An atom at an end of the support is censored."""
         lines, data = self._each[0], self._data
         found = Rows.alike(data, Sense.PROBABILITY if self._whole else Sense.DENSITY)
         if self._whole:
@@ -62,11 +63,12 @@ class RowsAtDraws:
         return found
 
     def reading(self) -> Reading | None:
+        """None if some row fits none of the explanations in the module's docstring."""
         found, nothing_lost = self.exact_rows(), np.zeros(len(self._data))
         sides = np.array([rows.tail_sides(lines, self._data) for lines in self._each])
         is_tail = (sides == sides[0]).all(axis=0) & (sides[0] != 0)
         is_absent = np.isnan(sides).all(axis=0)
-        # exp(−t) is both a density and a tail.
+        # Mass 1 takes precedence: exp(−t) is both a density and a survival function.
         is_one = self._have_mass_one(self._rules, but=is_tail | is_absent)
         is_tail &= ~is_one
         found.senses[is_tail & (sides[0] > 0)] = Sense.AT_LEAST
@@ -90,10 +92,12 @@ class RowsAtDraws:
         return Reading(found, log_masses, float(errors[0].sum()))
 
     @cached_property
-    def _rules(self) -> list[Rule]:
+    def _rules(self) -> list[RowQuadrature]:
         return [rows.rule_for(lines, self._data, whole=self._whole) for lines in self._each]
 
-    def _have_mass_one(self, rules: list[Rule], but: np.ndarray | bool = False) -> np.ndarray:
+    def _have_mass_one(
+        self, rules: list[RowQuadrature], but: np.ndarray | bool = False
+    ) -> np.ndarray:
         """The rows in ``but`` have another explanation, and so get no benefit of the doubt."""
         logs, errors = np.transpose([rule[2:] for rule in rules], (1, 0, 2))
         rough = ~(errors < 0.01)

@@ -34,7 +34,7 @@ class SampleSpace:
         return inside & (values == np.round(values)) if self.whole else inside
 
     def confined(self, lines: Lines) -> Lines:
-        """With no mass outside this space, nor where there is no number."""
+        """The same densities, but zero outside this space and wherever they are undefined."""
 
         def within(values: Array) -> Array:
             values = np.round(values) if self.whole else values
@@ -45,7 +45,7 @@ class SampleSpace:
         return within
 
 
-class Rule(NamedTuple):
+class RowQuadrature(NamedTuple):
     """Nodes and their log weights, each (nodes, rows), with the rows' log masses and errors."""
 
     nodes: Array
@@ -54,12 +54,12 @@ class Rule(NamedTuple):
     errors: Array
 
 
-def rule_for(lines: Lines, data: Array, *, whole: bool) -> Rule:
+def rule_for(lines: Lines, data: Array, *, whole: bool) -> RowQuadrature:
     with np.errstate(all="ignore"):
         return _summed(lines, data) if whole else _integrated(lines, data)
 
 
-def _integrated(lines: Lines, data: Array) -> Rule:
+def _integrated(lines: Lines, data: Array) -> RowQuadrature:
     """The density between the ends of its support, plus point masses at those ends and at 0."""
     low, high = _end(lines, data, -1), _end(lines, data, +1)
     ends, width = np.isfinite([low, high]), high - low
@@ -90,7 +90,7 @@ def _integrated(lines: Lines, data: Array) -> Rule:
     # A pole can hide mass between an end and the next floating-point number.
     step = _smallest_step(spots[:2])
     hidden = np.nansum(100 * step * np.exp(lines(spots[:2] + step * np.array([[1], [-1]]))), axis=0)
-    return Rule(
+    return RowQuadrature(
         np.vstack([nodes, spots]),
         np.vstack([log_weights + log_slope, atoms]),
         logs,
@@ -98,15 +98,15 @@ def _integrated(lines: Lines, data: Array) -> Rule:
     )
 
 
-def _summed(lines: Lines, data: Array) -> Rule:
-    """Every whole number if a short run from 0 holds all the mass; else ever sparser ones."""
+def _summed(lines: Lines, data: Array) -> RowQuadrature:
+    """Sum from 0 if a short run has mass 1. Otherwise thin the terms away from peak and ends."""
     total, count = np.full(len(data), -np.inf), 0
     while data.min() >= 0 and data.max() < _SUMMED_OUTRIGHT and count < _SUMMED_OUTRIGHT:
         block = np.arange(count, count := max(2 * count, int(data.max()) + 8))[:, None] + 0 * data
         total = np.logaddexp(total, special.logsumexp(lines(block), axis=0))
         if (np.abs(total) < 1e-8).all():
             nodes = np.arange(count)[:, None] + 0 * data
-            return Rule(nodes, 0 * nodes, total, 0 * total)
+            return RowQuadrature(nodes, 0 * nodes, total, 0 * total)
     peak, scale, _ = locate(lines, data)
     reach = np.arcsinh(min(1000 * scale.max() + np.abs(peak).max(), 1e15) / _UNIT_STEPS)
     offsets = np.round(_UNIT_STEPS * np.sinh(np.arange(0, reach, 1 / _UNIT_STEPS)))[:, None]
@@ -125,11 +125,11 @@ def _summed(lines: Lines, data: Array) -> Rule:
     escaping = _UNIT_STEPS * (weights * heights)[[0, -1]].sum(axis=0)
     # Log factorials of large counts cancel, and their rounding is left.
     errors = ((skipped * change).sum(axis=0) / 4 + escaping) / total + 1e-14 * np.abs(peak)
-    return Rule(nodes, np.log(weights), logs.max(axis=0) + np.log(total), errors)
+    return RowQuadrature(nodes, np.log(weights), logs.max(axis=0) + np.log(total), errors)
 
 
 def _end(lines: Lines, data: Array, side: int) -> Array:
-    """The furthest value on this side that is possible, to the last bit; infinite if none is."""
+    """The end of each row's support on this side, to the last bit; infinite if it has none."""
     each = np.arange(len(data))
 
     def outermost(grid: Array) -> tuple[Array, Array]:
@@ -184,7 +184,7 @@ def tail_sides(lines: Lines, data: Array) -> Array:
     return np.where(np.abs(logs.max(axis=0)) < 1e-6, sides, 0.0)
 
 
-def powers(lines: Lines, rule: Rule) -> Array:
+def powers(lines: Lines, rule: RowQuadrature) -> Array:
     """The two powers w, perhaps equal, at which the w-th root of each row has mass 1: (2, rows).
 
     The log mass is convex in 1/w, so there is at most one on either side of its minimum. NaN
