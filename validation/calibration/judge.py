@@ -48,6 +48,7 @@ def judge(
     ranks = np.array([outcome.ranks for outcome in done], dtype=int).reshape(-1, len(labels))
     ranks.flags.writeable = False
     details: CalibrationEntry = {**_tally(outcomes), "notes": notes, "quantities": {}, "band": None}
+    details["coefficients"] = None
     checks, detectable = [_check_fits(details)], None
     if done:
         rate = rate_per_quantity(false_alarm_rate, len(labels), odds=len(models) > 1)
@@ -77,7 +78,7 @@ def judge(
         ranks=dict(zip(labels, ranks.T, strict=True)),
         p_values={label: row["p_value"] for label, row in details["quantities"].items()},
         failures={i: outcome.failure for i, outcome in enumerate(outcomes) if outcome.failure},
-        _details=details,
+        details=details,
     )
 
 

@@ -151,7 +151,8 @@ class Plan:
             outcomes += [Outcome(**outcome) for outcome in entry["outcomes"]]
         notes = [note for subject in self.subjects for note in subject.notes]
         models = [entrant.name for entrant in self.entrants]
-        return judge(outcomes, self.labels, models, rate, self._suspect, notes, direct)
+        result = judge(outcomes, self.labels, models, rate, self._suspect, notes, direct)
+        return replace(result, seed=self.options.seed)
 
     @property
     def _suspect(self) -> Cause:

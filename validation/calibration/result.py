@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, cast
+
+import numpy as np
 
 from validation.fit.result import Result
 from validation.runs.schema import CalibrationEntry
 
 if TYPE_CHECKING:
-    import numpy as np
     from matplotlib.figure import Figure
-    from numpy.typing import NDArray
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -31,17 +31,19 @@ class Calibration(Result):
     detectable
         The errors that the run would have caught; infinite if it would have caught none.
         For Bayes factors, `log_evidence` is the error in one model's.
+    verdict, cause, reason, checks
+        As for any `Result`, which also gives it `assert_passed` and `report`.
     """
 
     simulations: int
-    ranks: dict[str, NDArray[np.int_]]
+    ranks: dict[str, np.ndarray]
     p_values: dict[str, float]
     failures: dict[int, str]
-    _details: CalibrationEntry = field(default_factory=CalibrationEntry)
+    command: ClassVar[str] = "calibrate"
 
     def to_dict(self) -> CalibrationEntry:
         """The case as it stands in results.json."""
-        return {**super().to_dict(), "coefficients": None, **self._details}
+        return cast(CalibrationEntry, super().to_dict())
 
     def plot(self) -> Figure:
         """The ECDF of each quantity's ranks, less the uniform one, with its band."""

@@ -1,9 +1,9 @@
 """Priors crossed with spreads: running the grid, and comparing across it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,24 +11,27 @@ import numpy as np
 import analytic
 from analytic.arrays import typical_size
 from validation.checks.validate.crosscheck import Crosscheck
+from validation.compare.comparison import standings
 from validation.compare.scales import ScaleCurves
 from validation.core.errors import InputError, require_integer
 from validation.core.text import spread_label
 from validation.data import Design
-from validation.evidence.odds import model_probabilities
 from validation.evidence.result import Evidence
 from validation.fit.leave_one_out import LeftOut, pair_up
 from validation.fit.result import coefficients_of
 from validation.fit.settings import Settings
-from validation.priors.cells import Audit, Cell
+from validation.fit.specs import spell
+from validation.priors.audit import audit_prior
+from validation.priors.cells import SweepCell
 from validation.priors.implied import Slopes
 from validation.priors.options import MATCHES, Candidate, factor_of, slope_columns
-from validation.priors.recovery import Recovery
+from validation.priors.recovery import recovery
 from validation.runs.cases import Runner
-from validation.runs.folder import Finished
+from validation.runs.folder import Finished, Record
 from validation.runs.schema import (
     CellEntry,
     Entry,
+    Inputs,
     LogEvidence,
     Numbers,
     Series,
@@ -39,6 +42,21 @@ from validation.runs.schema import (
 log = logging.getLogger(__name__)
 
 MAX_CELLS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class _Study:
+    """A case of the run that is not a cell: an audit, or a study of recovery."""
+
+    name: str
+    given: Inputs
+    work: Callable[[], Entry]
+
+    def inputs(self) -> Inputs:
+        return self.given
+
+    def run(self) -> Record:
+        return Record(self.work())
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +100,24 @@ class Sweep:
         return len(self._audits) + len(self.families) * (len(self.spreads) + bool(self.recovery))
 
     @cached_property
-    def _audits(self) -> list[Audit]:
-        terms = self.design.terms[slope_columns(self.design)]
+    def _audits(self) -> list[_Study]:
+        terms, seed = self.design.terms[slope_columns(self.design)], self.settings.seed
         return [
-            Audit(family, terms, self.settings.seed) for family in self.families if family.prior
+            _Study(
+                f"audit of {family.name}",
+                {"prior": spell(family.model), "slopes": len(terms), "seed": seed},
+                partial(_audit, family.prior, terms, seed),
+            )
+            for family in self.families
+            if family.prior
         ]
+
+    def _recovery(self, family: Candidate) -> _Study:
+        model, design = self._middle(family), self.design
+        options = {"repeats": self.recovery, "seed": self.settings.seed}
+        inputs = {"model": spell(model), "data": design.fingerprint, **options}
+        work = partial(recovery, model, design, **options)
+        return _Study(f"recovery under {family.name}", inputs, work)
 
     def _middle(self, family: Candidate) -> Any:
         return family.at(self.spreads[len(self.spreads) // 2], self.match, self.design)
@@ -105,57 +136,49 @@ class Sweep:
                 runner.on_done(entry)
 
         cells = [self._cell(family, spread) for family in self.families for spread in self.spreads]
-        studies = [
-            Recovery(
-                family.name, self._middle(family), self.design, self.recovery, self.settings.seed
-            )
-            for family in (self.families if self.recovery else ())
-        ]
+        studies = [self._recovery(family) for family in self.families if self.recovery]
         entries = replace(runner, on_done=announce).run([*audits, *cells, *studies])[len(audits) :]
         grid, recovered = entries[: len(cells)], entries[len(cells) :]
         return Finished([*grid, *audited, *recovered], {"sweep": self._summary(grid)})
 
-    def _cell(self, family: Candidate, spread: float) -> Cell:
+    def _cell(self, family: Candidate, spread: float) -> SweepCell:
         name = f"{family.name}, {spread_label(self.match, spread)}"
-        check = Crosscheck(
-            name, family.at(spread, self.match, self.design), self.design, self.settings
-        )
-        return Cell(check, family.name, spread, self.simulations)
+        model = family.at(spread, self.match, self.design)
+        check = Crosscheck(name, model, self.design, self.settings)
+        return SweepCell(check, family.name, spread, self.simulations)
 
     def _summary(self, grid: list[CellEntry]) -> SweepEntry | None:
-        """Adds each cell's probability to its entry. None if some cell has no evidence."""
-        evidences = list(filter(None, map(_best_evidence, grid)))
+        """Adds each cell's standing to its entry. None if some cell has no evidence."""
+        evidences = {cell["name"]: found for cell in grid if (found := _best_evidence(cell))}
         if len(evidences) < len(grid):
             return None
-        every, count = model_probabilities(evidences), len(self.spreads)
-        for entry, p, error in zip(grid, every.probabilities, every.mcse, strict=True):
-            entry["probability"], entry["probability_mcse"] = p, error
-        rows = {f.name: evidences[i * count : (i + 1) * count] for i, f in enumerate(self.families)}
+        for cell, standing in zip(grid, standings(evidences)[1], strict=True):
+            cell["probability"] = standing["probability"]
+            cell["probability_mcse"] = standing["probability_mcse"]
+        cells = {f.name: [cell for cell in grid if cell["prior"] == f.name] for f in self.families}
+        rows = {name: [evidences[cell["name"]] for cell in own] for name, own in cells.items()}
         curves = ScaleCurves(self.spreads, rows)
-        averaged = list(map(curves.averaged, rows))
-        odds = model_probabilities(averaged)
-        best = [
-            max(grid[i * count : (i + 1) * count], key=lambda c: c["probability"])
-            for i in range(len(rows))
-        ]
+        averaged = {name: curves.averaged(name) for name in rows}
+        odds, ranked = standings(averaged)
+        best = [max(own, key=lambda cell: cell["probability"]) for own in cells.values()]
         scores = [
             LeftOut(c["leave_one_out"], np.asarray(c["left_out"])) for c in best if "left_out" in c
         ]
         pair_up(scores, len(self.design.y))
         priors: list[SweptPrior] = [
             {
-                "name": family.name,
-                "log_evidence": [e.log_evidence for e in rows[family.name]],
-                "mcse": [e.mcse for e in rows[family.name]],
-                "reliable": [e.reliable for e in rows[family.name]],
-                "probability_at_spread": curves.probabilities(family.name),
-                "averaged": {"value": averaged[i].log_evidence, "mcse": averaged[i].mcse},
-                "probability": odds.probabilities[i],
-                "probability_mcse": odds.mcse[i],
+                "name": name,
+                "log_evidence": [e.log_evidence for e in rows[name]],
+                "mcse": [e.mcse for e in rows[name]],
+                "reliable": [e.reliable for e in rows[name]],
+                "probability_at_spread": curves.probabilities(name),
+                "averaged": {"value": averaged[name].log_evidence, "mcse": averaged[name].mcse},
+                "probability": standing["probability"],
+                "probability_mcse": standing["probability_mcse"],
                 "shape": self._shape(family),
                 "implied": Slopes.of(self._middle(family), factor_of(self.design)).summary(),
             }
-            for i, family in enumerate(self.families)
+            for name, family, standing in zip(rows, self.families, ranked, strict=True)
         ]
         return {
             "formula": self.design.formula,
@@ -183,6 +206,10 @@ class Sweep:
         except ValueError:  # dependent columns: there is nothing to shrink from
             return None
         return coefficients_of(design, fit.coefficients)
+
+
+def _audit(prior: Any, terms: Sequence[str], seed: int) -> Entry:
+    return audit_prior(prior, terms=terms, seed=seed).to_dict()
 
 
 def _best_evidence(entry: Entry) -> Evidence | None:
