@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 import analytic
+from analytic.conjugate import ConjugateModel
 from validation.backends.base import Refittable
 from validation.backends.frameworks import as_refittable
 from validation.calibration.fitters import BackendFitter, DesignFitter, Fitter
@@ -182,10 +183,11 @@ class _Layout(Truth):
 
     def __init__(self, exact: analytic.Model, design: Design, drawn: Arrays) -> None:
         one = {name: value[None] for name, value in drawn.items()}
-        given = hasattr(exact, "given")
-        self.posterior = (
-            drawn_posterior(exact, design, one) if given else fit_exactly(exact, design)
-        )
+        # A closed form may rank other quantities than its parameters. Its numbers are not used.
+        if isinstance(exact, ConjugateModel):
+            self.posterior = fit_exactly(exact, design)
+        else:
+            self.posterior = drawn_posterior(exact, design, one)
         self.design, self.parameters = design, {k: one[k] for k in self.posterior.supports}
         self.shapes = {name: values.shape[1:] for name, values in self.parameters.items()}
 

@@ -77,31 +77,23 @@ def prototype(
     from validation.data import load_design
     from validation.fit.exact import baseline_notes
     from validation.fit.settings import MANY_CASES_FALSE_ALARM_RATE, Settings
-    from validation.priors import options as lab
     from validation.priors.sweep import Sweep
 
     settings = Settings(draws=draws, seed=run.seed, false_alarm_rate=MANY_CASES_FALSE_ALARM_RATE)
     exponents = _numbers("--q", "0.5,1,2,4" if q is None and not prior else q)
     spreads, design = sorted(_numbers("--scale", scale)), load_design(data, formula, read_options)
-    intercept = intercept_mean is not None or intercept_precision is not None
-    if not (spreads or intercept or any(map(lab.is_stated, prior or []))):
-        design = design.symmetric()
-    shared = lab.shared_settings(
-        design,
-        noise_precision=noise_precision,
-        noise_shape=noise_shape,
-        noise_scale=noise_scale,
-        intercept_mean=intercept_mean,
-        intercept_precision=intercept_precision,
-    )
-    families = [lab.q_family(value, shared) for value in exponents]
-    families += [lab.named_family(text, shared, design) for text in prior or []]
-    match = match or lab.default_match(families)
-    spreads = spreads or lab.default_spreads(design, match)
-    sweep = Sweep(design, families, spreads, settings, match, recovery, simulations)
-    for note in (*design.notes, *baseline_notes(design)):
+    given = {
+        "noise_precision": noise_precision,
+        "noise_shape": noise_shape,
+        "noise_scale": noise_scale,
+        "intercept_mean": intercept_mean,
+        "intercept_precision": intercept_precision,
+    }
+    studies = {"settings": settings, "recovery": recovery, "simulations": simulations}
+    sweep = Sweep.planned(design, exponents, prior or [], spreads, match, given, **studies)
+    for note in (*sweep.design.notes, *baseline_notes(sweep.design)):
         complain(f"warning: {note}")
-    complain("All priors share " + ", ".join(f"{key}={value:g}" for key, value in shared.items()))
+    complain("All priors share " + ", ".join(f"{k}={v:g}" for k, v in sweep.shared.items()))
     run.carry_out(sweep.run, sweep.size)
 
 

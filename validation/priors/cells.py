@@ -14,7 +14,7 @@ from validation.checks.validate.crosscheck import Crosscheck
 from validation.checks.validate.trial import Harness
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.verdict import Fault, decide
-from validation.fit.own_function import NOT_GAUSSIAN, OwnFunction, alone_of
+from validation.fit.own_function import NotGaussianError, OwnFunction, alone_of
 from validation.fit.own_prior import OwnPrior
 from validation.fit.result import Result, coefficients_of
 from validation.fit.settings import PILOT_DRAWS
@@ -72,7 +72,7 @@ class SweepCell:
         if not fit.estimate.reliable:
             doubt = f"unreliable: {fit.estimate.warnings[0]}"
             checks.append(Check("evidence", Verdict.INCONCLUSIVE, doubt))
-        if NOT_GAUSSIAN in str(why) and self.simulations != 0:
+        if isinstance(why, NotGaussianError) and self.simulations != 0:
             data = design.X, design.y, design.row_precision
             ranks = calibrate(fit.model, *data, simulations=self.simulations, seed=fit.seed, jobs=1)
             instead = "calibration stands in, and the evidence is unchecked"

@@ -1,10 +1,10 @@
 """Priors crossed with spreads: running the grid, and comparing across it."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from validation.fit.leave_one_out import LeftOut, pair_up
 from validation.fit.result import coefficients_of
 from validation.fit.settings import Settings
 from validation.fit.specs import spell
+from validation.priors import options
 from validation.priors.audit import audit_prior
 from validation.priors.cells import SweepCell
 from validation.priors.implied import Slopes
@@ -70,6 +71,29 @@ class Sweep:
     match: str
     recovery: int = 0
     simulations: int | None = None
+    shared: Mapping[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def planned(
+        cls,
+        design: Design,
+        exponents: Sequence[float],
+        priors: Sequence[str],
+        spreads: Sequence[float],
+        match: str | None,
+        given: Mapping[str, float | None],
+        **rest: Any,
+    ) -> Self:
+        """With defaults from the data. ``given`` are the noise's and the intercept's settings."""
+        intercept = any(v is not None for k, v in given.items() if k.startswith("intercept_"))
+        if not (spreads or intercept or any(map(options.is_stated, priors))):
+            design = design.symmetric()  # since default priors must not single out a level
+        shared = options.shared_settings(design, **given)
+        families = [options.q_family(q, shared) for q in exponents]
+        families += [options.named_family(text, shared, design) for text in priors]
+        match = match or options.default_match(families)
+        spreads = spreads or options.default_spreads(design, match)
+        return cls(design, families, spreads, match=match, shared=shared, **rest)
 
     def __post_init__(self) -> None:
         if len(self.families) * len(self.spreads) > MAX_CELLS:
@@ -114,9 +138,9 @@ class Sweep:
 
     def _recovery(self, family: Candidate) -> _Study:
         model, design = self._middle(family), self.design
-        options = {"repeats": self.recovery, "seed": self.settings.seed}
-        inputs = {"model": spell(model), "data": design.fingerprint, **options}
-        work = partial(recovery, model, design, **options)
+        plan = {"repeats": self.recovery, "seed": self.settings.seed}
+        inputs = {"model": spell(model), "data": design.fingerprint, **plan}
+        work = partial(recovery, model, design, **plan)
         return _Study(f"recovery under {family.name}", inputs, work)
 
     def _middle(self, family: Candidate) -> Any:

@@ -148,6 +148,14 @@ def test_a_shipped_twin_takes_on_each_simulations_data(model, rng):
     assert subject.of_truth(truth, data).shape == (len(subject.labels),)
 
 
+def test_a_covariance_is_ranked_by_its_variances_and_correlations():
+    model = next(m for m in catalogue.MODELS if isinstance(m, analytic.MultiOutput))
+    design = Design.from_arrays(*catalogue.data_for(model))
+    labels = Entrant("model", model, design).subject("exact").labels
+    names = {label.partition("[")[0] for label in labels}
+    assert names == {"w", "noise_variance", "noise_correlation", "log likelihood"}
+
+
 def test_nuts_on_the_shipped_twin_and_bridge_sampling_agree_with_the_exact_side():
     fitted = calibrate(UNKNOWN, X, simulations=20, jobs=1)
     exact = calibrate(UNKNOWN, X, simulations=20, jobs=1, sampler="exact")

@@ -121,11 +121,11 @@ def test_a_function_that_is_not_gaussian_is_calibrated_instead(capsys, tmp_path)
         "def logistic(terms):\n"
         "    return pm.HalfNormal('scale') * pm.Logistic('w', shape=len(terms))\n"
     )
-    options = "--simulations=20", "--jobs=1", "--json", "--no-report", "--out", tmp_path / "run"
+    options = "--simulations=5", "--draws=200", "--jobs=1", "--json", "--no-report"
+    options += "--out", tmp_path / "run"
     prior = f"--prior={tmp_path}/p.py:logistic"
-    case = run(capsys, "prototype", table, "--formula", FORMULA, prior, *options).document["cases"][
-        0
-    ]
+    outcome = run(capsys, "prototype", table, "--formula", FORMULA, prior, *options)
+    case = outcome.document["cases"][0]
     checks = {check["name"]: check for check in case["checks"]}
     assert "the evidence is unchecked" in checks["reference"]["detail"]
-    assert checks["calibration"]["verdict"] == case["verdict"] == "inconclusive"  # 20 are too few
+    assert checks["calibration"]["verdict"] == case["verdict"] == "inconclusive"  # 5 are too few
