@@ -1,6 +1,9 @@
-"""One example of every Bayesian model, with small data, for the contract tests."""
+"""One example of every Bayesian model and of some mixes, with small data, for the contracts."""
+
+from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 import analytic
 
@@ -22,7 +25,8 @@ MODELS = [
 
 
 def name(model):
-    return getattr(model, "__name__", type(model).__name__)
+    own = getattr(model, "__name__", type(model).__name__)
+    return f"{own}+{name(slopes)}" if (slopes := getattr(model, "slopes", None)) else own
 
 
 def data_for(model, rows=14, seed=0):
@@ -31,7 +35,27 @@ def data_for(model, rows=14, seed=0):
     X = np.column_stack([np.ones(rows), rng.normal(1, 1, (rows, 2))])
     Y = X @ [[1, 0], [-0.7, 0.4], [0.3, 1]] + rng.normal(0, 0.6, (rows, 2))
     weights = None if isinstance(model, analytic.JointGaussian) else rng.uniform(0.5, 2, rows)
+    if isinstance(model, analytic.Regression | analytic.JZS):
+        return _with_covariates(model, X, Y[:, 0], weights, rng)
     return X, Y if isinstance(model, analytic.MultiOutput) else Y[:, 0], weights
+
+
+def _with_covariates(model, X, y, weights, rng):
+    """Three groups if the model has a prior for them, with a random slope if it has two."""
+    labels, n = np.arange(len(X)) % 3, np.full(len(X), 4)
+    if isinstance(model, analytic.JZS):
+        return analytic.Covariates(X, groups=[analytic.Grouping.of(labels)]), y, None
+    groups = (
+        [analytic.Grouping.of(labels, X[:, : np.size(model.group_sd)])] if model.group_sd else []
+    )
+    rows = analytic.Covariates(X, groups=groups, offset=rng.normal(0, 0.3, len(X)))
+    if model.takes_labels:
+        return replace(rows, trials=n), rng.binomial(n, special.expit(y)).astype(float), None
+    return (
+        (rows, rng.poisson(np.exp(y / 2)).astype(float), None)
+        if model.discrete
+        else (rows, y, weights)
+    )
 
 
 _SHARED = {"intercept_mean": 0.5, "intercept_precision": 0.3}
@@ -48,6 +72,32 @@ UNKNOWN_SCALES = [
     analytic.QNorm(q=(0.7, 2), sd=(0.2, 2), **_NOISE),
     analytic.SpikeAndSlab(inclusion=0.3, sd=0.6, **_NOISE),
 ]
+APPLIED = [
+    analytic.LogisticRegression(mean=MEAN, precision=PRECISION),
+    analytic.ProbitRegression(mean=0.3, precision=[2, 1, 3], centred=True),
+    analytic.PoissonRegression(mean=0.2, precision=4, group_sd=0.4),
+    analytic.Mixed(mean=MEAN, precision=PRECISION, group_sd=[0.6, 0.3], noise_sd=1),
+    analytic.JZS(),
+]
+_INTERCEPT = {"mean": 0.5, "precision": 2}
+SOLVED_MIXES = [
+    analytic.Mixed(
+        slopes=analytic.Horseshoe(global_scale=0.7), group_sd=0.5, noise_sd=1, **_INTERCEPT
+    ),
+    analytic.Mixed(slopes=analytic.R2D2(r2_mean=0.3), centred=True, noise_sd=1, **_INTERCEPT),
+    analytic.Mixed(slopes=analytic.QNorm(q=(0.7, 2), sd=0.6), noise_sd=1, **_INTERCEPT),
+]
+UNSOLVED_MIXES = [
+    analytic.LogisticRegression(slopes=analytic.QNorm(q=1, sd=0.5), **_INTERCEPT),
+    analytic.LogisticRegression(slopes=analytic.R2D2(), group_sd=[1, 0.5], **_INTERCEPT),
+    analytic.ProbitRegression(slopes=analytic.StudentT(df=4, scale=1), centred=True, **_INTERCEPT),
+    analytic.PoissonRegression(
+        slopes=analytic.Horseshoe(global_scale=0.3), group_sd=1, **_INTERCEPT
+    ),
+    analytic.Mixed(slopes=analytic.SpikeAndSlab(inclusion=0.3, sd=2), noise_sd=1, **_INTERCEPT),
+]
+WITH_REFERENCE = [*MODELS, *SHRINKAGE_MODELS, *UNKNOWN_SCALES, *APPLIED, *SOLVED_MIXES]
+EVERY = WITH_REFERENCE + UNSOLVED_MIXES
 
 
 def study(kind, seed=0):

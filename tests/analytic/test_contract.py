@@ -2,7 +2,7 @@
 
 import pickle
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -11,19 +11,34 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import analytic
-from analytic.conjugate import LinearPosterior
-from tests.catalogue import MODELS, SHRINKAGE_MODELS, data_for, name
+from analytic.conjugate import ConjugatePosterior, LinearPosterior
+from analytic.ensemble import EnsemblePosterior
+from analytic.marginal import Mixture
+from analytic.mixture import MixturePosterior
+from analytic.models.normal_inverse_gamma import NormalInverseGammaPosterior
+from analytic.parts.noise import HalfNormalNoise
+from analytic.parts.weights import WeightPrior
+from tests import contracts
+from tests.catalogue import (
+    APPLIED,
+    EVERY,
+    MODELS,
+    SHRINKAGE_MODELS,
+    SOLVED_MIXES,
+    UNKNOWN_SCALES,
+    UNSOLVED_MIXES,
+    WITH_REFERENCE,
+    data_for,
+    name,
+)
+from tests.contracts import assert_mean, bend
 
 DRAWS = 40_000
-every_model = pytest.mark.parametrize("model", MODELS + SHRINKAGE_MODELS, ids=name)
+every_model = pytest.mark.parametrize("model", WITH_REFERENCE, ids=name)
+HEAVY_TAILED = {"g", "global_scale", "local_scale", "local_share", "slab_variance"}
+COMPOSED = [model for model in EVERY if model not in MODELS]
 SEQUENTIAL = [m for m in MODELS if hasattr(m.fit(*data_for(m)), "as_prior")]
 LINEAR = [m for m in MODELS if isinstance(m.fit(*data_for(m)), LinearPosterior)]
-
-
-def assert_mean(values, expected, size=np.inf):
-    """`size` is the number of draws behind `expected`, if that is a Monte Carlo figure too."""
-    error = values.std(0) * np.sqrt(1 / len(values) + 1 / size)
-    assert (np.abs(values.mean(0) - expected) < 5 * error).all()
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +52,12 @@ def fitted(model):
     return model.fit(*data_for(model))
 
 
+def continuous_marginals(posterior):
+    """Those of the quantities that are checked, which leaves out slopes with a spike."""
+    checked = posterior.quantities(posterior.draw(1, 0))
+    return {key: each for key, each in posterior.marginals().items() if key in checked}
+
+
 def subset(data, rows):
     return tuple(None if part is None else part[rows] for part in data)
 
@@ -44,13 +65,14 @@ def subset(data, rows):
 @every_model
 def test_draws_follow_the_marginals_and_the_moments(model):
     posterior = fitted(model)
-    quantities = posterior.quantities(posterior.draw(DRAWS, 0))
-    for key, marginal in posterior.marginals().items():
+    drawn = posterior.draw(DRAWS, 0)
+    quantities = drawn | posterior.quantities(drawn)
+    for key, marginal in continuous_marginals(posterior).items():
         for probability in (0.02, 0.5, 0.9):
             quantile = marginal.quantile(probability)
             assert marginal.cdf(quantile) == pytest.approx(probability, abs=1e-9)
             assert_mean(quantities[key] < quantile, probability)
-        if key != "g":  # its variance is infinite
+        if key not in HEAVY_TAILED:
             assert_mean(quantities[key], marginal.mean)
             assert_mean((quantities[key] - marginal.mean) ** 2, marginal.variance)
     centred = (quantities["w"] - posterior.mean).reshape(DRAWS, -1)
@@ -59,11 +81,12 @@ def test_draws_follow_the_marginals_and_the_moments(model):
 
 @every_model
 def test_marginal_density_is_the_slope_of_the_cdf(model):
-    for marginal in fitted(model).marginals().values():
+    for marginal in continuous_marginals(posterior := fitted(model)).values():
+        few_nodes = isinstance(posterior, EnsemblePosterior)
         # Integrated, since the density of a tabulated sample is smoothed across its knots.
         points = np.linspace(marginal.quantile(0.6), marginal.quantile(0.8), 200)
         mass = np.trapezoid(np.exp(marginal.log_density(points)), points, axis=0)
-        assert mass == pytest.approx(0.2, rel=2e-3)
+        assert mass == pytest.approx(0.2, rel=marginal.effective_size**-0.5 if few_nodes else 2e-3)
 
 
 @every_model
@@ -73,16 +96,100 @@ def test_predictions_agree_with_draws(model):
     precision = np.array([1.0, 4.0, 0.5])
     predictive = posterior.predict(X, precision)
     draws, size = predictive.draw(DRAWS, 0), predictive.effective_size
-    low, high = predictive.interval(0.8)
-    assert_mean(draws, predictive.mean)
-    assert_mean((draws - predictive.mean) ** 2, predictive.variance)
-    assert_mean((draws > low) & (draws < high), 0.8, size)
-    assert_mean(draws < predictive.best("asymmetric", under_cost=3), 0.75, size)
-    assert_mean(draws < predictive.best("absolute"), 0.5, size)
+    moments_size = size if isinstance(posterior, EnsemblePosterior) else np.inf
+    assert_mean(draws, predictive.mean, moments_size)
+    assert_mean((draws - predictive.mean) ** 2, predictive.variance, moments_size)
+    points = predictive.best("asymmetric", under_cost=3), predictive.best("absolute")
+    for probability, point in zip(
+        (0.1, 0.9, 0.75, 0.5), predictive.interval(0.8) + points, strict=True
+    ):
+        reached = predictive.cdf(point) if predictive.discrete else probability
+        assert_mean(draws <= point, reached, size)
+        if predictive.discrete:
+            assert ((predictive.cdf(point - 1) < probability) & (probability <= reached)).all()
+    if not predictive.discrete:
+        low, high = predictive.interval(0.8)
+        assert_mean((draws > low) & (draws < high), 0.8, size)
     likelihood = posterior.likelihood(posterior.draw(DRAWS, 1), X, precision)
-    deviation = likelihood.predictor.reshape(draws.shape) - predictive.mean
-    assert_mean(deviation**2, predictive.weight_variance)
+    deviation = likelihood.mean.reshape(draws.shape) - predictive.mean
+    assert_mean(deviation**2, predictive.weight_variance, moments_size)
     assert_mean(np.exp(likelihood.log_density(y)), np.exp(predictive.log_density(y)), size)
+
+
+@every_model
+def test_the_joint_density_is_the_posterior_times_the_evidence(model):
+    posterior, structure = fitted(model), model.given(*data_for(model))
+    drawn = posterior.draw(5, 0)
+    assert structure.supports == posterior.supports
+    assert structure.log_joint(drawn) == pytest.approx(
+        posterior.log_density(drawn) + posterior.log_evidence
+    )
+
+
+@pytest.mark.parametrize("model", [model for model in COMPOSED if model.proper], ids=name)
+def test_prior_draws_follow_the_prior_density(model):
+    contracts.prior_draws_follow_the_density(model)
+
+
+@pytest.mark.parametrize("model", [*APPLIED[:-1], *SOLVED_MIXES], ids=name)
+def test_the_evidence_is_the_priors_average_of_the_likelihood(model):
+    X, y, precision = data = data_for(model, rows=6)
+    joint, posterior = model.given(*data), model.fit(*data)
+    drawn = joint.draw_prior(100_000, np.random.default_rng(0))
+    weights = np.exp(
+        joint.likelihood(drawn, X, precision).log_density(y).sum(1) - posterior.log_evidence
+    )
+    error = np.hypot(weights.std() / len(weights) ** 0.5, posterior.reference.error)
+    assert error < 0.03
+    assert weights.mean() == pytest.approx(1, abs=4 * error)
+    size = posterior.reference.effective_size
+    gaps = weights[:, None] * (drawn["w"] - posterior.mean)
+    errors = np.sqrt(gaps.var(0) / len(gaps) + np.diag(posterior.covariance) / size)
+    assert (np.abs(gaps.mean(0)) < 4 * errors).all()
+
+
+@pytest.mark.parametrize("model", UNSOLVED_MIXES, ids=name)
+def test_a_mix_that_no_route_reaches_says_so_and_still_predicts_from_draws(model):
+    X, _, _ = data = data_for(model)
+    with pytest.raises(analytic.NoReferenceError, match="no route"):
+        model.fit(*data)
+    contracts.predictions_average_the_likelihood(model)
+    truth, _, y = model.simulate(*data, seed=0)
+    assert np.isfinite(model.given(X, y).log_joint({k: v[None] for k, v in truth.items()}))
+
+
+def test_the_small_case_of_a_lasso_prior_on_a_logistic_slope():
+    model = analytic.LogisticRegression(slopes=analytic.QNorm(q=1, sd=0.5))
+    w = np.linspace(-8, 8, 160_001)
+    joint = model.given([[-1], [0], [1], [2]], [0, 1, 0, 1]).log_joint({"w": w[:, None]})
+    assert np.log(np.trapezoid(np.exp(joint), w)) == pytest.approx(-2.825603, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"slopes": 3}, "slopes must be a prior"),
+        ({"slopes": analytic.QNorm(q=1, sd=1, noise_precision=1)}, "drop noise_precision"),
+        ({"slopes": analytic.R2D2(), "precision": [1, 2]}, "the intercept's"),
+    ],
+)
+def test_a_bad_mix_names_its_cause(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        analytic.Mixed(**arguments)
+
+
+def test_a_prior_alone_is_no_model():
+    with pytest.raises(ValueError, match=r"noise_precision.*slopes="):
+        analytic.QNorm(q=1, sd=1).fit([[2.0]], [1.0])
+
+
+def test_with_slopes_the_defaults_and_the_scale_are_set_for_the_rest():
+    model = analytic.PoissonRegression(slopes=analytic.StudentT(df=3, scale=1), group_sd=1)
+    X, y, _ = data_for(model)
+    filled = model.for_data(replace(X, offset=None), y)
+    assert filled == replace(model, mean=0, precision=0.04, centred=True)
+    wider = analytic.StudentT(df=3, scale=2)
+    assert filled.rescaled(2) == replace(filled, precision=0.01, slopes=wider, group_sd=2)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +255,7 @@ def test_kernel_is_the_response_of_the_prediction_to_y(model):
     assert posterior.equivalent_kernel(X_new, X, precision) @ change == pytest.approx(moved)
 
 
-@every_model
+@pytest.mark.parametrize("model", MODELS + SHRINKAGE_MODELS, ids=name)
 def test_simulated_truths_are_calibrated(model, rng):
     X, y, precision = data_for(model, rows=6)
     if model in SHRINKAGE_MODELS:  # a hundred fits need the route that takes milliseconds
@@ -164,7 +271,7 @@ def test_simulated_truths_are_calibrated(model, rng):
     assert stats.kstest(special.ndtr(scores), "uniform").pvalue.min() > 1e-5
 
 
-@every_model
+@pytest.mark.parametrize("model", MODELS + SHRINKAGE_MODELS + UNKNOWN_SCALES, ids=name)
 def test_chunks_equal_one_fit(model):
     data = data_for(model)
     factor = analytic.Factor.of_chunks(subset(data, slice(i, i + 3)) for i in range(0, 14, 3))
@@ -188,3 +295,105 @@ def test_joint_gaussian_sets_the_intercept_aside():
     assert without.mean == pytest.approx(with_ones.mean[1:])
     assert without.covariance == pytest.approx(with_ones.covariance[1:, 1:])
     assert without.predict(X[:, 1:]).mean == pytest.approx(with_ones.predict(X).mean)
+
+
+def wider(drawn):
+    return drawn | {"w": 1.1 * drawn["w"]}
+
+
+def calibrated(model):
+    test_simulated_truths_are_calibrated(model, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(
+    ("contract", "model", "owner", "method", "fault"),
+    [
+        (
+            test_draws_follow_the_marginals_and_the_moments,
+            MODELS[1],
+            MixturePosterior,
+            "draw",
+            wider,
+        ),
+        (
+            test_marginal_density_is_the_slope_of_the_cdf,
+            MODELS[1],
+            Mixture,
+            "log_density",
+            lambda v: v + 0.01,
+        ),
+        (test_predictions_agree_with_draws, MODELS[1], Mixture, "quantile", lambda v: v + 0.05),
+        (
+            test_predictive_density_is_a_ratio_of_evidences,
+            MODELS[1],
+            Mixture,
+            "log_density",
+            lambda v: v + 1e-6,
+        ),
+        (
+            test_the_joint_density_is_the_posterior_times_the_evidence,
+            MODELS[1],
+            analytic.NormalInverseGamma,
+            "given",
+            lambda _: MODELS[2].given(*data_for(MODELS[2])),
+        ),
+        (
+            test_prior_draws_follow_the_prior_density,
+            UNSOLVED_MIXES[0],
+            WeightPrior,
+            "draw_prior",
+            wider,
+        ),
+        (
+            test_the_evidence_is_the_priors_average_of_the_likelihood,
+            SOLVED_MIXES[1],
+            HalfNormalNoise,
+            "log_prior",
+            lambda v: v - np.log(2),
+        ),
+        (
+            partial(test_leave_one_out_equals_refitting, outlier=0),
+            MODELS[1],
+            ConjugatePosterior,
+            "leave_one_out",
+            lambda v: v + 1e-4,
+        ),
+        (
+            test_kernel_is_the_response_of_the_prediction_to_y,
+            MODELS[1],
+            ConjugatePosterior,
+            "equivalent_kernel",
+            lambda v: 1.001 * v,
+        ),
+        (
+            partial(
+                test_batches_in_any_order_equal_one_fit.hypothesis.inner_test,
+                order=range(14),
+                cuts={5},
+            ),
+            MODELS[1],
+            NormalInverseGammaPosterior,
+            "as_prior",
+            lambda m: m.rescaled(1.001),
+        ),
+        (
+            calibrated,
+            MODELS[1],
+            analytic.NormalInverseGamma,
+            "_draw_prior",
+            lambda d: d | {"w": 4 * d["w"]},
+        ),
+        (
+            test_chunks_equal_one_fit,
+            MODELS[1],
+            analytic.Factor,
+            "__add__",
+            lambda f: replace(f, log_row_precision=0.0),
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_contract_catches_a_planted_fault(contract, model, owner, method, fault, monkeypatch):
+    bend(monkeypatch, owner, method, fault)
+    with pytest.raises(AssertionError):
+        contract(model)

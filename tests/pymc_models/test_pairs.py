@@ -5,26 +5,73 @@ from dataclasses import replace
 import pytest
 
 import analytic
-from tests.catalogue import MODELS, SHRINKAGE_MODELS, UNKNOWN_SCALES, data_for, name, study
+from tests import contracts
+from tests.catalogue import (
+    EVERY,
+    MODELS,
+    SHRINKAGE_MODELS,
+    UNKNOWN_SCALES,
+    UNSOLVED_MIXES,
+    data_for,
+    name,
+)
 from tests.command import exact_trace
-from validation.checks.validate.simulated import STUDIES
+from validation import InputError
 from validation.checks.validate.trial import Harness
 from validation.data import Design
-from validation.fit.pairs import shipped_twin
+from validation.fit.pairs import shipped_twin, twin_kind
 from validation.fit.settings import Settings
 from validation.fit.specs import model_classes, parse_model, spell
-
-EVERY = MODELS + SHRINKAGE_MODELS
 
 
 def test_every_exported_model_is_paired_and_tested():
     exported = {kind for kind in model_classes().values() if issubclass(kind, analytic.Model)}
-    assert exported == {
-        type(model) for model in (*EVERY, *UNKNOWN_SCALES, *(study(kind)[0] for kind in STUDIES))
-    }
+    assert exported == {type(model) for model in EVERY}
 
 
 @pytest.mark.parametrize("model", EVERY, ids=name)
+def test_the_twin_has_the_exact_density(model):
+    contracts.twin_has_the_exact_density(model)
+    assert parse_model(spell(model)) == model
+
+
+@pytest.mark.parametrize(
+    ("model", "change"),
+    [
+        (MODELS[0], {"noise_precision": 3.001}),
+        (UNSOLVED_MIXES[0], {"slopes": analytic.QNorm(q=1.001, sd=0.5)}),
+        (UNSOLVED_MIXES[2], {"centred": False}),
+        (UNSOLVED_MIXES[3], {"group_sd": 1.001}),
+        (UNSOLVED_MIXES[4], {"slopes": analytic.SpikeAndSlab(inclusion=0.301, sd=2)}),
+    ],
+)
+def test_the_twin_of_a_slightly_different_model_does_not(model, change):
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        contracts.twin_has_the_exact_density(model, replace(model, **change))
+
+
+def test_only_twins_with_the_same_parts_share_compiled_code():
+    lasso, student = analytic.QNorm(q=1, sd=1), analytic.StudentT(df=3, scale=1)
+    kinds = [twin_kind(analytic.Mixed(slopes=s)) for s in (lasso, lasso.rescaled(2), student, None)]
+    assert kinds[0] == kinds[1]
+    assert len(set(kinds)) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Mixed(slopes=Horsehoe(scale=1))", "did you mean Horseshoe"),
+        ("Mixed(slopes=QNorm(sd=1))", "QNorm needs q"),
+        ("Mixed(slopes=Ridge(penalty=1))", "slopes must be a prior"),
+        ("Mixed(precision=R2D2())", "must be a number"),
+    ],
+)
+def test_a_misspelt_mix_names_its_cause(text, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_model(text)
+
+
+@pytest.mark.parametrize("model", MODELS + SHRINKAGE_MODELS, ids=name)
 def test_pair(model, monkeypatch):
     # These designs have three columns, at which quadrature takes seconds; it has its own tests.
     monkeypatch.setattr("analytic.routes.cubature.MAX_COLUMNS", 2)
