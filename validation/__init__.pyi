@@ -5,10 +5,10 @@ from validation.backends.numpyro.model import NumPyroModel as NumPyroModel
 from validation.calibration.api import calibrate as calibrate
 from validation.calibration.api import calibrate_bayes_factors as calibrate_bayes_factors
 from validation.calibration.result import Calibration as Calibration
-from validation.checks.diagnose.run import Diagnosis as Diagnosis
-from validation.checks.diagnose.run import diagnose as diagnose
-from validation.checks.diff.run import Difference as Difference
-from validation.checks.diff.run import diff_models as diff_models
+from validation.checks.diagnose.diagnosis import Diagnosis as Diagnosis
+from validation.checks.diagnose.diagnosis import diagnose as diagnose
+from validation.checks.diff.difference import Difference as Difference
+from validation.checks.diff.difference import diff_models as diff_models
 from validation.checks.validate.crosscheck import crosscheck as crosscheck
 from validation.checks.validate.targets import Target as Target
 from validation.compare.code import compare_models as compare_models

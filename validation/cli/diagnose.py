@@ -28,10 +28,10 @@ def diagnose(
 ) -> None:
     """Check one fit's chains, predictions, priors and evidence, and say what to do next."""
     from validation.backends.frameworks import load_any_model
-    from validation.checks.diagnose import run as checks
+    from validation.checks.diagnose import diagnosis
 
     def work(_: object) -> "Finished":
-        found = checks.diagnose(
+        found = diagnosis.diagnose(
             load_any_model(model),
             trace or None,
             allow_improper=allow_improper,

@@ -24,7 +24,7 @@ def diff(
 ) -> None:
     """Say whether two codings are one model, and if not, in which term they part."""
     from validation.backends.frameworks import load_any_model
-    from validation.checks.diff.run import diff_models
+    from validation.checks.diff.difference import diff_models
 
     def work(_: object) -> "Finished":
         names, (a, b) = options.names(name), map(load_any_model, (first, second))

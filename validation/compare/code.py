@@ -55,12 +55,11 @@ def compare_models(
     effort, widths = checked_effort(draws, chains, seed), np.union1d(checked_scales(scales), [1.0])
     pairs = [v if isinstance(v, tuple) and len(v) == 2 else (v, None) for v in models.values()]
     backends = [as_backend(model) for model, _ in pairs]
-    own_roles, fit_of = share_roles(backends, roles), partial(Fit, allow_improper=allow_improper)
+    own_roles = share_roles(backends, roles)
     seeds = np.random.default_rng(seed).integers(2**31, size=len(models)).tolist()
+    fit_of = partial(Fit, allow_improper=allow_improper, effort=effort)
     fits = {
-        str(name): fit_of(
-            backends[i], pairs[i][1], roles=own_roles[i], effort=effort, seed=seeds[i]
-        )
+        str(name): fit_of(backends[i], pairs[i][1], roles=own_roles[i], seed=seeds[i])
         for i, name in enumerate(models)
     }
     # All that can be refused is refused before any sampling.

@@ -108,10 +108,9 @@ def _all_at_once(
         members.append(Member(model.fit_factor(factor), weight, names, new, columns))
     tables: list[Design | NewRows] = [design, new] if new else [design]
     summary, predictions = summarised(whole, members, tables)
-    runs = result.count <= _MAX_RESCALED_SUBSETS and across_scales(model, SCALES, result, weigh)
-    by_scale = (
-        {t: [run.inclusion_probabilities[t] for run in runs] for t in terms} if runs else None
-    )
+    by_scale, affordable = None, result.count <= _MAX_RESCALED_SUBSETS
+    if affordable and (runs := across_scales(model, SCALES, result, weigh)):
+        by_scale = {term: [run.inclusion_probabilities[term] for run in runs] for term in terms}
     summary["inclusion_probabilities"] = terms
     summary["inclusion"] = {
         term: inclusion_entry(result.prior_inclusion_probabilities[term], log_odds)

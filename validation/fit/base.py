@@ -119,7 +119,7 @@ def share_roles(
     backends: Sequence[Backend], roles: Mapping[str, str] | None
 ) -> list[dict[str, str]]:
     """Each model's own roles: a role goes to every model that has a term of its name."""
-    roles = roles or {}
+    roles = dict(roles or {})
     terms = [{term.name for term in each.inspect().terms} if roles else set() for each in backends]
     for name in roles.keys() - set().union(*terms):
         raise InputError(f"{name!r} has a role but is in none of the models")

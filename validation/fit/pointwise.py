@@ -14,7 +14,7 @@ _ENTRIES = 40_000_000  # draws × rows
 _SPLITTING = 5 * 10**9  # the most work to spend on `_split`, in the units of Backend.cost
 
 
-class _Variable(NamedTuple):
+class _RowDensities(NamedTuple):
     """Each row's log density given the others, as (points, size), and the most points to take."""
 
     log_densities: Callable[[Array], Array]
@@ -34,7 +34,7 @@ class Pointwise:
         self, backend: Backend, found: Findings, roles: Mapping[str, str], draws: Array
     ) -> None:
         self._backend, observed = backend, backend.observed()
-        self._variables: dict[str, _Variable] = {}
+        self._variables: dict[str, _RowDensities] = {}
         self.method, self.obstacle = "PSIS", ""
         unchecked = any(term.unchecked and term.kind == "observed" for term in found.terms)
         tested = likelihood_of(backend, found, draws, roles) if unchecked else LikelihoodMass()
@@ -45,7 +45,9 @@ class Pointwise:
         for term in (term for term in found.terms if term.name in observed):
             name, size, part = term.name, observed[term.name].size, backend.part([term.name])
             count = part.pointwise(draws[:1]).shape[1]
-            self._variables[name] = _Variable(part.pointwise, count, excess=tested.log_masses(name))
+            self._variables[name] = _RowDensities(
+                part.pointwise, count, excess=tested.log_masses(name)
+            )
             # A few long vectors are series, or a process. Many short ones are rows as they stand.
             if count**2 < size and (split := _split(backend, term, draws)):
                 self._variables[name] = split
@@ -79,7 +81,7 @@ class Pointwise:
 
 
 @np.errstate(all="ignore")
-def _split(backend: Backend, term: Term, draws: Array) -> _Variable | None:
+def _split(backend: Backend, term: Term, draws: Array) -> _RowDensities | None:
     """A row for each value, if each is normal given the rest (Bürkner, Gabry and Vehtari 2021).
 
     Its slope and curvature then give its density. That is tested against the joint density.
@@ -113,7 +115,7 @@ def _split(backend: Backend, term: Term, draws: Array) -> _Variable | None:
         slope, precision = shape(points)
         return (np.log(precision / (2 * np.pi)) - slope**2 / precision) / 2
 
-    return _Variable(log_densities, len(y), most)
+    return _RowDensities(log_densities, len(y), most)
 
 
 def entry_labels(backend: Backend, name: str, shape: tuple[int, ...], count: int) -> list[str]:

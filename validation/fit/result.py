@@ -99,9 +99,8 @@ class Result(Described):
 
     def as_run(self, name: str | None = None) -> Finished:
         """As the one case of a run."""
-        entry = self.to_dict()
-        entry["name"] = name or entry.get("name", "model")
-        return Finished([Record(entry, self.trace)])
+        entry: schema.Entry = {"name": "model", "inputs": {}, **self.to_dict()}
+        return Finished([Record({**entry, "name": name or entry["name"]}, self.trace)])
 
     def report(self, out: str | os.PathLike[str] | None = None, *, overwrite: bool = False) -> Path:
         """Store the run in the folder `out`, by default under reports/, and return its page."""

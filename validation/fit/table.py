@@ -108,14 +108,11 @@ class TableFit(Fit):
         from validation.fit.pairs import twin_kind
 
         Settings(draws=self.effort.draws, seed=self.seed).most_draws(self.design.coefficients)
-        free = settled_draws(
-            sampler_for(self.twin, kind=twin_kind(self.model)), self.effort, self.seed
-        )
-        points = points_of(self.backend, free)
-        derived = self.backend.values(self.backend.derived, points.reshape(-1, points.shape[2]))
-        return Trace(
-            {**free.values, **Trace.in_chains(derived, len(points)).values}, free.statistics
-        )
+        sampler = sampler_for(self.twin, kind=twin_kind(self.model))
+        free = settled_draws(sampler, self.effort, self.seed)
+        flat = points_of(self.backend, free).reshape(-1, self.backend.dimension)
+        derived = Trace.in_chains(self.backend.values(self.backend.derived, flat), free.shape[0])
+        return Trace({**free.values, **derived.values}, free.statistics)
 
     def tree(self) -> Any:
         return None if self.exact else self.trace.to_tree()

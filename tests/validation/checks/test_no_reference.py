@@ -50,8 +50,14 @@ def verdicts(result):
             RNG.normal(size=(9, 70)),
             np.ones(9),
         ),
+        partial(
+            crosscheck,
+            analytic.LogisticRegression(precision=0.16, slopes=analytic.Horseshoe(global_scale=1)),
+            X,
+            COUNTS > 2,
+        ),
     ],
-    ids=["shipped", "own", "wide"],
+    ids=["shipped", "own", "wide", "mixed parts"],
 )
 def test_a_right_twin_passes_the_identity_and_earns_no_pass(case):
     result = case()
@@ -78,3 +84,11 @@ def test_a_wrong_shipped_twin_fails_though_it_chose_the_points(monkeypatch):
     monkeypatch.setattr("validation.fit.pairs.shipped_twin", lambda *_: crossed(X, COUNTS, "scale"))
     monkeypatch.setattr("validation.checks.validate.trial.twin_kind", lambda _: None)
     assert crosscheck(CROSSED, ROWS, COUNTS).cause == "model"
+
+
+def test_draws_that_nothing_can_judge_are_said_to_be_skipped():
+    spiked = analytic.SpikeAndSlab(inclusion=0.3, sd=2)
+    result = crosscheck(
+        analytic.PoissonRegression(slopes=spiked), X, COUNTS, trace={"w": np.zeros((4, 50, 2))}
+    )
+    assert (result.verdict, verdicts(result)["draws"]) == ("inconclusive", "skipped")

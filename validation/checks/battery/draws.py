@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from validation.checks.battery.covariances import check_covariances
 from validation.checks.battery.leave_one_out import check_leave_one_out
-from validation.checks.battery.moments import Moments, check_means, check_sds, check_tails
+from validation.checks.battery.moments import ScoreMoments, check_means, check_sds, check_tails
 from validation.checks.battery.predictions import check_predictions
 from validation.core.checks import Check, Verdict
 from validation.fit.truth import Draws
@@ -23,11 +23,11 @@ SHARES: Mapping[str, float] = {
 }
 
 
-def moments_of(draws: Draws) -> Moments:
-    return Moments(draws.labels, draws.scores, draws.reference_size)
+def moments_of(draws: Draws) -> ScoreMoments:
+    return ScoreMoments(draws.labels, draws.scores, draws.reference_size)
 
 
-def check_draws(draws: Draws, moments: Moments, false_alarm_rate: float) -> list[Check]:
+def check_draws(draws: Draws, moments: ScoreMoments, false_alarm_rate: float) -> list[Check]:
     rate = {name: share * false_alarm_rate for name, share in SHARES.items()}
     checks = [
         check_means(moments, rate["means"]),

@@ -20,7 +20,7 @@ from validation.fit.truth import Draws
 _TAIL = 0.05
 
 
-class Moments:
+class ScoreMoments:
     """The statistics of normal scores, shape (chain, draw, labels)."""
 
     def __init__(
@@ -50,15 +50,15 @@ class Moments:
         )
 
 
-def check_means(moments: Moments, false_alarm_rate: float) -> Check:
+def check_means(moments: ScoreMoments, false_alarm_rate: float) -> Check:
     return judge("means", moments.location.z_scores, false_alarm_rate)
 
 
-def check_sds(moments: Moments, false_alarm_rate: float) -> Check:
+def check_sds(moments: ScoreMoments, false_alarm_rate: float) -> Check:
     return judge("sds", moments.spread.z_scores, false_alarm_rate)
 
 
-def check_tails(draws: Draws, moments: Moments, false_alarm_rate: float) -> Check:
+def check_tails(draws: Draws, moments: ScoreMoments, false_alarm_rate: float) -> Check:
     """The mass beyond the 5% and 95% points, and whether any draw is impossibly far out."""
     z_scores = moments.tail("lower").z_scores | moments.tail("upper").z_scores
     for quantity, values in zip(draws.checked, draws.quantities.values(), strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from analytic.arrays import FloatArray
-from validation.checks.battery.moments import Moments
+from validation.checks.battery.moments import ScoreMoments
 from validation.core.checks import Check, Verdict
 from validation.core.series import Statistics
 from validation.fit.truth import Draws, Quantity
@@ -33,7 +33,7 @@ class Power:
     limited_by_reference: bool
 
     @classmethod
-    def of(cls, draws: Draws, moments: Moments, false_alarm_rate: float) -> "Power":
+    def of(cls, draws: Draws, moments: ScoreMoments, false_alarm_rate: float) -> "Power":
         """`false_alarm_rate` is that of the means, and equally that of the sds."""
         effects = np.concatenate([_effects(quantity) for quantity in draws.checked], axis=-1)
         tail = false_alarm_rate / (2 * len(draws.labels))

@@ -7,7 +7,7 @@ import numpy as np
 
 from analytic.arrays import FloatArray
 from analytic.likelihood import Likelihood
-from validation.checks.battery.moments import Moments
+from validation.checks.battery.moments import ScoreMoments
 from validation.core.arrays import spaced
 from validation.core.checks import Check
 from validation.core.series import Statistics, judge, three_moments
@@ -54,7 +54,7 @@ class _Probes:
     def z_scores(self, draws: Draws) -> dict[str, float]:
         likelihood = self._posterior.likelihood(draws.parameters, self._rows)
         scores = draws.by_chain(self._fitted.scores(self._predictor(likelihood)))
-        moments = Moments(self._fitted.labels, scores, self._fitted.marginal.effective_size)
+        moments = ScoreMoments(self._fitted.labels, scores, self._fitted.marginal.effective_size)
         z_scores = moments.location.z_scores | moments.spread.z_scores
         if likelihood.discrete:
             return z_scores

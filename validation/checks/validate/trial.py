@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +22,7 @@ from validation.checks.battery.draws import SHARES, check_control, check_draws, 
 from validation.checks.battery.evidence import check_evidence, detectable_error
 from validation.checks.battery.health import Health, check_health
 from validation.checks.battery.identity import Identity, check_digits, check_identity
-from validation.checks.battery.moments import Moments
+from validation.checks.battery.moments import ScoreMoments
 from validation.checks.battery.power import Power, check_power
 from validation.checks.battery.screening import screen
 from validation.checks.validate.no_reference import identity_without_reference
@@ -48,7 +48,7 @@ _CONTROL_DRAWS = (4, 2000)
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Trial:
     """Draws on trial, with what can be said of them before any z-score is looked at."""
 
     draws: Draws
@@ -58,7 +58,7 @@ class Sample:
     """Whether `trace` holds the twin's own free variables."""
 
     @cached_property
-    def moments(self) -> Moments:
+    def moments(self) -> ScoreMoments:
         return moments_of(self.draws)
 
     @cached_property
@@ -70,8 +70,14 @@ class Sample:
         return Power.of(self.draws, self.moments, SHARES["means"] * self.false_alarm_rate)
 
 
+Sample = Trial
+
+
 class Harness:
-    """A fit's exact posterior and a twin, ready to judge any number of runs."""
+    """A fit's exact posterior and a twin, ready to judge any number of runs.
+
+    With no reference it has no `posterior`, `truth` or `twin`, and checks only the `identity`.
+    """
 
     def __init__(
         self,
@@ -123,10 +129,8 @@ class Harness:
         """Judge `trace`, or else NUTS on the twin."""
         if trace is None and self._names and self._own_twin is None:
             raise InputError("names map the variables of your own twin or trace, but there is none")
-        if why := self.fit.no_reference:
-            detail = f"there is no reference: {why}; calibration would settle the rest"
-            checks = Check("reference", Verdict.INCONCLUSIVE, detail), self.identity.check
-            return Result(*decide_case(checks), checks, seed=self.settings.seed)
+        if self.fit.no_reference:
+            return self._without_reference(trace)
         given = None if trace is None else self._given(trace)
         if (identity := self.identity.check).verdict == Verdict.FAIL:
             return self._result([identity])
@@ -141,7 +145,16 @@ class Harness:
         self.twin.keep()
         return self._excused(result, sample) if given else result
 
-    def _excused(self, result: Result, sample: Sample) -> Result:
+    def _without_reference(self, trace: Any) -> Result:
+        why = f"there is no reference: {self.fit.no_reference}; calibration would settle the rest"
+        checks = [Check("reference", Verdict.INCONCLUSIVE, why), self.identity.check]
+        if trace is not None:
+            checks.append(
+                Check("draws", Verdict.SKIPPED, "skipped: there is nothing to hold them to")
+            )
+        return Result(*decide_case(checks), tuple(checks), seed=self.settings.seed)
+
+    def _excused(self, result: Result, sample: Trial) -> Result:
         """A trace is not convicted of what the digits in its file could have done."""
         if result.verdict == Verdict.PASS or result.cause == Cause.REFERENCE:
             return result
@@ -152,24 +165,24 @@ class Harness:
         checks = (Check("digits", Verdict.INCONCLUSIVE, reason), *result.checks)
         return replace(result, checks=checks, **decide_case(checks)._asdict())
 
-    def _given(self, source: Any) -> Sample:
+    def _given(self, source: Any) -> Trial:
         trace = read_trace(source)
         draws = Draws(self.truth, self.truth.parameters_in(trace, self._names))
         replace(self.settings, chains=1, draws=int(np.prod(draws.shape))).most_draws(self.twin.size)
         own = self._own_twin
         of_twin = own is not None and all(rv.name in trace.values for rv in own.free_RVs)
-        return Sample(draws, trace, self.settings.false_alarm_rate, of_twin)
+        return Trial(draws, trace, self.settings.false_alarm_rate, of_twin)
 
-    def sample(self) -> Sample:
+    def sample(self) -> Trial:
         """NUTS draws, as many as a pass needs."""
         draws = self.settings.draws or min(PILOT_DRAWS, self._most_draws)
         return until_settled(self._attempt, Effort(draws, self.settings.chains))
 
-    def _attempt(self, effort: Effort, number: int) -> tuple[Sample, Effort]:
+    def _attempt(self, effort: Effort, number: int) -> tuple[Trial, Effort]:
         log.info("sampling %d chains of %d draws", effort.chains, effort.draws)
         trace = self._sampler(effort, self._seed(f"sampler {number}"))
         chained = Draws(self.truth, self.twin.parameters(trace))
-        sample = Sample(chained, trace, self.settings.false_alarm_rate, of_twin=True)
+        sample = Trial(chained, trace, self.settings.false_alarm_rate, of_twin=True)
         more = max(sample.power.more_draws, 1 if sample.health.mixed else 2)
         if self.posterior.reference.doubts or sample.power.limited_by_reference:
             more = 1  # more draws would not earn a pass
@@ -182,7 +195,7 @@ class Harness:
             return sample, replace(effort.after(trace, any_divergence=True), draws=draws)
         return sample, effort
 
-    def estimate(self, sample: Sample, estimator: Estimator = estimate_evidence) -> Evidence | None:
+    def estimate(self, sample: Trial, estimator: Estimator = estimate_evidence) -> Evidence | None:
         """None if the draws do not determine a point of the twin's density."""
         trace: Trace | None = sample.trace
         if not sample.of_twin:
@@ -206,9 +219,7 @@ class Harness:
         rate = SHARES["control"] * self.settings.false_alarm_rate
         return check_draws(exact, moments_of(exact), rate)
 
-    def checks(
-        self, sample: Sample, estimate: Evidence | None, control: list[Check]
-    ) -> list[Check]:
+    def checks(self, sample: Trial, estimate: Evidence | None, control: list[Check]) -> list[Check]:
         """Every check, in the order in which they isolate a cause."""
         rate = self.settings.false_alarm_rate
         checks = [
@@ -235,7 +246,7 @@ class Harness:
         rate = SHARES["evidence"] * self.settings.false_alarm_rate
         return self.posterior.reference, self.identity.rounding, rate
 
-    def judge(self, sample: Sample, estimate: Evidence | None) -> Result:
+    def judge(self, sample: Trial, estimate: Evidence | None) -> Result:
         log.info("checking the draws")
         evidence_error = None
         if estimate is not None and estimate.reliable:
@@ -246,7 +257,12 @@ class Harness:
             evidence=estimate,
             detectable=Detectable(sample.power.mean_error, sample.power.sd_error, evidence_error),
             trace=stored_draws(sample.draws, sample.trace.statistics, self._rng("replicates")),
-            details={"chains": chains, "draws": draws, "summary": summary(sample.draws)},
+            details={
+                "chains": chains,
+                "draws": draws,
+                "summary": summary(sample.draws),
+                "inputs": asdict(self.settings),
+            },
         )
 
     def exact_draws(self, chains: int, draws: int) -> Parameters:

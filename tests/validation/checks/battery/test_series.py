@@ -7,7 +7,7 @@ from scipy import signal, stats
 
 from validation.checks.battery.blame import decide_case
 from validation.checks.battery.draws import SHARES
-from validation.checks.battery.moments import Moments
+from validation.checks.battery.moments import ScoreMoments
 from validation.core.chains import effective_size
 from validation.core.checks import Check, Verdict
 from validation.core.series import judge
@@ -32,7 +32,7 @@ def test_effective_size_matches_arviz_and_theory(correlation, rng):
 @pytest.mark.parametrize(("correlation", "draws"), [(0, 5), (0.5, 100), (0.9, 500), (-0.4, 500)])
 def test_z_scores_are_no_wider_than_standard_normal(correlation, draws, rng):
     count = 3000
-    moments = Moments(
+    moments = ScoreMoments(
         [str(i) for i in range(count)], autoregression(rng, correlation, draws, count), np.inf
     )
     for statistics in (moments.location, moments.spread, moments.tail("upper")):
