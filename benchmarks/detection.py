@@ -16,7 +16,7 @@ from validation.checks.battery.draws import SHARES, check_draws
 from validation.checks.battery.health import check_health
 from validation.checks.battery.moments import check_means, check_sds
 from validation.checks.battery.power import check_power
-from validation.checks.validate.trial import Harness, Sample
+from validation.checks.validate.trial import Harness, Trial
 from validation.fit.settings import Settings
 from validation.fit.truth import Draws
 from validation.runs.workers import Workers
@@ -28,11 +28,11 @@ ESTIMATOR_DESIGN = {"rows": 300, "columns": 30}
 Outcome = tuple[str, bool]  # "verdict, cause", and whether the usual diagnostics objected
 
 
-def _altered(sample: Sample, chained: dict[str, np.ndarray]) -> Sample:
+def _altered(sample: Trial, chained: dict[str, np.ndarray]) -> Trial:
     return replace(sample, draws=Draws(sample.draws.truth, chained))
 
 
-def _judged(sample: Sample) -> Outcome:
+def _judged(sample: Trial) -> Outcome:
     health = check_health(sample.health)
     checks = check_draws(sample.draws, sample.moments, sample.false_alarm_rate)
     decision = decide_case([health, *checks, check_power(sample.power)])

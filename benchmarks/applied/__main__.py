@@ -23,8 +23,8 @@ from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
 import analytic
-from analytic.integration.proposal import Proposal
-from analytic.integration.rule import Rule
+from analytic.routes.integration.proposal import SmoothMap
+from analytic.routes.integration.rule import Rule
 from benchmarks.applied.published import cases
 from benchmarks.evidence.peer import install
 from validation.data import load_design
@@ -171,7 +171,7 @@ def errors(repeats=12):
         for name, (model, groups, y) in problems.items():
             posterior = model.fit(analytic.Covariates(X, groups=groups), y)
             rule, reference = posterior._rule, posterior.reference
-            heavy = Proposal.fitted(rule.folded, rule.weights, 3.0, 0)
+            heavy = SmoothMap.fitted(rule.folded, rule.weights, 3.0, 0)
             other = Rule.of(rule.integrand, heavy, 99, min(8 * len(rule.weights), 2**18))
             z = (reference.value - other.log_integral) / np.hypot(reference.error, other.error)
             scores.setdefault(name, []).append((z, reference.error, bool(reference.doubts)))

@@ -19,7 +19,7 @@ _OWN = 0.75  # the share of points that lie about the mode itself
 _EVEN = 0.08  # the effective share of points at which they serve as they are
 
 
-class Drawn(NamedTuple):
+class ModeDraws(NamedTuple):
     """A rough log mass by importance sampling, and (chain, draw, d) unless that was too hard."""
 
     log_mass: float
@@ -28,7 +28,7 @@ class Drawn(NamedTuple):
 
 def drawn(
     cell: Integrand, mode: Mode, neighbour: Mode, budget: int, rng: np.random.Generator
-) -> Drawn:
+) -> ModeDraws:
     """From a density that is confined to the cell of a mode, into which a neighbour's tail reaches.
 
     Near a normal, independent proposals cost one evaluation each and reach any tail. Otherwise it
@@ -41,12 +41,12 @@ def drawn(
         x, log_weights = _proposed(cell, mode, neighbour, count * 5 // 8, rng)
         log_mass, inside = float(logsumexp(log_weights, b=1 / len(x))), np.isfinite(log_weights)
         if inside.sum() < FEWEST_DRAWS:
-            return Drawn(log_mass, None)
+            return ModeDraws(log_mass, None)
         length = (stop - cell.evaluations) // _CHAINS // sampler.STEP_COST - sampler.WARM_UP
         if effective_size(log_weights) > _EVEN * len(x) or length < 40:
-            return Drawn(log_mass, _metropolis(x[inside], log_weights[inside], rng))
+            return ModeDraws(log_mass, _metropolis(x[inside], log_weights[inside], rng))
         starts = x[np.argsort(-log_weights)[:_CHAINS]]
-        return Drawn(log_mass, _hamiltonian(cell, mode, starts, min(length, 250), rng))
+        return ModeDraws(log_mass, _hamiltonian(cell, mode, starts, min(length, 250), rng))
 
 
 def _hamiltonian(
