@@ -131,7 +131,6 @@ class Plan:
         entry = self.run(runner).to_dict()
         for note in entry["notes"]:
             log.warning("%s", note)
-        entry["name"], entry["inputs"] = self.name, self.inputs()
         return Finished([entry])
 
     def run(self, runner: Runner) -> Calibration:
@@ -152,7 +151,8 @@ class Plan:
         notes = [note for subject in self.subjects for note in subject.notes]
         models = [entrant.name for entrant in self.entrants]
         result = judge(outcomes, self.labels, models, rate, self._suspect, notes, direct)
-        return replace(result, seed=self.options.seed)
+        details: Entry = {**result.details, "name": self.name, "inputs": self.inputs()}
+        return replace(result, details=details, seed=self.options.seed)
 
     @property
     def _suspect(self) -> Cause:

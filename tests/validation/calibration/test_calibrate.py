@@ -47,6 +47,11 @@ def test_a_right_sampler_passes_by_default():
     assert max(result.detectable.mean, result.detectable.sd) <= 0.25
 
 
+def test_a_result_writes_its_own_report(tmp_path):
+    page = calibrate(KNOWN, X, sampler=gaussian, simulations=5, **QUICK).report(tmp_path / "run")
+    assert "log likelihood" in page.read_text()
+
+
 def test_a_sampler_that_returns_the_prior_fails_on_the_log_likelihood_alone():
     def prior(X, y, draws, seed):
         return {"w": np.random.default_rng(seed).normal(size=(1, draws, 3))}
