@@ -70,12 +70,13 @@ plugins:
               warn_missing_types: false
             extensions: [docs/hooks.py:JointParameters]
             line_length: 88
-            filters: ["!^_"]
+            members: false  # what the reference shows is pinned, so each page lists its members
             heading_level: 3
             members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false
