@@ -28,7 +28,11 @@ _JACOBIAN_ENTRIES = 2**22
 
 
 class Twin:
-    """Values are flat: each parameter raveled in turn, a covariance by its lower triangle."""
+    """A PyMC `model` whose variables hold the parameters of `truth`, perhaps under other `names`.
+
+    A point is a vector of its back end. Its values are the parameters at that point, each raveled
+    in turn, a covariance by its lower triangle. Twins of one `kind` share compiled code.
+    """
 
     def __init__(
         self, model: pm.Model, truth: Truth, names: Names | None = None, kind: Hashable = None

@@ -21,7 +21,7 @@ _MAX_VARIANCE = 0.25
 
 
 class _Rows:
-    """Chosen by the reference sample, never by the draws on trial."""
+    """The rows with mild importance ratios, judged by exact draws and not by those on trial."""
 
     def __init__(self, truth: Truth, posterior: LinearPosterior) -> None:
         design, self._posterior = truth.design, posterior

@@ -11,7 +11,7 @@ _STRETCH = 3  # draws in a row; single ones can coincide by rounding
 
 
 def screen(draws: Draws) -> Check | None:
-    """What is wrong with them, if anything is."""
+    """An objection to draws that are impossible, exploded, transposed or replayed; else None."""
     if not (possible := draws.truth.supports(draws.parameters)).all():
         detail = (
             f"{(~possible).sum():,} have a variance that is not positive, or a covariance matrix "

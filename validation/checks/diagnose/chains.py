@@ -93,7 +93,7 @@ def divergent_places(fit: Fit) -> list[Row]:
 
 
 def funnel_advice(fit: Fit, label: str) -> str | None:
-    """If this scalar is positive, and the prior of other parameters rests on it."""
+    """Advice to non-centre, if this scalar is positive and other parameters' priors use it."""
     scale, draws = label.partition("[")[0], fit.scalars[..., fit.backend.labels.index(label)]
     children = [t.name for t in fit.found.terms if t.kind == "parameter" and scale in t.parents]
     if not (children and draws.min() > 0):

@@ -21,7 +21,7 @@ _ADVICE = {
 
 
 def shown_columns(fit: Fit, raw: set[str]) -> list[int]:
-    """Of the scalars: some of every parameter, the smallest parameters first."""
+    """Which scalars to show: a fair share of each parameter's, but of none that is `raw`."""
     names = [p.name for p in fit.backend.parameters]
     owners = np.repeat(names, [np.prod(p.shape, dtype=int) for p in fit.backend.parameters])
     moving = np.ptp(fit.scalars, axis=(0, 1)) > 1e-12 * np.abs(fit.scalars[0, 0])
@@ -34,7 +34,7 @@ def shown_columns(fit: Fit, raw: set[str]) -> list[int]:
 
 
 def non_centred(fit: Fit) -> set[str]:
-    """Vectors that the likelihood sees only times some scale. Their priors are structure."""
+    """Vectors that the likelihood sees only times a scale: halving one undoes doubling that."""
     parameters, point = fit.backend.parameters, fit.flat[:1]
     scalars = [p for p in parameters if not p.shape]
     log_likelihood = fit.backend.log_likelihood

@@ -31,9 +31,11 @@ def _affordable(following: Following) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Densities:
-    """At those of `tried` where either has a density. `floors` are those of their `Places`.
+    """Two models' densities at the source's points `tried`, and at their images in the target.
 
-    `seen` says whether the map could be followed through both posteriors.
+    `floors` are the lowest log densities of each model's draws: a point below both has no mass to
+    speak of. `screened` counts the further points that were searched for gaps, and `seen` says
+    whether the map could be followed through both posteriors.
     """
 
     following: Following
@@ -49,7 +51,7 @@ class Densities:
 
     @classmethod
     def of(cls, following: Following, ours: Places, theirs: Places, *, both_ways: bool) -> Self:
-        """If the target is not a source in its turn, its posterior is brought back to look at."""
+        """Unless the map runs `both_ways`, it is inverted to reach the target's posterior too."""
         count = _affordable(following)
         floors, many = (ours.floor, theirs.floor), np.vstack([ours.draws, ours.around, ours.afar])
         first = cls(following, ours.some(count), floors)
@@ -137,7 +139,7 @@ class Densities:
 
     @property
     def one_to_one(self) -> bool:
-        """A map that folds, as a square does, turns some of the points over."""
+        """A map that folds, as a square does, has Jacobian determinants of both signs."""
         enough = self.count >= _LEAST_POINTS // 2
         return enough and not np.ptp(np.linalg.slogdet(self._followed[2]).sign)
 
@@ -167,7 +169,7 @@ class Densities:
 
     @cached_property
     def gaps(self) -> list[tuple[Pairing, Gap]]:
-        """Those that rounding cannot explain."""
+        """The pairings whose gap rounding cannot explain."""
         return [(each, gap) for each in self.pairings if (gap := self.gap(each)).broken.any()]
 
     @cached_property
@@ -220,7 +222,7 @@ class Densities:
         if len(across) == len(down) == ours.shape[1]:
             with np.errstate(divide="ignore"):
                 theirs = theirs + np.log(np.abs(self._followed[2][:, down, across]))
-        # Points in a posterior say it best, since far out rounding can move any entry.
+        # Prefer points in a posterior: far in a tail, rounding can move any entry.
         rows = inside if (inside := broken & ~self._depth.all(0)).any() else broken
         size = 1 + np.fmin(np.abs(ours), np.abs(theirs))
         with np.errstate(invalid="ignore"):

@@ -25,7 +25,7 @@ def exposed(backend: Backend) -> list[str]:
 
 
 def links_between(a: Backend, b: Backend, names: Names | None) -> Links:
-    """Those that `names` states, and the rest by their own names."""
+    """The links that `names` states, and one for every other name that both models have."""
     stated = (names or {}).items()
     links: Links = [((k,), (v,) if isinstance(v, str) else tuple(v)) for k, v in stated]
     for side, (backend, which) in enumerate(((a, "first"), (b, "second"))):
@@ -43,7 +43,10 @@ def joined(backend: Backend, names: Sequence[str], points: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Following:
-    """It `exists` if `source` exposes every parameter of `target`, and has as many dimensions."""
+    """The map from unconstrained points of `source` to those of `target`.
+
+    It `exists` if `source` exposes every parameter of `target`, and has as many dimensions.
+    """
 
     source: Backend
     target: Backend

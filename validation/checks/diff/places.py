@@ -72,7 +72,7 @@ def rough_draws(backend: Backend, starts: Array, rng: Generator) -> Array:
 
 
 def scattered(backend: Backend, rng: Generator) -> Array:
-    """From the prior and beyond it, and about the origin."""
+    """Points that need no posterior: from the prior, beyond it, and about the origin."""
     shape = _PRIOR_DRAWS // 2, backend.dimension
     found = [rng.normal(size=shape) * np.geomspace(0.3, 2.5, shape[0])[:, None]]
     with suppress(Exception), warnings.catch_warnings(action="ignore"):  # if it cannot be drawn
@@ -85,7 +85,7 @@ def scattered(backend: Backend, rng: Generator) -> Array:
 
 
 def _summit(backend: Backend, points: Array) -> Array:
-    """Climbed from the best of the points."""
+    """A mode, climbed from the highest of the points."""
 
     def surprise(point: Array) -> tuple[float, Array]:
         value = np.nan_to_num(-backend.log_density(point[None])[0], nan=1e300, posinf=1e300)

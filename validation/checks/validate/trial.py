@@ -107,7 +107,7 @@ class Harness:
         return sampler_for(self.twin.model, self.settings.sampler, self._kind)
 
     def _rng(self, purpose: str) -> np.random.Generator:
-        """Cases on other data get other numbers, or their chance errors would come together."""
+        """Seeded by the data too, so that the chance errors of a run's cases are independent."""
         stream = f"{self.design.fingerprint} {purpose}"
         return np.random.default_rng([self.settings.seed, *stream.encode()])
 
@@ -155,7 +155,7 @@ class Harness:
         return Result(*decide_case(checks), tuple(checks), seed=self.settings.seed)
 
     def _excused(self, result: Result, sample: Trial) -> Result:
-        """A trace is not convicted of what the digits in its file could have done."""
+        """A failure becomes a doubt if the trace was stored with so few digits as to cause it."""
         if result.verdict == Verdict.PASS or result.cause == Cause.REFERENCE:
             return result
         sources = find_sources(self.truth.shapes, sample.trace.values, self._names, "trace")

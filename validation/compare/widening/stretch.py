@@ -35,7 +35,7 @@ class Stretch:
     reweighs = True
 
     def symmetric(self) -> Self | None:
-        """For a prior on the whole line. If it has a scale, this multiplies it."""
+        """About the centre of a symmetric prior on the whole line; None for any other."""
         backend, points, values = self.fit.backend, self._probes, self._values(self._probes)
         for middle in (backend.centre(self.name, points), 0 * values):
             free = backend.unconstrain(backend.constrain(points) | {self.name: middle})
@@ -51,7 +51,7 @@ class Stretch:
         return None
 
     def from_bound(self) -> Self | None:
-        """For a prior that is highest at its only bound, as a half-normal is."""
+        """Away from the only bound, if the prior is highest there, as a half-normal is."""
         points = self._probes[:: len(self._probes) // 8 + 1]
         once, twice, four = (self._values(self._back(points, 1 / c)) for c in (1, 2, 4))
         if not np.allclose(four - twice, 2 * (twice - once), 1e-6, 0):
@@ -66,7 +66,7 @@ class Stretch:
         return replace(self, description=f"it is stretched away from {bound}")
 
     def about_mode(self) -> Self | None:
-        """For any other whose entries each have a coordinate, such as a logarithm or a logit."""
+        """About the mode, if each entry has its own coordinate, such as a log or a logit."""
         points = self._probes[strided(len(self._probes), _CLIMBS + 2 * len(self._parents))]
         moved, gradient = points.copy(), self._term.gradient
         moved[:, self._columns.start] += 1
@@ -130,7 +130,7 @@ class Stretch:
         return np.column_stack([np.ones(len(points)), points[:, self._parents]])
 
     def _back(self, points: Array, scale: float) -> Array:
-        """The points of the stated prior that these stand for."""
+        """Undo the stretch: from points of the widened prior to those of the stated one."""
         moved = points.copy()
         if self.centre is None:
             moved[:, self._columns] -= np.log(scale)
@@ -191,7 +191,7 @@ class Stretch:
 
 
 def starts_in(prior: Integrand, points: Array, rng: np.random.Generator) -> Array:
-    """Of a prior, by a random walk from (chain, draw, d) points: starts for a search for modes."""
+    """Starts for a search for modes: a random walk in the prior, from (chain, draw, d) points."""
     flat, walk = points.reshape(-1, points.shape[2]), Integrand(prior.log_density, None)
     return sample(walk.forgiving(), flat[strided(len(flat), CHAINS)], 1, rng)[:, 0]
 
