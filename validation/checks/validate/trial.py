@@ -70,9 +70,6 @@ class Trial:
         return Power.of(self.draws, self.moments, SHARES["means"] * self.false_alarm_rate)
 
 
-Sample = Trial
-
-
 class Harness:
     """A fit's exact posterior and a twin, ready to judge any number of runs.
 
