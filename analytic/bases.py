@@ -18,6 +18,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from analytic import basis_layout as layout
+from analytic.arrays import read_only
 
 __all__ = ["Basis", "Constant", "Inputs", "Logistic", "Polynomial", "Radial", "Trigonometric"]
 
@@ -129,7 +130,7 @@ class _Local(Basis):
             layout.check_count("centres", self.centres, most=layout.MAX_FUNCTIONS)
         else:
             object.__setattr__(
-                self, "centres", layout.frozen(layout.as_inputs(self.centres, "centres"))
+                self, "centres", read_only(layout.as_inputs(self.centres, "centres"))
             )
         if self.width is not None:
             object.__setattr__(self, "width", layout.positive("width", self.width))

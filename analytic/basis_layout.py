@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
+from analytic.arrays import read_only
+
 MAX_FUNCTIONS = 20_000
 
 
@@ -70,16 +72,9 @@ def per_input(name: str, values: ArrayLike, X: np.ndarray) -> np.ndarray:
     return np.broadcast_to(values, X.shape[1])
 
 
-def frozen(values: ArrayLike) -> np.ndarray:
-    """A read-only copy."""
-    array = np.array(values, dtype=float)
-    array.flags.writeable = False
-    return array
-
-
 def positive(name: str, values: ArrayLike) -> np.ndarray:
     """A read-only copy, if every value is positive and finite."""
-    array = frozen(values)
+    array = read_only(values)
     if not (np.isfinite(array) & (array > 0)).all():
         raise ValueError(f"{name} must be positive and finite, not {array.tolist()}")
     return array

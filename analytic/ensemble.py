@@ -13,7 +13,7 @@ from analytic.covariates import Covariates
 from analytic.likelihood import Likelihood
 from analytic.marginal import Marginal, Tabulated
 from analytic.predictive import Forecaster, Predictive
-from analytic.structure import Axes, Sample, Structure, Support
+from analytic.structure import Axes, Ensemble, Structure, Support
 
 ENSEMBLE_SIZE = 4096
 
@@ -54,8 +54,8 @@ class EnsemblePosterior(StructuredPosterior):
     def _ensemble(self) -> Parameters: ...
 
     @property
-    def _sample(self) -> Sample:
-        return Sample(self._ensemble, self._worth(len(self._ensemble["w"])))
+    def _sample(self) -> Ensemble:
+        return Ensemble(self._ensemble, self._worth(len(self._ensemble["w"])))
 
     @cached_property
     def centre(self) -> dict[str, FloatArray]:

@@ -65,7 +65,7 @@ class Data:
         )
 
 
-class Part:
+class Component:
     """Some of a model's parameters, with their prior given those of the parts before it.
 
     Arrays have draws along their first axis. `axes` labels a parameter's other axes. If one has a
@@ -87,7 +87,7 @@ class Part:
         return {}
 
 
-class Sample(NamedTuple):
+class Ensemble(NamedTuple):
     """Equally weighted draws of a posterior, which are worth `size` independent ones.
 
     If `scales` are named, draws that are alike in them may be summarised together, for speed.
@@ -134,9 +134,9 @@ class Structure(ABC):
     ) -> Likelihood:
         """The responses at the rows of X, given each draw."""
 
-    def forecaster(self, sample: Sample) -> Forecaster:
+    def forecaster(self, sample: Ensemble) -> Forecaster:
         """Predictions from draws of the posterior. By default, the likelihood's average."""
         return partial(self._forecast, sample)
 
-    def _forecast(self, sample: Sample, rows: Covariates, row_precision: FloatArray) -> Forecast:
+    def _forecast(self, sample: Ensemble, rows: Covariates, row_precision: FloatArray) -> Forecast:
         return averaged(self.likelihood(sample.draws, rows, row_precision), sample.size)

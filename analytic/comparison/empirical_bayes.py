@@ -67,7 +67,8 @@ class EmpiricalBayes(Estimator[EmpiricalBayesEstimate]):
     """Maximise the evidence of w ~ N(0, I / α), y ~ N(Xw, 1 / β) over α, and β unless it is given.
 
     The prior covers every column, the intercept too. The search is global, and includes α = ∞
-    and β = ∞. `Hierarchical` averages over α and β instead.
+    and β = ∞. `Hierarchical` averages over α and β instead. scikit-learn's `BayesianRidge` calls
+    α `lambda_`, and β `alpha_`.
     """
 
     _several_responses = False

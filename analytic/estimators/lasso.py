@@ -42,7 +42,8 @@ class Lasso(Estimator[LassoEstimate]):
     """Minimise RSS + `penalty` · Σ |slope|, or RSS subject to Σ |slope| ≤ `max_norm`.
 
     The intercept is free. The path is scikit-learn's least-angle regression, and every solution
-    is checked against the conditions for a minimum.
+    is checked against the conditions for a minimum. With nearly dependent columns the fit can stop
+    short of its bound, but never exceeds it.
     """
 
     _several_responses = False

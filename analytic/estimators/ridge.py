@@ -35,7 +35,8 @@ class Ridge(Estimator[RidgeEstimate]):
     """Minimise RSS + `penalty` · Σ slope², or RSS subject to Σ slope² ≤ `max_norm_squared`.
 
     The intercept is free. With several responses, the sums run over all of them. If a bound is
-    slack and the columns are dependent, the result is the best fit of least norm.
+    slack and the columns are dependent, the result is the best fit of least norm. `penalty` is
+    scikit-learn's `alpha`.
     """
 
     penalty: float | None = None

@@ -25,7 +25,8 @@ class ValidatedEstimate(PointEstimate):
     path
         A row of coefficients for each step.
     training_errors, validation_errors
-        The mean of row precision times squared residual, at each step.
+        The mean of row precision times squared residual, at each step. The least validation error
+        was chosen on those rows, so it understates the error on new ones.
     """
 
     step: int

@@ -10,10 +10,10 @@ from scipy import sparse
 from analytic.arrays import LOG_2PI, FloatArray, Parameters, stratified_normal
 from analytic.covariates import Covariates, Grouping
 from analytic.groups.scales import GroupScales
-from analytic.structure import Part
+from analytic.structure import Component
 
 
-class GroupEffects(Part):
+class GroupEffects(Component):
     """Each level's effects are N(0, Σ), with one Σ for each group term, which `scales` set."""
 
     def __init__(self, groups: Sequence[Grouping] = (), scales: GroupScales | None = None) -> None:

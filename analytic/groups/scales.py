@@ -10,7 +10,7 @@ from scipy import special
 
 from analytic.arrays import LOG_2PI, FloatArray, Parameters
 from analytic.covariates import Grouping
-from analytic.structure import Axes, Part
+from analytic.structure import Axes, Component
 
 LOG_REACH = 150.0
 """The log of a scale is followed this far. Its density has by then fallen by exp(−75) or more."""
@@ -21,10 +21,10 @@ def log_half_normal(value: FloatArray, scale: ArrayLike) -> FloatArray:
     return np.log(2 / width) - (LOG_2PI + (value / width) ** 2) / 2
 
 
-class GroupScales(Part):
+class GroupScales(Component):
     """`group_sd` and `correlation`, each a vector over the terms in order.
 
-    As points they are the logs of the sds, then the inverse tanh of partial correlations. Under
+    Integration moves in the logs of the sds, then the inverse tanh of partial correlations. Under
     LKJ these are independent, each a symmetric beta (Lewandowski, Kurowicka and Joe 2009, 2.4).
     """
 

@@ -94,7 +94,7 @@ class LogisticRegression(Regression):
     --------
     >>> model = LogisticRegression(precision=0.25)
     >>> round(model.fit([[-1], [0], [1], [2]], [0, 1, 0, 1]).log_evidence, 2)
-    -3.06
+    -3.27
     """
 
     family = Logit()

@@ -12,7 +12,7 @@ from analytic.groups.effects import GroupEffects
 from analytic.models.regression import Regression
 from analytic.parts.family import Concave, DrawnForecaster, Pair
 from analytic.predictive import Forecast, Forecaster
-from analytic.structure import Data, Sample
+from analytic.structure import Data, Ensemble
 
 _LARGEST_LOG_RATE = 300.0  # past it every count has no probability, and sums stay finite
 
@@ -50,7 +50,7 @@ class Poisson(Concave):
         small = rng.poisson(np.minimum(rate, 1e15))  # beyond it, a normal is exact to rounding
         return np.where(rate < 1e15, small, rng.normal(rate, np.sqrt(rate)).round())
 
-    def forecaster(self, data: Data, effects: GroupEffects, sample: Sample) -> Forecaster:
+    def forecaster(self, data: Data, effects: GroupEffects, sample: Ensemble) -> Forecaster:
         return _LogNormalForecaster(self, effects, sample)
 
 

@@ -24,7 +24,7 @@ from analytic.routes.integration.posterior import IntegratedPosterior
 from analytic.routes.integration.rule import ReferenceIntegrand
 from analytic.routes.scales import GaussianGivenScales, PriorRoots
 from analytic.spectrum import Spectrum
-from analytic.structure import Data, Part
+from analytic.structure import Component, Data
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,7 +155,7 @@ class _JeffreysNoise(GaussianNoise):
         return {"noise_variance": np.ones(count)}
 
 
-class _GBlocks(Part):
+class _GBlocks(Component):
     """The weights, the first `flat` of which are flat; and each g, the group terms' last."""
 
     def __init__(self, model: JZS, data: Data) -> None:

@@ -21,7 +21,20 @@ from analytic.structure import Support
 class KnownNoise(ConjugateModel["KnownNoisePosterior"]):
     """w ~ N(mean, precision⁻¹) and y ~ N(Xw, 1 / noise_precision).
 
-    `precision` is a scalar, a diagonal or a matrix, in the order of the design's columns.
+    Parameters
+    ----------
+    mean
+        A scalar, or one entry for each column.
+    precision
+        A scalar, a diagonal or a matrix, in the order of the design's columns.
+    noise_precision
+        1 / σ².
+
+    Examples
+    --------
+    >>> posterior = KnownNoise(precision=1, noise_precision=1).fit([[1], [2], [3]], [1, 2, 2])
+    >>> round(posterior.log_evidence, 6)
+    -4.577507
     """
 
     mean: ArrayLike = 0.0

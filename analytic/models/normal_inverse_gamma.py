@@ -18,7 +18,10 @@ from analytic.spectrum import Spectrum
 
 @dataclass(frozen=True, kw_only=True)
 class NormalInverseGamma(ConjugateModel["NormalInverseGammaPosterior"]):
-    """σ² ~ InvGamma(noise_shape, noise_scale), w ~ N(mean, σ² · precision⁻¹), y ~ N(Xw, σ²)."""
+    """σ² ~ InvGamma(noise_shape, noise_scale), w ~ N(mean, σ² · precision⁻¹), y ~ N(Xw, σ²).
+
+    `mean` and `precision` are given as for `KnownNoise`.
+    """
 
     mean: ArrayLike = 0.0
     precision: MatrixLike

@@ -19,7 +19,10 @@ from analytic.spectrum import Spectrum
 
 @dataclass(frozen=True, kw_only=True)
 class SemiConjugate(ConjugateModel["SemiConjugatePosterior"]):
-    """w ~ N(mean, precision⁻¹), σ² ~ InvGamma(noise_shape, noise_scale), y ~ N(Xw, σ²)."""
+    """w ~ N(mean, precision⁻¹), σ² ~ InvGamma(noise_shape, noise_scale), y ~ N(Xw, σ²).
+
+    `mean` and `precision` are given as for `KnownNoise`.
+    """
 
     mean: ArrayLike = 0.0
     precision: MatrixLike

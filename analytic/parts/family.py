@@ -12,13 +12,13 @@ from analytic.covariates import Covariates
 from analytic.groups.effects import GroupEffects
 from analytic.likelihood import Likelihood
 from analytic.predictive import Forecast, Forecaster, averaged
-from analytic.structure import Data, Part, Sample
+from analytic.structure import Component, Data, Ensemble
 
 Pair = tuple[FloatArray, FloatArray]
 
 
-class Family(Part, ABC):
-    """A likelihood. As a `Part` it may have unknowns of its own, such as a shape or cutpoints."""
+class Family(Component, ABC):
+    """A likelihood. It may have unknowns of its own, such as a shape or cutpoints."""
 
     discrete: ClassVar[bool] = False
     takes_labels: ClassVar[bool] = False
@@ -57,7 +57,7 @@ class Family(Part, ABC):
         """The unit of a prior that scales with the noise: 1, if η has no noise added to it."""
         return np.ones(1)
 
-    def forecaster(self, data: Data, effects: GroupEffects, sample: Sample) -> Forecaster:
+    def forecaster(self, data: Data, effects: GroupEffects, sample: Ensemble) -> Forecaster:
         return DrawnForecaster(self, effects, sample)
 
 
@@ -74,7 +74,7 @@ class DrawnForecaster:
     New groups share one standard normal in each draw, so that like rows are predicted alike.
     """
 
-    def __init__(self, family: Family, effects: GroupEffects, sample: Sample) -> None:
+    def __init__(self, family: Family, effects: GroupEffects, sample: Ensemble) -> None:
         self._family, self._effects, self._sample = family, effects, sample
         self._u, self._covariances = effects.flattened(sample.draws)
         self._normal = stratified_normal((len(self._u), 1), np.random.default_rng(0))

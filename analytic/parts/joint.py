@@ -11,7 +11,7 @@ from analytic.groups.effects import GroupEffects
 from analytic.likelihood import Likelihood
 from analytic.parts.family import Family
 from analytic.predictive import Forecaster
-from analytic.structure import Data, Part, Sample, Structure
+from analytic.structure import Component, Data, Ensemble, Structure
 
 
 class Joint(Structure):
@@ -21,7 +21,9 @@ class Joint(Structure):
     knows which they are.
     """
 
-    def __init__(self, data: Data, family: Family, weights: Part, effects: GroupEffects) -> None:
+    def __init__(
+        self, data: Data, family: Family, weights: Component, effects: GroupEffects
+    ) -> None:
         family.check(data)
         self.data, self.family, self.weights, self.effects = data, family, weights, effects
         self._parts = family, weights, effects.scales, effects  # each given those before it
@@ -61,5 +63,5 @@ class Joint(Structure):
         )
         return self.family.likelihood(eta, parameters, rows, precision)
 
-    def forecaster(self, sample: Sample) -> Forecaster:
+    def forecaster(self, sample: Ensemble) -> Forecaster:
         return self.family.forecaster(self.data, self.effects, sample)

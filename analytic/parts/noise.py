@@ -15,7 +15,7 @@ from analytic.mixture import log_inverse_gamma, log_rising
 from analytic.parts.family import Family
 from analytic.parts.strata import StratifiedForecaster
 from analytic.predictive import Forecaster
-from analytic.structure import Data, Sample
+from analytic.structure import Data, Ensemble
 
 
 class GaussianNoise(Family):
@@ -51,7 +51,7 @@ class GaussianNoise(Family):
         misfit = factor.rows * (LOG_2PI + np.log(variance)) + rss / variance
         return (factor.log_row_precision - misfit) / 2
 
-    def forecaster(self, data: Data, effects: GroupEffects, sample: Sample) -> Forecaster:
+    def forecaster(self, data: Data, effects: GroupEffects, sample: Ensemble) -> Forecaster:
         return StratifiedForecaster(data, effects, sample, self._variances(sample.draws))
 
 

@@ -26,7 +26,7 @@ class SlopePrior(ABC):
     """A prior on `count` slopes and on any scales that it names in `supports`.
 
     A scale with an entry for each slope has a name that starts with "local_". Arrays have draws
-    along their first axis. The other attributes are those of a `Part`.
+    along their first axis. The other attributes are those of a `Component`.
     """
 
     supports: Mapping[str, Support] = {}

@@ -14,7 +14,7 @@ from analytic.covariates import Covariates
 from analytic.groups.effects import GroupEffects
 from analytic.marginal import Mixture
 from analytic.predictive import Forecast
-from analytic.structure import Data, Sample
+from analytic.structure import Data, Ensemble
 
 _STRATA = 48
 _BLOCK_VALUES = 2**18  # rows × draws, which stay in the processor's cache
@@ -39,7 +39,9 @@ def _stratify(points: FloatArray, count: int) -> list[np.ndarray]:
     return strata
 
 
-def _log_scales(data: Data, effects: GroupEffects, sample: Sample, noise: FloatArray) -> FloatArray:
+def _log_scales(
+    data: Data, effects: GroupEffects, sample: Ensemble, noise: FloatArray
+) -> FloatArray:
     """What draws are sorted by: the logs of a typical row's variance, in a fitted group and in a
     new one; and, as they matter less, a fraction of the logs of the scales themselves.
     """
@@ -56,7 +58,7 @@ class StratifiedForecaster:
     """`noise` is the noise variance in each draw."""
 
     def __init__(
-        self, data: Data, effects: GroupEffects, sample: Sample, noise: FloatArray
+        self, data: Data, effects: GroupEffects, sample: Ensemble, noise: FloatArray
     ) -> None:
         strata = [*np.arange(len(noise))[:, None]]
         if sample.scales is not None:

@@ -7,10 +7,10 @@ from scipy import linalg
 from analytic.arrays import LOG_2PI, FloatArray, Parameters
 from analytic.parts.family import Family
 from analytic.parts.slopes import SlopePrior
-from analytic.structure import Data, Part
+from analytic.structure import Component, Data
 
 
-class WeightPrior(Part):
+class WeightPrior(Component):
     """``root @ (w - mean)`` is standard normal, for an upper-triangular `root` of k rows.
 
     With a row for each column, that is all. Otherwise the weights past the first k have the prior

@@ -111,7 +111,7 @@ class EnumeratedPosterior(CollapsedPosterior):
         return t[np.arange(len(t)), self._log_joint(spectra, t).argmax(1)]
 
     def _noise_grid(self) -> Grid:
-        """One that suits the leading subsets, and a spread of the rest."""
+        """A grid in log σ² that suits the most probable subsets, and a spread of the rest."""
         if known := self._problem.noise.variance:
             return replace(Grid.point(0), nodes=np.log([known]))
         count = len(self._spectra.held)

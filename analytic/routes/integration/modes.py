@@ -16,7 +16,7 @@ _EVEN = 0.25  # of the nodes are shared equally, so that a light mode is seen to
 
 
 def _log_claims(peaks: Sequence[Peak], points: FloatArray) -> FloatArray:
-    """The share of the density at each point that goes to each mode: (modes, points)."""
+    """Each mode's claim: its share of the density at each point, by Laplace's approximations."""
     squares = [(np.linalg.solve(p.root, (points - p.centre).T) ** 2).sum(0) for p in peaks]
     return special.log_softmax([p.height - s / 2 for p, s in zip(peaks, squares, strict=True)], 0)
 

@@ -16,7 +16,7 @@ from analytic.marginal import Marginal, Tabulated
 from analytic.parts.joint import Joint
 from analytic.routes.integration.modes import integrate_modes
 from analytic.routes.integration.rule import ReferenceIntegrand, Rule, blocks, integrate
-from analytic.structure import Sample
+from analytic.structure import Ensemble
 
 _ENSEMBLE_NANOSECONDS = 5e8
 _SUMMARISED_NODES = 2**15
@@ -102,7 +102,7 @@ class IntegratedPosterior(EnsemblePosterior):
         return self._completed(self._rule.spread_evenly(count), _Stratified(np.random.PCG64(0)))
 
     @property
-    def _sample(self) -> Sample:
+    def _sample(self) -> Ensemble:
         scales = [name for name, support in self.supports.items() if support == "positive"]
         return super()._sample._replace(
             scales=None if self._effort > 1 else scales, nodes=self._nodes

@@ -1,4 +1,7 @@
-"""A search for every mode of a density whose prior may have any shape."""
+"""A search for every mode of a density whose prior may have any shape.
+
+Two peaks count as separate modes if the line between them dips well below both.
+"""
 
 from dataclasses import dataclass, field
 
@@ -8,8 +11,10 @@ from numpy.random import Generator
 from analytic.arrays import FloatArray
 from analytic.routes.integration.peak import LogDensity, Peak, climb
 
-_VALLEY = 4.0  # a proposal with heavy tails crosses a shallower one unaided
-_FAINT = 12.0  # in log mass, below the heaviest mode's
+_VALLEY = (
+    4.0  # that dip, in log density: a heavy-tailed proposal crosses a shallower one unaided
+)
+_FAINT = 12.0  # a mode this far below the heaviest, in log mass, is dropped
 _MOST_MODES, _MOST_CLIMBS = 16, 48
 _OFFSETS, _SWEEPS = np.array([-3, -1, -0.3, 0, 0.3, 1, 3]), 3
 _NEAR = np.geomspace(1e-4, 0.1, 7)
@@ -65,7 +70,7 @@ class Summits:
         return np.where(np.isfinite(values), values, -np.inf)
 
     def _is_known(self, point: FloatArray, height: float) -> bool:
-        """Whether it lies below a mode, on its slopes. A climb may have stopped on a saddle."""
+        """Whether it is on the slopes of a mode already found, as a climb that stalled would be."""
         return any(p.height > height - 1 and not self._parted(point, p.centre) for p in self.peaks)
 
     def _added(self, peak: Peak) -> bool:
