@@ -15,9 +15,15 @@ from analytic.estimators.least_squares import JointGaussianMLE, LeastSquares
 from analytic.estimators.ridge import Ridge
 from analytic.estimators.selection import BackwardDeletion, ForwardSelection
 from analytic.factor import Factor
+from analytic.likelihoods.beta import BetaRegression
 from analytic.likelihoods.binomial import LogisticRegression, ProbitRegression
+from analytic.likelihoods.gamma import GammaRegression
 from analytic.likelihoods.gaussian import Mixed
+from analytic.likelihoods.negative_binomial import NegativeBinomialRegression
+from analytic.likelihoods.ordinal import OrdinalRegression
 from analytic.likelihoods.poisson import PoissonRegression
+from analytic.likelihoods.student import RobustRegression
+from analytic.likelihoods.weibull import WeibullRegression
 from analytic.models.g_prior import GPrior
 from analytic.models.hierarchical import Hierarchical
 from analytic.models.hyper_g import HyperG
@@ -43,6 +49,7 @@ __all__ = [
     "R2D2",
     "BackwardDeletion",
     "Basis",
+    "BetaRegression",
     "Constant",
     "Covariates",
     "EarlyStopping",
@@ -51,6 +58,7 @@ __all__ = [
     "Factor",
     "ForwardSelection",
     "GPrior",
+    "GammaRegression",
     "Grouping",
     "Hierarchical",
     "Horseshoe",
@@ -67,8 +75,10 @@ __all__ = [
     "Model",
     "ModelAverage",
     "MultiOutput",
+    "NegativeBinomialRegression",
     "NoReferenceError",
     "NormalInverseGamma",
+    "OrdinalRegression",
     "PointEstimate",
     "PoissonRegression",
     "Polynomial",
@@ -81,11 +91,13 @@ __all__ = [
     "Regressor",
     "RegularisedHorseshoe",
     "Ridge",
+    "RobustRegression",
     "SemiConjugate",
     "Shrinkage",
     "SpikeAndSlab",
     "StudentT",
     "Trigonometric",
+    "WeibullRegression",
     "ZellnerSiow",
     "all_subsets",
 ]

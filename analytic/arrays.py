@@ -130,6 +130,17 @@ def typical_size(columns: FloatArray, centred: bool) -> FloatArray:
     return Moments.of(columns).typical_size(centred)
 
 
+def softplus(x: FloatArray) -> FloatArray:
+    """log(1 + exp(x)): quicker than logaddexp, and as good in absolute terms."""
+    size = np.abs(x)
+    return (x + size) / 2 + np.log(1 + np.exp(-size))
+
+
+def capped_exp(x: FloatArray) -> FloatArray:
+    """Past exp(300) no response has any probability, and sums stay finite."""
+    return np.exp(np.minimum(x, 300.0))
+
+
 def stratified_normal(shape: tuple[int, ...], rng: Generator) -> FloatArray:
     """Standard normals, with one in each of as many equally likely strata as the first axis has."""
     ranks = rng.permuted(np.broadcast_to(np.arange(shape[0]), shape[::-1]), axis=-1).T

@@ -243,7 +243,7 @@ class Model(ABC, Generic[P]):
         """This model with the weights' prior sd times `factor`; None if it has no such scale."""
         return None
 
-    def _check(self, **kinds: Literal["array", "positive", "matrix"]) -> None:
+    def _check(self, **kinds: Literal["array", "positive", "matrix", "pair"]) -> None:
         """Validate fields, and store them as immutable literals. An optional one may be None."""
         for name, kind in kinds.items():
             value: Any = getattr(self, name)
@@ -251,6 +251,13 @@ class Model(ABC, Generic[P]):
                 continue
             if kind == "matrix":
                 PositiveMatrix.of(name, value)
+            if kind == "pair" and not (
+                np.shape(value) in ((), (2,)) and finite(name, value).min() > 0
+            ):
+                raise ValueError(
+                    f"{name} must be a positive number, which fixes it, or a pair of them for its "
+                    f"prior, not {value!r}"
+                )
             if kind == "positive":
                 value = positive(name, value)
             elif not isinstance(value, PositiveMatrix):

@@ -1,6 +1,6 @@
 """What is known of each row besides its response, where a bare matrix is not enough."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,6 +12,13 @@ from analytic.arrays import FloatArray, finite
 from analytic.coding import Coding
 
 INTERCEPT = "Intercept"
+_UNUSED = {
+    "trials": "this model has no trials, which need LogisticRegression or ProbitRegression; for "
+    "counts, give the log of an exposure as an offset",
+    "event": "this model has no censoring: an event column needs WeibullRegression",
+    "groups": "group terms need Mixed, JZS, or a regression such as LogisticRegression",
+    "offset": "an offset needs Mixed, or a regression such as PoissonRegression",
+}
 
 
 @dataclass(frozen=True)
@@ -106,7 +113,7 @@ class Grouping:
 
 @dataclass(frozen=True, eq=False)
 class Covariates:
-    """A design matrix with group terms, binomial trials or an offset. It goes wherever X does.
+    """A design matrix with group terms, trials, events or an offset. It goes wherever X does.
 
     In a prediction, a level that was fitted has its own effect, and any other is a new group.
 
@@ -118,6 +125,8 @@ class Covariates:
         A `Grouping` for each group term.
     trials
         For a binomial response, the trials in each row.
+    event
+        For a time, 1 if the event was seen then, and 0 if the time is only a lower bound.
     offset
         Added to each row's linear predictor.
     terms
@@ -129,6 +138,7 @@ class Covariates:
     X: FloatArray
     groups: Sequence[Grouping] = field(default=(), kw_only=True)
     trials: FloatArray | None = field(default=None, kw_only=True)
+    event: FloatArray | None = field(default=None, kw_only=True)
     offset: FloatArray | None = field(default=None, kw_only=True)
     terms: Sequence[Term] = field(default=(), kw_only=True)
     coding: Coding | None = field(default=None, kw_only=True)
@@ -150,23 +160,26 @@ class Covariates:
 
     @property
     def vectors(self) -> dict[str, FloatArray]:
-        """Whichever of the trials and the offset there are."""
-        both = {"trials": self.trials, "offset": self.offset}
-        return {name: values for name, values in both.items() if values is not None}
+        """Whichever of the trials, the events and the offset there are."""
+        each = {"trials": self.trials, "event": self.event, "offset": self.offset}
+        return {name: values for name, values in each.items() if values is not None}
 
     @property
     def shift(self) -> FloatArray:
         """The offset, or zeros."""
         return np.zeros(len(self)) if self.offset is None else self.offset
 
+    def require_only(self, used: Collection[str]) -> None:
+        """For a model that would otherwise ignore the rest."""
+        for name, refusal in _UNUSED.items():
+            if name not in used and (name in self.vectors or (name == "groups" and self.groups)):
+                raise ValueError(refusal)
+
     def require_plain(self) -> None:
-        """For a model that would otherwise ignore all but the matrix."""
-        if self.trials is not None:
-            raise ValueError("trials need LogisticRegression or ProbitRegression")
-        if self.groups:
-            raise ValueError("group terms need Mixed, JZS, or a logistic, probit or Poisson model")
-        if self.offset is not None:
-            raise ValueError("an offset needs Mixed, or a logistic, probit or Poisson model")
+        self.require_only(())
+
+    def without_intercept(self) -> Self:
+        return replace(self, X=self.X[:, 1:], terms=self.terms[1:], coding=None)
 
     def __len__(self) -> int:
         return len(self.X)

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from analytic.arrays import FloatArray, Parameters, Seed, design_matrix, read_only, row_precisions
+from analytic.arrays import FloatArray, Parameters, Seed, read_only, row_precisions
 from analytic.base import Posterior, Reference
-from analytic.covariates import Covariates
 from analytic.likelihood import Likelihood
 from analytic.marginal import Marginal, Tabulated
 from analytic.predictive import Forecaster, Predictive
@@ -77,8 +76,7 @@ class EnsemblePosterior(StructuredPosterior):
         return self._structure.forecaster(self._sample)
 
     def _predict(self, X: Any, row_precision: FloatArray) -> Predictive:
-        design_matrix((rows := Covariates.of(X)).X, self.factor.columns)
-        noise, weight, marginal = self._forecaster(rows, row_precision)
+        noise, weight, marginal = self._forecaster(self._structure.new_rows(X), row_precision)
         return Predictive(noise, weight, marginal, marginal.log_density, self, X, row_precision)
 
 

@@ -24,6 +24,11 @@ def upper_root(*blocks: FloatArray) -> FloatArray:
     return triangle * np.where(np.diag(triangle) < 0, -1.0, 1.0)[:, None]
 
 
+def has_ones(X: FloatArray) -> bool:
+    """Whether its first column is an intercept."""
+    return bool(X.size and (X[:, 0] == 1).all())
+
+
 def column_names(X: ArrayLike, names: Sequence[str] | None, count: int) -> tuple[str, ...]:
     """Those given, or a data frame's own, or else the columns' positions."""
     labels = getattr(X, "columns", None) if names is None else names
@@ -54,12 +59,16 @@ class Factor:
         row_precision: ArrayLike | None = None,
         *,
         names: Sequence[str] | None = None,
+        may_be_empty: bool = False,
     ) -> Self:
-        """Factor X, shape (n, D), and y, shape (n,) or (n, k). Errors cite columns by `names`."""
+        """Factor X, shape (n, D), and y, shape (n,) or (n, k). Errors cite columns by `names`.
+
+        If it `may_be_empty`, D can be 0.
+        """
         if isinstance(X, Covariates):
             X.require_plain()
         given, X, y = X, numeric("X", X), numeric("y", y)
-        if X.ndim != 2 or 0 in X.shape:
+        if X.ndim != 2 or not len(X) or not (X.size or may_be_empty):
             raise ValueError(f"X must be a matrix of one or more rows and columns, not {X.shape}")
         if y.ndim not in (1, 2) or len(y) != len(X) or not y.size:
             raise ValueError(f"y must have one entry per row of X ({len(X)}), not shape {y.shape}")
@@ -75,7 +84,7 @@ class Factor:
             rows=len(X),
             names=column_names(given, names, X.shape[1]),
             response_shape=y.shape[1:],
-            has_intercept=bool((X[:, 0] == 1).all()),
+            has_intercept=has_ones(X),
             log_row_precision=0.0 if precision is None else float(np.log(precision).sum()),
             weighted=precision is not None and bool((precision != 1).any()),
         )

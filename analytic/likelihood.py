@@ -44,6 +44,9 @@ class Likelihood(Protocol):
     def cdf(self, y: FloatArray) -> FloatArray:
         """Of each response alone: (draws, rows, k)."""
 
+    def typical(self, eta: FloatArray) -> FloatArray:
+        """A continuous response that suits this predictor: the inverse of the link."""
+
     def draw(self, rng: Generator) -> FloatArray:
         """New responses: (draws, rows, k)."""
 
@@ -85,6 +88,9 @@ class Gaussian:
 
     def cdf(self, y: FloatArray) -> FloatArray:
         return special.ndtr(self._residuals(y) / np.sqrt(self.variance))
+
+    def typical(self, eta: FloatArray) -> FloatArray:
+        return eta
 
     def draw(self, rng: Generator) -> FloatArray:
         root = np.linalg.cholesky(self.noise_covariance)

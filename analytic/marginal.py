@@ -64,10 +64,10 @@ def strictly_inside(probability: float) -> float:
 def whole_quantile(
     cdf: Callable[[FloatArray], FloatArray], probability: float, mean: FloatArray, sd: FloatArray
 ) -> FloatArray:
-    """The least count whose CDF reaches `probability`, by bisection within Cantelli's bounds."""
+    """The least integer whose CDF reaches `probability`, by bisection within Cantelli's bounds."""
     odds = np.sqrt(probability / (1 - probability))
-    low, high = np.ceil(mean - sd / odds).clip(0) - 1, np.floor(mean + sd * odds)
-    while (high - low > np.maximum(1, 1e-12 * high)).any():
+    low, high = np.ceil(mean - sd / odds) - 1, np.floor(mean + sd * odds)
+    while (high - low > np.maximum(1, 1e-12 * np.abs(high))).any():
         middle = np.ceil((low + high) / 2)
         reached = cdf(middle) >= probability
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)

@@ -161,7 +161,7 @@ class _Averaged(Marginal):
     def _quantile(self, probability: float) -> FloatArray:
         if self.discrete:
             return whole_quantile(self.cdf, probability, self.mean, self.sd)
-        # Where a moment does not exist, the search widens from a standard normal's quantile.
-        known = np.isfinite(self.mean + self.sd)
-        start = np.where(known, self.mean, 0), np.where(known, self.sd, 1)
-        return solved_quantile(self.cdf, probability, *start)
+        # On the predictor's scale no tail is long enough to hide the quantile in rounding.
+        eta, typical = self.likelihood.predictor[..., 0], self.likelihood.typical
+        start = np.median(eta, axis=0), np.maximum(10 * eta.std(0), 1e-6)
+        return typical(solved_quantile(lambda x: self.cdf(typical(x)), probability, *start))

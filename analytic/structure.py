@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal, NamedTuple, Self
 
@@ -10,9 +10,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from analytic.arrays import FloatArray, Parameters, finite, row_precisions
+from analytic.arrays import FloatArray, Parameters, design_matrix, finite, row_precisions
 from analytic.covariates import Covariates
-from analytic.factor import Factor, column_names
+from analytic.factor import Factor, column_names, has_ones
 from analytic.likelihood import Likelihood
 from analytic.predictive import Forecast, Forecaster, averaged
 
@@ -45,13 +45,19 @@ class Data:
         names: Sequence[str] | None = None,
     ) -> Self:
         rows, response = Covariates.of(X), finite("y", y)
-        if response.shape != (len(rows),) or not rows.X.size:
+        if response.shape != (len(rows),) or not len(rows):
             raise ValueError(
                 f"y must be one response, with an entry for each of X's {len(rows)} rows; "
                 f"they have shapes {response.shape} and {rows.X.shape}"
             )
-        precision, ones = row_precisions(row_precision, len(rows)), bool((rows.X[:, 0] == 1).all())
-        return cls(rows, response, precision, column_names(X, names, rows.X.shape[1]), ones)
+        precision, columns = row_precisions(row_precision, len(rows)), rows.X.shape[1]
+        return cls(rows, response, precision, column_names(X, names, columns), has_ones(rows.X))
+
+    def without_intercept(self) -> Self:
+        if not self.has_intercept:
+            return self
+        rows = self.rows.without_intercept()
+        return replace(self, rows=rows, names=self.names[1:], has_intercept=False)
 
     @classmethod
     def of_factor(cls, factor: Factor) -> Self:
@@ -60,9 +66,8 @@ class Data:
 
     @cached_property
     def factor(self) -> Factor:
-        return self.condensed or Factor.of(
-            self.rows.X, self.y, self.row_precision, names=self.names
-        )
+        X, y, precision = self.rows.X, self.y, self.row_precision
+        return self.condensed or Factor.of(X, y, precision, names=self.names, may_be_empty=True)
 
 
 class Component:
@@ -133,6 +138,11 @@ class Structure(ABC):
         self, parameters: Parameters, X: ArrayLike, row_precision: ArrayLike | None = None
     ) -> Likelihood:
         """The responses at the rows of X, given each draw."""
+
+    def new_rows(self, X: ArrayLike) -> Covariates:
+        """Checked against the data's columns."""
+        design_matrix((rows := Covariates.of(X)).X, self.factor.columns)
+        return rows
 
     def forecaster(self, sample: Ensemble) -> Forecaster:
         """Predictions from draws of the posterior. By default, the likelihood's average."""

@@ -3,9 +3,15 @@
 A twin takes X, y, any row precisions and the model's own arguments, and returns a `pm.Model`.
 """
 
+from pymc_models.likelihoods.beta import beta_regression
 from pymc_models.likelihoods.binomial import logistic_regression, probit_regression
+from pymc_models.likelihoods.gamma import gamma_regression
 from pymc_models.likelihoods.gaussian import mixed
+from pymc_models.likelihoods.negative_binomial import negative_binomial_regression
+from pymc_models.likelihoods.ordinal import ordinal_regression
 from pymc_models.likelihoods.poisson import poisson_regression
+from pymc_models.likelihoods.student import robust_regression
+from pymc_models.likelihoods.weibull import weibull_regression
 from pymc_models.models.g_prior import g_prior
 from pymc_models.models.hierarchical import hierarchical
 from pymc_models.models.hyper_g import hyper_g
@@ -30,7 +36,9 @@ from pymc_models.priors.student_t import student_t
 __all__ = [
     "Prior",
     "QNorm",
+    "beta_regression",
     "g_prior",
+    "gamma_regression",
     "gaussian_slopes",
     "hierarchical",
     "horseshoe",
@@ -41,14 +49,18 @@ __all__ = [
     "logistic_regression",
     "mixed",
     "multi_output",
+    "negative_binomial_regression",
     "normal_inverse_gamma",
+    "ordinal_regression",
     "poisson_regression",
     "probit_regression",
     "q_norm",
     "r2d2",
     "regularised_horseshoe",
+    "robust_regression",
     "semi_conjugate",
     "spike_and_slab",
     "student_t",
+    "weibull_regression",
     "zellner_siow",
 ]

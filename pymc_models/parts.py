@@ -39,6 +39,15 @@ def inverse_gamma_variance(shape: float | None, scale: float | None) -> Tensor:
     return pm.InverseGamma("noise_variance", alpha=alpha, beta=beta)
 
 
+def fixed_or(prior: Any, name: str, given: ArrayLike) -> Tensor:
+    """A known number, or a variable whose `prior` takes this pair of arguments."""
+    if np.ndim(given) == 0:
+        return number(f"{name}_fixed", given)
+    return prior(
+        name, *(number(f"{name}_{k}", v) for k, v in zip("ab", np.ravel(given), strict=True))
+    )
+
+
 def covariance_root(precision: ArrayLike, size: int) -> np.ndarray:
     """C such that C·Cᵀ is the inverse of a scalar, diagonal or full precision."""
     matrix = np.asarray(precision, dtype=float)

@@ -49,6 +49,12 @@ def _with_covariates(model, X, y, weights, rng):
         [analytic.Grouping.of(labels, X[:, : np.size(model.group_sd)])] if model.group_sd else []
     )
     rows = analytic.Covariates(X, groups=groups, offset=rng.normal(0, 0.3, len(X)))
+    if isinstance(model, analytic.OrdinalRegression):
+        return rows, np.digitize(y, [0, 0.5, 1.5]) - 1.0, None
+    if isinstance(model, analytic.WeibullRegression):
+        return replace(rows, event=1.0 * (np.arange(len(X)) % 4 < 3)), np.exp(y), None
+    if isinstance(model, analytic.GammaRegression | analytic.BetaRegression):
+        return rows, model.family.response(y), None
     if model.takes_labels:
         return replace(rows, trials=n), rng.binomial(n, special.expit(y)).astype(float), None
     return (
@@ -79,6 +85,17 @@ APPLIED = [
     analytic.Mixed(mean=MEAN, precision=PRECISION, group_sd=[0.6, 0.3], noise_sd=1),
     analytic.JZS(),
 ]
+FAMILIES = [
+    analytic.NegativeBinomialRegression(mean=0, precision=2, shape=(6, 2)),
+    analytic.NegativeBinomialRegression(precision=2, shape=3, zero_inflation=(2, 5), group_sd=0.5),
+    analytic.PoissonRegression(precision=2, zero_inflation=(2, 5)),
+    analytic.OrdinalRegression(precision=2, cutpoint_sd=2, levels=[-1, 0, 1, 2]),
+    analytic.OrdinalRegression(precision=2, cutpoint_sd=2, centred=True, group_sd=[0.6, 0.3]),
+    analytic.WeibullRegression(mean=MEAN, precision=PRECISION, shape=(8, 4)),
+    analytic.RobustRegression(mean=MEAN, precision=PRECISION, df=(40, 4), noise_sd=1),
+    analytic.GammaRegression(precision=2, shape=(6, 2), group_sd=0.5),
+    analytic.BetaRegression(precision=2, centred=True, concentration=(6, 0.5)),
+]
 _INTERCEPT = {"mean": 0.5, "precision": 2}
 SOLVED_MIXES = [
     analytic.Mixed(
@@ -97,7 +114,7 @@ UNSOLVED_MIXES = [
     analytic.Mixed(slopes=analytic.SpikeAndSlab(inclusion=0.3, sd=2), noise_sd=1, **_INTERCEPT),
 ]
 WITH_REFERENCE = [*MODELS, *SHRINKAGE_MODELS, *UNKNOWN_SCALES, *APPLIED, *SOLVED_MIXES]
-EVERY = WITH_REFERENCE + UNSOLVED_MIXES
+EVERY = WITH_REFERENCE + FAMILIES + UNSOLVED_MIXES
 
 
 def study(kind, seed=0):

@@ -10,7 +10,7 @@ from analytic.ensemble import Drawn
 from tests.catalogue import MEAN, data_for
 
 DRAWS = 20_000
-_BOUNDED = {"q", "slope_sd", "correlation"}
+_BOUNDED = {"q", "slope_sd", "correlation", "cutpoints"}
 
 
 def assert_mean(values, expected, size=np.inf):
@@ -98,7 +98,9 @@ def predictions_average_the_likelihood(model):
     """Given someone's draws, here of the prior with the weights held near the data."""
     X, y, _ = data = data_for(model)
     joint, rng = model.given(*data), np.random.default_rng(0)
-    draws = joint.draw_prior(200, rng) | {"w": rng.normal(MEAN, 0.2, (200, 3))}
+    draws = joint.draw_prior(200, rng) | {
+        "w": rng.normal(MEAN, 0.2, (200, 3))[:, -joint.factor.columns :]
+    }
     predictive, each = Drawn(joint, draws).predict(X), joint.likelihood(draws, X)
     assert_allclose(predictive.mean, each.mean.mean(0)[:, 0])
     assert_allclose(np.exp(predictive.log_density(y)), np.exp(each.log_density(y)).mean(0))

@@ -90,13 +90,13 @@ class GroupEffects(Component):
         return total
 
     def flattened(self, parameters: Parameters) -> tuple[FloatArray, FloatArray]:
-        """For each draw, every term's effects side by side, and every term's Σ."""
-        count, covariances = len(parameters["w"]), [r @ r.mT for r in self.roots(parameters)]
+        """For each draw, every term's effects side by side, and the `covariances`."""
+        effects = _side_by_side([parameters[name] for name in self.groups], parameters)
+        return effects, self.covariances(parameters)
 
-        def side_by_side(arrays: list[FloatArray]) -> FloatArray:
-            return np.hstack([np.empty((count, 0)), *(each.reshape(count, -1) for each in arrays)])
-
-        return side_by_side([parameters[name] for name in self.groups]), side_by_side(covariances)
+    def covariances(self, parameters: Parameters) -> FloatArray:
+        """For each draw, every term's Σ side by side."""
+        return _side_by_side([root @ root.mT for root in self.roots(parameters)], parameters)
 
     def known_and_new(self, rows: Covariates) -> tuple[sparse.csr_array, FloatArray]:
         """What the two arrays of `flattened` are multiplied by in each row.
@@ -116,3 +116,8 @@ class GroupEffects(Component):
             known = [sparse.csr_array((count, sum(group.size for group in groups)))]
             new = [np.zeros((count, sum(group.width**2 for group in groups)))]
         return sparse.hstack(known, format="csr"), np.hstack(new)
+
+
+def _side_by_side(arrays: list[FloatArray], parameters: Parameters) -> FloatArray:
+    count = len(parameters["w"])
+    return np.hstack([np.empty((count, 0)), *(each.reshape(count, -1) for each in arrays)])

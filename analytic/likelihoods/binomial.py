@@ -1,22 +1,24 @@
 """Successes out of some trials, with a logit or a probit link."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from analytic.arrays import LOG_2PI, FloatArray
+from analytic.arrays import LOG_2PI, FloatArray, Parameters, softplus
+from analytic.covariates import Covariates
 from analytic.models.regression import Regression
-from analytic.parts.family import Concave, Pair, require_rows
+from analytic.parts.family import Pair, Rowwise, require_counts, require_rows
 from analytic.structure import Data
 
 
-class Binomial(Concave):
+class Binomial(Rowwise):
     """The link is symmetric: the chance of failure at η is that of success at −η."""
 
-    takes_labels = True
+    discrete = takes_labels = log_concave = True
+    takes = frozenset({"trials"})
 
     @abstractmethod
     def chance(self, eta: FloatArray) -> FloatArray: ...
@@ -25,10 +27,19 @@ class Binomial(Concave):
         y, n = data.y, data.rows.trials
         if n is None:
             require_rows((y == 0) | (y == 1), "without trials, the response must be 0 or 1", y)
-        super().check(replace(data, rows=replace(data.rows, trials=None)))
+        super().check(data)
+        require_counts(y)
         if n is not None:
             require_rows((n >= 0) & (n % 1 == 0), "trials must be whole numbers from 0 up", n)
             require_rows(y <= n, "the successes cannot exceed the trials", y)
+
+    def given(
+        self, parameters: Parameters, rows: Covariates, row_precision: FloatArray
+    ) -> FloatArray:
+        return np.ones(len(rows)) if rows.trials is None else rows.trials
+
+    def guess(self, y: FloatArray, rows: Covariates) -> FloatArray:
+        return special.logit((y + 0.5) / (1 + (1 if rows.trials is None else rows.trials)))
 
     def constant(self, y: FloatArray, n: FloatArray) -> FloatArray:
         return special.gammaln(n + 1) - special.gammaln(y + 1) - special.gammaln(n - y + 1)
@@ -51,16 +62,12 @@ class Logit(Binomial):
         return special.expit(eta)
 
     def kernel(self, eta: FloatArray, y: FloatArray, n: FloatArray) -> FloatArray:
-        size = np.abs(eta)  # quicker than logaddexp, and as good in absolute terms
-        return (y - n / 2) * eta - n * (size / 2 + np.log(1 + np.exp(-size)))
+        return y * eta - n * softplus(eta)
 
     def derivatives(self, eta: FloatArray, y: FloatArray, n: FloatArray) -> Pair:
         odds = np.exp(-np.abs(eta))
         rarer = odds / (1 + odds)
         return np.where(eta > 0, y - n + n * rarer, y - n * rarer), -n * rarer / (1 + odds)
-
-    def guess(self, y: FloatArray, n: FloatArray) -> FloatArray:
-        return special.logit((y + 0.5) / (n + 1))
 
 
 class Probit(Binomial):
@@ -80,9 +87,6 @@ class Probit(Binomial):
         bends = (np.clip(ratio * (ratio + x), 0, 1) for ratio, x in ((up, eta), (down, -eta)))
         return y * up - (n - y) * down, -y * next(bends) - (n - y) * next(bends)
 
-    def guess(self, y: FloatArray, n: FloatArray) -> FloatArray:
-        return special.ndtri((y + 0.5) / (n + 1))
-
 
 @dataclass(frozen=True, kw_only=True)
 class LogisticRegression(Regression):
@@ -97,6 +101,7 @@ class LogisticRegression(Regression):
     -3.27
     """
 
+    ratio = "odds ratio"
     family = Logit()
 
 

@@ -12,24 +12,14 @@ from analytic.structure import Data
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mixed(Regression):
-    """The linear mixed model: y ~ N(η, σ²). Its Gaussian priors are not scaled by the noise.
-
-    Parameters
-    ----------
-    noise_sd
-        The scale of σ's half-normal prior. The other arguments are those of `Regression`.
-    """
+class NoisyRegression(Regression):
+    """y is η plus noise, so that every default prior is in the units of y."""
 
     noise_sd: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check(noise_sd="positive")
-
-    @property
-    def family(self) -> HalfNormalNoise:
-        return HalfNormalNoise(self.noise_sd or np.nan)
 
     def _with_defaults(self, data: Data) -> Self:
         y = data.y - data.rows.shift
@@ -39,3 +29,18 @@ class Mixed(Regression):
 
     def against_zero(self) -> Self:
         return replace(self, mean=0) if self.mean is None else self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mixed(NoisyRegression):
+    """The linear mixed model: y ~ N(η, σ²). Its Gaussian priors are not scaled by the noise.
+
+    Parameters
+    ----------
+    noise_sd
+        The scale of σ's half-normal prior. The other arguments are those of `Regression`.
+    """
+
+    @property
+    def family(self) -> HalfNormalNoise:
+        return HalfNormalNoise(self.noise_sd or np.nan)

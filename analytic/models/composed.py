@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from analytic.arrays import Seed
 from analytic.base import Model, Posterior, Simulated
+from analytic.covariates import Covariates
 from analytic.parts.joint import Joint
 from analytic.routes.choice import solve
 from analytic.structure import Data
@@ -65,4 +66,4 @@ class ComposedModel(Model[Posterior]):
         drawn = joint.draw_prior(1, rng)
         noisy = joint.likelihood(drawn, X, row_precision).draw(rng)[0, :, 0]
         truth = {name: np.asarray(values[0]) for name, values in drawn.items()}
-        return truth, joint.data.rows.X, noisy
+        return truth, *joint.family.recorded(Covariates.of(X), joint.data.y, noisy)

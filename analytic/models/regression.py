@@ -54,10 +54,15 @@ class Regression(ComposedModel):
     group_sd: ArrayLike | None = None
     correlation: float = 2.0
 
+    ratio: ClassVar[str | None] = None
+    """What the exponential of a slope is called, if that means anything."""
     _widths: ClassVar[Widths] = (2.5, 2.5, 1.0)
+    _own: ClassVar[dict[str, Any]] = {}
+    """The default priors of the family's own unknowns, each of which may be fixed or a pair."""
 
     def __post_init__(self) -> None:
         self._check(mean="array", precision="matrix", group_sd="array", correlation="positive")
+        self._check(**dict.fromkeys(self._own, "pair"))
         if self.group_sd is not None and not (np.asarray(self.group_sd) > 0).all():
             raise ValueError("group_sd must be positive")
         if not isinstance(self.centred, bool):
@@ -96,8 +101,11 @@ class Regression(ComposedModel):
     def states_groups(self) -> bool:
         return self.group_sd is not None
 
+    def _family_for(self, data: Data) -> Family:
+        return self.family
+
     def _joint(self, data: Data) -> Joint:
-        groups, family = data.rows.groups, self.family
+        groups, family = data.rows.groups, self._family_for(data)
         effects = GroupEffects(groups, GroupScales(groups, self.group_sd, self.correlation))
         return Joint(data, family, self._weights(data, family), effects)
 
@@ -108,7 +116,7 @@ class Regression(ComposedModel):
         if k:
             mean[:k] = prior_mean(np.asarray(self.mean), k, 1)[:, 0]
             root[:, :k] = PositiveMatrix.of("precision", np.asarray(self.precision), k).upper
-        if self.centred:
+        if self.centred and not family.has_level:
             if not data.has_intercept:
                 raise ValueError("centred needs an intercept: a first column of ones")
             centres = data.rows.X[:, 1:].mean(0)
@@ -118,12 +126,17 @@ class Regression(ComposedModel):
         return WeightPrior(data, family, mean, root, slopes)
 
     def _with_defaults(self, data: Data) -> Self:
-        """Unless a subclass says otherwise, they never look at y."""
-        return self._filled(data, 0.0 - data.rows.shift.mean(), self._widths)
+        self.family.check(data)
+        return self._filled(data, self._level(data) - data.rows.shift.mean(), self._widths)
+
+    def _level(self, data: Data) -> float:
+        """Where η is expected. It looks at y only if y has units."""
+        return 0.0
 
     def _filled(self, data: Data, level: float, widths: Widths) -> Self:
         """`level` is the default mean of the intercept."""
-        found: dict[str, Any] = {"mean": 0.0}
+        found = {name: value for name, value in self._own.items() if getattr(self, name) is None}
+        found["mean"] = 0.0
         if self.precision is None:
             found |= self._default_weights(data, level, widths)
         if self.mean is not None:

@@ -11,6 +11,7 @@ from analytic.arrays import FloatArray, Parameters, stratified_normal
 from analytic.covariates import Covariates
 from analytic.groups.effects import GroupEffects
 from analytic.likelihood import Likelihood
+from analytic.parts.unknowns import Unknown
 from analytic.predictive import Forecast, Forecaster, averaged
 from analytic.structure import Component, Data, Ensemble
 
@@ -22,18 +23,24 @@ class Family(Component, ABC):
 
     discrete: ClassVar[bool] = False
     takes_labels: ClassVar[bool] = False
+    takes: ClassVar[frozenset[str]] = frozenset()
+    """Which it uses of "weights", "trials" and "event"."""
+    has_level: ClassVar[bool] = False
+    """Whether its own unknowns do an intercept's work. Their prior may depend on the weights."""
 
     def check(self, data: Data) -> None:
         """Raise a ValueError that names the cause, if it cannot take these data."""
-        if (data.row_precision != 1).any():
+        if (data.row_precision != 1).any() and "weights" not in self.takes:
             raise ValueError(
-                "weights scale Gaussian noise; counts take trials or an offset instead"
+                "weights scale Gaussian or Student noise; counts take trials or an offset instead"
             )
-        if data.rows.trials is not None:
-            raise ValueError("this model has no trials; give the log of an exposure as an offset")
-        if self.discrete:
-            require_rows(data.y >= 0, "a count cannot be negative", data.y)
-            require_rows(data.y % 1 == 0, "a count must be a whole number", data.y)
+        data.rows.require_only(self.takes | {"groups", "offset"})
+
+    def recorded(
+        self, rows: Covariates, y: FloatArray, drawn: FloatArray
+    ) -> tuple[Any, FloatArray]:
+        """The X and y that a study like this one would record of newly `drawn` responses."""
+        return rows.X, drawn
 
     @abstractmethod
     def likelihood(
@@ -68,6 +75,11 @@ def require_rows(holds: np.ndarray, rule: str, values: FloatArray) -> None:
         raise ValueError(f"{rule}, but row {row + 1} of the data has {values[row]:g}")
 
 
+def require_counts(y: FloatArray) -> None:
+    require_rows(y >= 0, "a count cannot be negative", y)
+    require_rows(y % 1 == 0, "a count must be a whole number", y)
+
+
 class DrawnForecaster:
     """The likelihood, averaged over a sample.
 
@@ -91,20 +103,55 @@ class DrawnForecaster:
         return averaged(self._family.likelihood(eta, draws, rows, row_precision), size)
 
 
-class Rowwise(Family):
-    """A family that is written as functions of η, y and what else is `given`, which broadcast."""
+class RowDensity(Family):
+    """A density that is a smooth function of η, y and what else is `given`, which broadcast.
+
+    That, and its `unknowns`, is all that a reference needs of a likelihood.
+    """
+
+    log_concave: ClassVar[bool] = False
+    """In η. If it is not, the posterior is searched for further modes."""
+    nanoseconds = 30.0
+    """Roughly what `kernel` takes for one row. Work is counted, not timed, so results repeat."""
+
+    def __init__(self, *unknowns: Unknown) -> None:
+        self.unknowns = unknowns
+        self.supports = dict(item for each in unknowns for item in each.supports.items())
+        self.axes = dict(item for each in unknowns for item in each.axes.items())
+
+    def log_prior(self, parameters: Parameters) -> FloatArray:
+        return sum((each.log_prior(parameters) for each in self.unknowns), np.zeros(1))
+
+    def draw_prior(self, count: int, drawn: Parameters, rng: Generator) -> dict[str, FloatArray]:
+        parts = [each.draw_prior(count, drawn, rng) for each in self.unknowns]
+        return dict(item for part in parts for item in part.items())
 
     @abstractmethod
-    def given(self, parameters: Parameters, rows: Covariates) -> Any:
+    def given(self, parameters: Parameters, rows: Covariates, row_precision: FloatArray) -> Any:
         """What a row depends on besides η: unknowns as (draws, 1), and data as (rows,)."""
 
     @abstractmethod
-    def log_density(self, eta: FloatArray, y: FloatArray, given: Any) -> FloatArray:
-        """With every constant."""
+    def kernel(self, eta: FloatArray, y: FloatArray, given: Any) -> FloatArray:
+        """The part of the log density that varies with η."""
+
+    def constant(self, y: FloatArray, given: Any) -> FloatArray:
+        """The rest of it."""
+        return np.zeros(y.shape)
 
     @abstractmethod
     def derivatives(self, eta: FloatArray, y: FloatArray, given: Any) -> Pair:
         """The first and the second of the log density, in η."""
+
+    def guess(self, y: FloatArray, rows: Covariates) -> FloatArray:
+        """A finite η that suits each row alone."""
+        return y
+
+
+class Rowwise(RowDensity):
+    """With the moments, CDF and draws that predictions and simulations need."""
+
+    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    """A continuous response lies strictly between these."""
 
     @abstractmethod
     def moments(self, eta: FloatArray, given: Any) -> Pair:
@@ -112,45 +159,23 @@ class Rowwise(Family):
 
     @abstractmethod
     def cdf(self, eta: FloatArray, y: FloatArray, given: Any) -> FloatArray:
-        """At any real y or, for counts, at whole y from 0 up."""
+        """At a y that it `allows`."""
 
     @abstractmethod
     def draw(self, eta: FloatArray, given: Any, rng: Generator) -> FloatArray: ...
 
+    def allows(self, y: FloatArray) -> np.ndarray:
+        low, high = self.bounds
+        return (y >= 0) & (y % 1 == 0) if self.discrete else (low < y) & (y < high)
+
+    def response(self, eta: FloatArray) -> FloatArray:
+        """A continuous response that is typical of η. It rises through all of the `bounds`."""
+        return eta
+
     def likelihood(
         self, eta: FloatArray, parameters: Parameters, rows: Covariates, row_precision: FloatArray
     ) -> Likelihood:
-        return _Responses(eta[..., None], self, self.given(parameters, rows))
-
-
-class Concave(Rowwise):
-    """Counts out of n trials, with no unknowns and a log density that is concave in η.
-
-    The `kernel` is linear in y and n, so rows that share a predictor can be pooled. Such a family
-    has a reference under a Gaussian prior.
-    """
-
-    discrete = True
-    nanoseconds: ClassVar[float]
-    """Roughly what `kernel` takes for one row. Work is counted, not timed, so results repeat."""
-
-    @abstractmethod
-    def kernel(self, eta: FloatArray, y: FloatArray, n: FloatArray) -> FloatArray:
-        """The part of the log density that varies with η."""
-
-    @abstractmethod
-    def constant(self, y: FloatArray, n: FloatArray) -> FloatArray:
-        """The rest."""
-
-    @abstractmethod
-    def guess(self, y: FloatArray, n: FloatArray) -> FloatArray:
-        """A finite η that suits each row alone."""
-
-    def given(self, parameters: Parameters, rows: Covariates) -> FloatArray:
-        return np.ones(len(rows)) if rows.trials is None else rows.trials
-
-    def log_density(self, eta: FloatArray, y: FloatArray, n: FloatArray) -> FloatArray:
-        return self.kernel(eta, y, n) + self.constant(y, n)
+        return _Responses(eta[..., None], self, self.given(parameters, rows, row_precision))
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,25 +199,30 @@ class _Responses:
         return self.family.moments(self.predictor[..., 0], self.given)[1][..., None]
 
     def _at(self, y: FloatArray) -> tuple[FloatArray, FloatArray, Any]:
-        return self.predictor[..., 0], y.ravel(), self.given
+        """Where y is impossible a harmless value stands in, and the caller overrules the result."""
+        usual = 0.0 if self.discrete else self.family.response(np.zeros(1))
+        return self.predictor[..., 0], np.where(self.family.allows(y), y, usual), self.given
 
     def log_density(self, y: FloatArray) -> FloatArray:
-        values = self.family.log_density(*self._at(y))
-        return np.where(y.ravel() % 1 == 0, values, -np.inf) if self.discrete else values
+        _, usable, _ = at = self._at(y := y.ravel())
+        values = self.family.kernel(*at) + self.family.constant(usable, self.given)
+        return np.where(self.family.allows(y), values, -np.inf)
 
     def slope(self, y: FloatArray) -> FloatArray:
-        return self.family.derivatives(*self._at(y))[0][..., None]
+        return self.family.derivatives(*self._at(y.ravel()))[0][..., None]
 
     def curvature(self, y: FloatArray) -> FloatArray:
-        return self.family.derivatives(*self._at(y))[1][..., None, None]
+        return self.family.derivatives(*self._at(y.ravel()))[1][..., None, None]
 
     def cdf(self, y: FloatArray) -> FloatArray:
-        if not self.discrete:
-            return self.family.cdf(*self._at(y))[..., None]
-        whole = self.family.cdf(*self._at(np.floor(y).clip(0)))
-        return np.where(y.ravel() < 0, 0, whole)[..., None]
+        y = np.floor(y.ravel()) if self.discrete else y.ravel()
+        return np.where(self.family.allows(y), self.family.cdf(*self._at(y)), y > 0)[..., None]
+
+    def typical(self, eta: FloatArray) -> FloatArray:
+        return self.family.response(eta)
 
     def draw(self, rng: Generator) -> FloatArray:
-        return np.asarray(self.family.draw(self.predictor[..., 0], self.given, rng), float)[
-            ..., None
-        ]
+        drawn = np.asarray(self.family.draw(self.predictor[..., 0], self.given, rng), float)
+        # A draw that rounds onto a bound would have no density.
+        inside = (np.nextafter(bound, 0.5) for bound in self.family.bounds)
+        return drawn.clip(*inside)[..., None]

@@ -25,8 +25,11 @@ class Joint(Structure):
         self, data: Data, family: Family, weights: Component, effects: GroupEffects
     ) -> None:
         family.check(data)
+        if not (data.names or family.has_level):
+            raise ValueError("X must have at least one column")
         self.data, self.family, self.weights, self.effects = data, family, weights, effects
-        self._parts = family, weights, effects.scales, effects  # each given those before it
+        first = (weights, family) if family.has_level else (family, weights)
+        self._parts = *first, effects.scales, effects  # each given those before it
         self.supports, self.axes, self.moments_below = {"w": "real"}, {}, dict[str, ArrayLike]()
         for part in (effects.scales, family, weights, effects):
             if shared := self.supports.keys() & part.supports:
@@ -53,14 +56,18 @@ class Joint(Structure):
         fit = self.family.log_likelihood(self.data, self.effects, parameters)
         return self.log_prior(parameters) + fit
 
+    def new_rows(self, X: ArrayLike) -> Covariates:
+        rows, columns = Covariates.of(X), len(self.data.names)
+        if self.family.has_level and rows.X.shape[1] == columns + 1 and (rows.X[:, 0] == 1).all():
+            rows = rows.without_intercept()
+        design_matrix(rows.X, columns)
+        return rows
+
     def likelihood(
         self, parameters: Parameters, X: ArrayLike, row_precision: ArrayLike | None = None
     ) -> Likelihood:
-        design_matrix((rows := Covariates.of(X)).X, len(self.data.names))
-        eta, precision = (
-            self.effects.predictor(parameters, rows),
-            row_precisions(row_precision, len(rows)),
-        )
+        eta = self.effects.predictor(parameters, rows := self.new_rows(X))
+        precision = row_precisions(row_precision, len(rows))
         return self.family.likelihood(eta, parameters, rows, precision)
 
     def forecaster(self, sample: Ensemble) -> Forecaster:

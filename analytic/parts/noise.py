@@ -9,17 +9,30 @@ from scipy import stats
 from analytic.arrays import LOG_2PI, FloatArray, Parameters
 from analytic.covariates import Covariates
 from analytic.groups.effects import GroupEffects
-from analytic.groups.scales import LOG_REACH, log_half_normal
+from analytic.groups.scales import LOG_REACH
 from analytic.likelihood import Gaussian, Likelihood
 from analytic.mixture import log_inverse_gamma, log_rising
-from analytic.parts.family import Family
+from analytic.parts.family import Family, Pair, RowDensity
 from analytic.parts.strata import StratifiedForecaster
+from analytic.parts.unknowns import HalfNormalScalar
 from analytic.predictive import Forecaster
 from analytic.structure import Data, Ensemble
 
 
+def require_repeats(rows: Covariates) -> None:
+    """For a family that adds noise to η."""
+    for group in rows.groups:
+        if np.bincount(group.codes).max() == 1:
+            raise ValueError(
+                f"the grouping {group.name!r} has as many levels as there are rows, so its "
+                "effects cannot be told from the noise: leave its term out"
+            )
+
+
 class GaussianNoise(Family):
     """Row i is N(η, σ² / row_precision[i]). A subclass gives σ its prior."""
+
+    takes = frozenset({"weights"})
 
     @abstractmethod
     def noise_sd(self, parameters: Parameters) -> FloatArray: ...
@@ -28,14 +41,8 @@ class GaussianNoise(Family):
         return np.broadcast_to(self.noise_sd(parameters) ** 2, len(parameters["w"]))
 
     def check(self, data: Data) -> None:
-        if data.rows.trials is not None:
-            data.rows.require_plain()
-        for group in data.rows.groups:
-            if np.bincount(group.codes).max() == 1:
-                raise ValueError(
-                    f"the grouping {group.name!r} has as many levels as there are rows, so its "
-                    "effects cannot be told from the noise: leave its term out"
-                )
+        super().check(data)
+        require_repeats(data.rows)
 
     def likelihood(
         self, eta: FloatArray, parameters: Parameters, rows: Covariates, row_precision: FloatArray
@@ -93,21 +100,31 @@ class ConjugateNoise(GaussianNoise):
         return self.variance or (self.scale + rss / 2) / (self.shape + rows / 2 + 1)
 
 
-class HalfNormalNoise(GaussianNoise):
+class HalfNormalNoise(GaussianNoise, RowDensity):
     """`noise_sd` is half-normal with this scale. A point is its log."""
 
+    log_concave, nanoseconds = True, 5
+
     def __init__(self, scale: float) -> None:
-        self._scale, self.supports = scale, {"noise_sd": "positive"}
+        super().__init__(HalfNormalScalar("noise_sd", scale))
 
     def noise_sd(self, parameters: Parameters) -> FloatArray:
         return parameters["noise_sd"]
 
-    def log_prior(self, parameters: Parameters) -> FloatArray:
-        return log_half_normal(parameters["noise_sd"], self._scale)
-
-    def draw_prior(self, count: int, drawn: Parameters, rng: Generator) -> dict[str, FloatArray]:
-        return {"noise_sd": np.abs(rng.normal(0, self._scale, count))}
-
     def at(self, points: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
         named = {"noise_sd": np.exp(points[:, 0].clip(-LOG_REACH, LOG_REACH))}
         return named, self.log_prior(named) + points[:, 0]
+
+    def given(
+        self, parameters: Parameters, rows: Covariates, row_precision: FloatArray
+    ) -> FloatArray:
+        return row_precision / parameters["noise_sd"][:, None] ** 2
+
+    def kernel(self, eta: FloatArray, y: FloatArray, precision: FloatArray) -> FloatArray:
+        return (y - eta) ** 2 * (precision / -2)
+
+    def constant(self, y: FloatArray, precision: FloatArray) -> FloatArray:
+        return (np.log(precision) - LOG_2PI) / 2
+
+    def derivatives(self, eta: FloatArray, y: FloatArray, precision: FloatArray) -> Pair:
+        return precision * (y - eta), -precision

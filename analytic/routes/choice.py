@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from analytic.base import NoReferenceError, Posterior
 from analytic.parts.joint import Joint
-from analytic.routes.concave import over_weights
 from analytic.routes.enumeration import by_enumeration
 from analytic.routes.importance import by_importance
 from analytic.routes.orthogonal import by_columns
@@ -13,7 +12,7 @@ from analytic.routes.scales import over_scales
 Route = Callable[[Joint], Posterior | None]
 """None if the model lacks the structure that it needs. Past its limits it raises instead."""
 
-ROUTES: tuple[Route, ...] = (by_enumeration, by_columns, by_importance, over_scales, over_weights)
+ROUTES: tuple[Route, ...] = (by_enumeration, by_columns, by_importance, over_scales)
 
 
 def solve(joint: Joint) -> Posterior:

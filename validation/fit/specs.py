@@ -19,6 +19,28 @@ from validation.data.condensed import Totals
 
 _EXAMPLE = "NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)"
 _DEFAULT_WIDTH = 10  # the default prior's sd, in units of sd(y) per sd(x)
+FAMILIES = {
+    "gaussian": analytic.Mixed,
+    "student": analytic.RobustRegression,
+    "binomial": analytic.LogisticRegression,
+    "probit": analytic.ProbitRegression,
+    "poisson": analytic.PoissonRegression,
+    "negative-binomial": analytic.NegativeBinomialRegression,
+    "ordinal": analytic.OrdinalRegression,
+    "weibull": analytic.WeibullRegression,
+    "gamma": analytic.GammaRegression,
+    "beta": analytic.BetaRegression,
+}
+
+
+def family_model(name: str) -> analytic.Regression:
+    """What `--family` means: that likelihood, with its default priors."""
+    key = re.sub(r"[\s_]+", "-", name.strip().lower())
+    if key not in FAMILIES:
+        near = closest(key, list(FAMILIES))
+        hint = f"did you mean {near}?" if near else f"the families are {', '.join(FAMILIES)}"
+        raise InputError(f"there is no family named {quote(name)}; {hint}")
+    return FAMILIES[key]()
 
 
 def model_classes() -> dict[str, Any]:

@@ -11,9 +11,7 @@ from numpy.random import Generator
 from analytic.arrays import FloatArray
 from analytic.routes.integration.peak import LogDensity, Peak, climb
 
-_VALLEY = (
-    4.0  # that dip, in log density: a heavy-tailed proposal crosses a shallower one unaided
-)
+_VALLEY = 4.0  # that dip, in log density: a heavy-tailed proposal crosses a shallower one unaided
 _FAINT = 12.0  # a mode this far below the heaviest, in log mass, is dropped
 _MOST_MODES, _MOST_CLIMBS = 16, 48
 _OFFSETS, _SWEEPS = np.array([-3, -1, -0.3, 0, 0.3, 1, 3]), 3
