@@ -98,7 +98,14 @@ class ModelAverage:
         if not np.isfinite(unit).all():
             heaviest = self.predictions[self.probabilities.argmax()]
             centre, unit = heaviest.quantile(0.5), heaviest.quantile(0.75) - heaviest.quantile(0.25)
-        return solved_quantile(self.cdf, probability, centre, unit)
+        if self.cdf(np.zeros(centre.shape)).any():
+            return solved_quantile(self.cdf, probability, centre, unit)
+        # A positive response's sd can be so large that a search in its units sees no quantile.
+        start = np.log(self.predictions[self.probabilities.argmax()].quantile(0.5).clip(1e-300))
+        logs = solved_quantile(
+            lambda x: self.cdf(np.exp(x.clip(-700, 700))), probability, start, np.ones(start.shape)
+        )
+        return np.exp(logs.clip(-700, 700))
 
     def interval(self, probability: float = 0.95) -> tuple[FloatArray, FloatArray]:
         """The equal-tailed interval."""

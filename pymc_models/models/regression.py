@@ -39,7 +39,7 @@ def linear_predictor(
         rough = rough_noise_sd(matrix, pilot - shift, np.ones(len(matrix)), groups) or 1.0
         pilot_precision = np.full(len(matrix), rough**-2)
     if not matrix.size:
-        w = pm.Deterministic("w", pt.zeros(0))
+        pm.Deterministic("w", pt.zeros(0))
     elif slopes is not None:
         setting = Setting(matrix, pilot - shift, pilot_precision, 1.0, noise_sd)
         w = shrunk_weights(slopes, setting, mean, precision, centred)
@@ -52,7 +52,8 @@ def linear_predictor(
         centre = to_weights @ np.broadcast_to(np.ravel(mean), len(to_weights))
         root = to_weights @ covariance_root(precision, len(to_weights))
         w = weights_about_pilot(centre, root, matrix, pilot - shift, pilot_precision)
-    total = pt.dot(number("X", X, ("row", "coefficient")), w) + number("offset", shift, "row")
+    total = pt.dot(number("X", X, ("row", "coefficient")), w) if matrix.size else 0.0
+    total += number("offset", shift, "row")
     effects = group_effects(groups, group_sd, correlation, pilot_precision) if groups else []
     return sum(effects, total)
 

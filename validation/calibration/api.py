@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from analytic.parts.family import Rowwise
 from validation.calibration.plan import Entrant, Plan
 from validation.calibration.result import Calibration
 from validation.calibration.settings import CalibrationOptions
@@ -55,6 +56,7 @@ def calibrate(
         that you meant.
     X, y, row_precision
         For an exact model, the design. y gives only a shape, and is needed for several responses.
+        It also gives an ordinal model its levels, and a censored row the end of its follow-up.
     twin
         Your own ``pm.Model`` of the exact model, or a function of X and y that returns one. A
         function must hold in ``pm.Data`` whatever it computes from y, other than the observed
@@ -64,7 +66,8 @@ def calibrate(
     sampler
         "nutpie", "pymc", "exact", or your own function: ``sampler(X, y, draws, seed)`` for an exact
         model, and ``sampler(model, draws, seed)`` for a PyMC model, which then holds the simulated
-        data. It returns an ArviZ result, or a dict of (chain, draw, ...) arrays.
+        data. It returns an ArviZ result, or a dict of (chain, draw, ...) arrays. With censored
+        times it also gets the simulated ``event=``.
     simulations
         By default, as many as a pass needs.
     draws, chains
@@ -90,7 +93,12 @@ def calibrate(
     """
     options = CalibrationOptions(simulations, draws, chains, seed, sampler, false_alarm_rate)
     entrant = Entrant(
-        type(model).__name__, model, _design(X, y, row_precision), twin, names, simulator=simulator
+        type(model).__name__,
+        model,
+        _design(model, X, y, row_precision),
+        twin,
+        names,
+        simulator=simulator,
     )
     return _run(Plan((entrant,), options), jobs, scheduler)
 
@@ -141,18 +149,22 @@ def calibrate_bayes_factors(
         each if isinstance(each, tuple) and len(each) == 2 else (each, None) for each in models
     ]
     entrants = tuple(
-        Entrant(f"model {position}", model, _design(X, y, row_precision))
+        Entrant(f"model {position}", model, _design(model, X, y, row_precision))
         for position, (model, X) in enumerate(pairs)
     )
     return _run(Plan(entrants, options, estimator), jobs, scheduler)
 
 
-def _design(X: Any, y: Any, row_precision: Any) -> Design | None:
+def _design(model: Any, X: Any, y: Any, row_precision: Any) -> Design | None:
     if X is None:
         if y is not None or row_precision is not None:
             raise InputError("y and row_precision belong to a design X, which is missing")
         return None
-    return Design.from_arrays(X, np.zeros(np.shape(X)[:1]) if y is None else y, row_precision)
+    if y is None:
+        y = np.zeros(np.shape(X)[:1])
+        if isinstance(family := getattr(model, "family", None), Rowwise) and not family.discrete:
+            y = family.response(y)
+    return Design.from_arrays(X, y, row_precision)
 
 
 def _run(plan: Plan, jobs: int | None, scheduler: str | None) -> Calibration:

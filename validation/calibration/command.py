@@ -12,7 +12,7 @@ from validation.core.user_code import load_object, source_of
 from validation.data import Design, ReadOptions, load_design
 from validation.fit.exact import matched
 from validation.fit.naming import Names
-from validation.fit.specs import briefly, default_model, parse_model, spell
+from validation.fit.specs import briefly, chosen_models, default_model, reading_for, spell
 
 log = logging.getLogger(__name__)
 
@@ -37,13 +37,15 @@ def table_entrants(
     priors: Mapping[str, Callable[[Design], Any]],
     reading: ReadOptions,
     *,
+    families: Sequence[str] = (),
     twin: str | None = None,
     names: Names | None = None,
 ) -> tuple[Entrant, ...]:
     """Every formula with every model, and with the model that each prior gives on its design."""
-    parsed, entrants, builder = [parse_model(model) for model in models], [], None
+    parsed, entrants, builder = chosen_models(models, families), [], None
+    reading = reading_for(parsed, reading)
     notes: list[str] = []
-    if twin and len(formulas) * max(len(models) + len(priors), 1) > 1:
+    if twin and len(formulas) * max(len(parsed) + len(priors), 1) > 1:
         raise InputError("--twin belongs to one model, so it takes one --formula and one --model")
     if twin:
         from validation.backends.pymc.loading import load_builder

@@ -1,5 +1,6 @@
 """Ways to fit one simulated data set after another."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -100,7 +101,12 @@ class DesignFitter(Fitter):
 
     def _users_draws(self, effort: Effort, seed: int) -> Trace:
         X, y = self._design.X.copy(), self._design.y.copy()
-        return users_trace(self._sampler(X, y, effort.draws, seed))
+        event = self._design.event
+        if event is None:
+            return users_trace(self._sampler(X, y, effort.draws, seed))
+        if "event" not in inspect.signature(self._sampler).parameters:
+            raise InputError("some times are censored, so the sampler needs an argument `event`")
+        return users_trace(self._sampler(X, y, effort.draws, seed, event=event.copy()))
 
     def _exact_draws(self, effort: Effort, seed: int) -> Trace:
         design = self._design

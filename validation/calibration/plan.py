@@ -21,7 +21,7 @@ from validation.calibration.subject import Simulator, Subject, coded_subject, ex
 from validation.core.checks import Cause
 from validation.core.errors import InputError
 from validation.data import Design
-from validation.fit.exact import matched
+from validation.fit.exact import matched, sample_space
 from validation.fit.naming import Names
 from validation.runs.cases import Runner
 from validation.runs.folder import Finished, Record
@@ -205,6 +205,13 @@ def _require_comparable(entrants: tuple[Entrant, ...]) -> None:
     if len(kinds) > 1:
         raise InputError(f"these evidences cannot be compared: {'; '.join(sorted(kinds))}")
     designs = [entrant.design for entrant in entrants if entrant.design is not None]
+    if len({sample_space(each.model) for each in entrants if each.design is not None}) > 1:
+        raise InputError(
+            "each model must be able to fit what the others simulate, but these allow different "
+            "responses"
+        )
+    if len({None if d.event is None else d.event.tobytes() for d in designs}) > 1:
+        raise InputError("the models must censor the same rows")
     if len({(design.y.shape, design.responses) for design in designs}) > 1:
         raise InputError("the models must have the same responses and the same rows")
     simulates_x = any(getattr(entrant.model, "models_inputs", False) for entrant in entrants)

@@ -134,7 +134,9 @@ def exact_subject(
 
     def simulate(rng: Generator) -> tuple[Arrays, Arrays]:
         drawn, X, y = exact.simulate(design.covariates, design.y, design.row_precision, rng)
-        return drawn, {"y": y} if np.array_equal(X, design.X) else {"X": X, "y": y}
+        data = {"y": y} if np.array_equal(X, design.X) else {"X": X, "y": y}
+        event = getattr(X, "event", None)
+        return drawn, data if event is None else data | {"event": event}
 
     def holding(data: Arrays) -> Design:
         return replace(design, **data)  # type: ignore[arg-type]
@@ -161,10 +163,7 @@ def exact_subject(
 
     def parameters(draws: Arrays) -> Arrays:
         found = read(draws)
-        return {
-            k: assemble(k, source, [found[v] for v in source.variables], layout.shapes[k], owner)
-            for k, source in sources.items()
-        }
+        return {k: assemble(k, s, found, layout.shapes[k], owner) for k, s in sources.items()}
 
     def quantities(parameters: Arrays, data: Arrays) -> Array:
         found = {name: parameters[name] for name in sources}

@@ -43,7 +43,7 @@ class TwinFitter(BackendFitter):
     def _observed(self) -> list[str]:
         """The data that equal the observed values, in a model that cannot be built again."""
         observed = list(self.backend.observed().values())
-        if "X" in self._other or [values.size for values in observed] != [self._other["y"].size]:
+        if len(self._other) > 1 or [each.size for each in observed] != [self._other["y"].size]:
             raise InputError(
                 "the simulated data do not fit this twin's observed variables: give a function "
                 "of X and y that returns the twin"
@@ -55,6 +55,8 @@ class TwinFitter(BackendFitter):
         before, after = data_of(self._model), data_of(self._built(self._other))
         if {k: v.shape for k, v in before.items()} != {k: v.shape for k, v in after.items()}:
             raise InputError("the twin's variables and their shapes must not depend on y")
+        if "event" in self._other:  # two simulations may agree on it, and a third not
+            return None
         changed = [name for name in after if not np.array_equal(before[name], after[name])]
         y = self._other["y"].ravel()
         return changed if all(np.array_equal(after[name].ravel(), y) for name in changed) else None

@@ -36,6 +36,7 @@ def calibrate(
         list[str] | None,
         option("M", "Such as 'GPrior(g=47)'. Repeatable. By default, a weak prior.", _TABLE),
     ] = None,
+    family: options.Families = None,
     prior: Annotated[
         list[str] | None,
         option("FILE.py:NAME", "A prior for the slopes, as in prototype. Repeatable.", _TABLE),
@@ -81,9 +82,15 @@ def calibrate(
     settings = CalibrationOptions(simulations, draws, chains, run.seed, sampler, false_alarm_rate)
     if scale is not None and not prior:
         raise InputError("--scale belongs to a --prior; a --model states its own")
+    if family and prior:
+        raise InputError(
+            "with --family, state the prior in a --model, as in "
+            "--model 'LogisticRegression(slopes=QNorm(q=1, sd=0.5))'"
+        )
     if all(map(is_code, subjects)):
         why = "applies to a table, not to a PyMC model"
         options.refuse(why, formula=formula, model=model, prior=prior, twin=twin, name=name)
+        options.refuse(why, family=family)
         entrants = file_entrants(subjects, simulator)
     elif simulator:
         raise InputError(
@@ -101,6 +108,7 @@ def calibrate(
             model or [],
             priors,
             read_options,
+            families=family or [],
             twin=twin,
             names=options.names(name),
         )

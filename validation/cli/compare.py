@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from validation.cli import model_options
-from validation.cli.options import option, refuse
+from validation.cli.options import Families, option, refuse
 from validation.cli.run import RunOptions, with_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
@@ -35,6 +35,7 @@ def compare(
             "Such as 'JZS()'. Repeatable. By default ZellnerSiow(), or what the formulas call for.",
         ),
     ] = None,
+    family: Families = None,
     prior: Annotated[
         list[float] | None,
         option("P", "A prior weight for each combination, in the table's order. Repeat it."),
@@ -80,6 +81,7 @@ def compare(
     """Weigh models by evidence and leave-one-out: each formula under each --model, or your own."""
     if all(map(model_options.is_code, subjects)):
         refuse("applies to a table", formula=formula, model=model, subsets=subsets, predict=predict)
+        refuse("applies to a table", family=family)
         _compare_code(
             subjects,
             trace,
@@ -95,8 +97,8 @@ def compare(
     refuse(why, trace=trace, sensitivity=sensitivity, same_data=same_data, role=role)
     if len(subjects) > 1 or not formula:
         raise InputError("give one table with --formula, or two or more models as FILE.py:NAME")
-    if subsets and (len(formula) > 1 or len(model or []) > 1 or prior):
-        raise InputError("--subsets takes one --formula, one --model and no --prior")
+    if subsets and (len(formula) > 1 or len(model or family or []) > 1 or prior):
+        raise InputError("--subsets takes one --formula, one --model or --family, and no --prior")
     if prior_inclusion is not None and not subsets:
         raise InputError("--prior-inclusion needs --subsets; for a list of models, use --prior")
     if keep_main_effects and not subsets:
@@ -107,7 +109,7 @@ def compare(
     from validation.compare.tables import compare_tables
 
     fits, new = read_candidates(
-        subjects[0], formula, model or [], read_options, predict, subsets, run.seed
+        subjects[0], formula, model or [], read_options, predict, subsets, run.seed, family or []
     )
 
     def work(_: object) -> "Finished":

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from validation.cli.options import option
+from validation.cli.options import Family, option
 from validation.cli.run import RunOptions, with_run_options
 from validation.cli.table_options import with_table_options
 
@@ -25,6 +25,7 @@ def fit(
             "By default, a weak prior scaled to the data.",
         ),
     ] = None,
+    family: Family = None,
     predict: Annotated[
         str | None, option("NEW", "Rows to predict, and to score if they have a response.")
     ] = None,
@@ -41,9 +42,11 @@ def fit(
     run: RunOptions,
     read_options: "ReadOptions",
 ) -> None:
-    """Fit a model without sampling: its posterior, its evidence and its predictions."""
+    """Fit a model, without sampling if it can be: its posterior, evidence and predictions."""
     from validation.fit.summary import run_fit
 
     # Before the folder is opened, so that bad input never sets an earlier run aside.
-    finished = run_fit(data, formula, model, read_options, predict, validation, interval, run.seed)
+    finished = run_fit(
+        data, formula, model, read_options, predict, validation, interval, run.seed, family
+    )
     run.carry_out(lambda _: finished)

@@ -17,6 +17,14 @@ Draws = Annotated[
     int | None,
     typer.Option("--draws", metavar="N", help="Per chain. By default, as many as a pass needs."),
 ]
+FAMILY = (
+    "That likelihood, with weak priors: gaussian, student, binomial, probit, poisson, "
+    "negative-binomial, ordinal, weibull, gamma or beta."
+)
+Family = Annotated[str | None, typer.Option("--family", metavar="NAME", help=FAMILY)]
+Families = Annotated[
+    list[str] | None, typer.Option("--family", metavar="NAME", help=f"{FAMILY} Repeatable.")
+]
 
 
 def assignments(pairs: list[str] | None, flag: str, form: str) -> dict[str, str]:

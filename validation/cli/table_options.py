@@ -27,6 +27,15 @@ with_table_options = gathering(
         "weights": _reading(str | None, "COLUMN", "The column of row precisions."),
         "trials": _reading(str | None, "COLUMN", "The column of binomial trials."),
         "offset": _reading(str | None, "COLUMN", "A column to add to the linear predictor."),
+        "event": _reading(
+            str | None,
+            "COLUMN",
+            "For times: 1 where the event was seen, 0 where the time is a lower bound. "
+            "COLUMN=LABEL names the event.",
+        ),
+        "levels": _reading(
+            str | None, "A,B,...", "The levels of an ordinal response, lowest first."
+        ),
         "missing": _reading(
             list[str], "TEXT", "Another spelling of a missing value. Repeatable.", []
         ),

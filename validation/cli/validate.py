@@ -36,6 +36,7 @@ def validate(
         str | None,
         option("M", "Such as 'GPrior(g=47)'. By default, a weak prior scaled to the data."),
     ] = None,
+    family: options.Family = None,
     draws: options.Draws = None,
     chains: Annotated[int, option("N", "The number of chains.")] = 4,
     sampler: Annotated[str, option("NAME", "nutpie or pymc.")] = "nutpie",
@@ -89,6 +90,7 @@ def validate(
     if data is None or data.lower().endswith(".toml"):
         why = "applies to a table: crosscheck validate DATA --formula F"
         options.refuse(why, formula=formula, model=model, twin=twin, trace=trace, name=name)
+        options.refuse(f"{why}; in a study file it is a key", family=family)
         cases = (
             suite.suite(settings)
             if data is None
@@ -103,8 +105,8 @@ def validate(
         raise InputError("a table needs --formula, such as --formula 'y ~ x1 + x2'")
     else:
         names = options.names(name)
-        case = table_case(data, formula, model, settings, read_options, twin, trace, names)
-        if model is None:
+        case = table_case(data, formula, model, settings, read_options, twin, trace, names, family)
+        if model is None and family is None:
             complain(f"No --model given; using {briefly(case.model)}")
         cases = [case]
     cases = suite.select(cases, only)

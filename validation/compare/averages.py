@@ -8,9 +8,11 @@ import numpy as np
 
 from analytic import ModelAverage, Posterior
 from analytic.arrays import FloatArray
+from analytic.marginal import Mixture, student
 from validation.data import Design, NewRows
 from validation.data.formula import NOTHING
 from validation.fit.predictions import PROBABILITY, Columns, Predictions, columns_of
+from validation.fit.scale import Chances
 from validation.fit.weights import MAX_COLUMNS, table_of, weight_labels
 from validation.runs.schema import Row
 
@@ -18,6 +20,7 @@ _BLOCK_ROWS = 2**16  # over all models together
 # Below these probabilities a model is left out: of the weights, and of the predictions.
 _FAINT, _NEGLIGIBLE = 1e-6, 1e-17
 _BISECTIONS = 24
+_NO_WEIGHTS = Mixture(np.zeros(0), np.zeros(0), student(np.inf), *np.zeros((2, 0, 1)), np.ones(1))
 
 
 class Member(NamedTuple):
@@ -47,7 +50,7 @@ def shared_labels(designs: Sequence[Design]) -> list[list[str]]:
 
 
 def averaged_predictions(
-    members: Sequence[Member], responses: tuple[str, ...]
+    members: Sequence[Member], responses: tuple[str, ...], chances: Chances
 ) -> Predictions | None:
     """None if there are no new rows."""
     members = [member for member in members if member.probability > _NEGLIGIBLE]
@@ -56,7 +59,8 @@ def averaged_predictions(
 
     def predict(rows: slice) -> Columns:
         average = ModelAverage([m.predict(rows) for m in members], [m.probability for m in members])
-        return columns_of(average, ("within_variance", "between_variance"), new, rows, PROBABILITY)
+        variances = "within_variance", "between_variance"
+        return columns_of(average, variances, new, rows, PROBABILITY) | chances.columns(average)
 
     height = max(1, min(512, _BLOCK_ROWS // len(members)))
     return Predictions.in_blocks(predict, new, responses, height)
@@ -65,12 +69,12 @@ def averaged_predictions(
 def averaged_effects(members: Sequence[Member]) -> list[Row]:
     """Each weight's mixture over the models. It is exactly zero in a model that lacks it."""
     names = list(dict.fromkeys(name for member in members for name in member.labels))
-    if len(names) > MAX_COLUMNS:
+    if not 0 < len(names) <= MAX_COLUMNS:
         return []
     members = [member for member in members if member.probability > _FAINT]
     shares = np.array([member.probability for member in members])
     shares /= shares.sum()
-    marginals = [member.posterior.marginals()["w"] for member in members]
+    marginals = [m.posterior.marginals()["w"] if m.labels else _NO_WEIGHTS for m in members]
     places = [[names.index(name) for name in member.labels] for member in members]
 
     def by_model(own: Sequence[Any], absent: Any = 0.0) -> FloatArray:

@@ -14,8 +14,8 @@ from validation.compare.inclusion import fixed_terms
 from validation.core.errors import InputError
 from validation.core.text import listing, quote
 from validation.data import Design, NewRows, ReadOptions, load_designs
-from validation.fit.exact import matched
-from validation.fit.specs import implied_model, parse_model, spell
+from validation.fit.exact import matched, require_possible
+from validation.fit.specs import chosen_models, implied_model, reading_for, spell
 from validation.fit.table import TableFit
 
 log = logging.getLogger(__name__)
@@ -32,9 +32,11 @@ def read_candidates(
     predict: str | None,
     for_subsets: bool,
     seed: int,
+    families: Sequence[str] = (),
 ) -> tuple[dict[str, TableFit], dict[Design, NewRows]]:
     """Each model under each formula, not yet fitted, and the rows to `predict` in each design."""
-    models = [parse_model(text) for text in spellings]
+    models = chosen_models(spellings, families)
+    reading = reading_for(models, reading)
     for model in (model for model in models if not isinstance(model, Model)):
         raise InputError(
             f"{type(model).__name__} is a point estimate, which has no evidence; "
@@ -50,7 +52,10 @@ def read_candidates(
         designs = [designs[0].balanced()]
     fits = combinations(designs, models, seed)
     coded = dict.fromkeys(fit.design for fit in fits.values())
-    return fits, {design: design.new_rows(predict, reading) for design in coded} if predict else {}
+    new = {design: design.new_rows(predict, reading) for design in coded} if predict else {}
+    if new:  # an average can score a row that any of its models can
+        require_possible([fit.model for fit in fits.values()], next(iter(new.values())))
+    return fits, new
 
 
 def _default_for(designs: Sequence[Design]) -> Model[Any]:
@@ -125,6 +130,10 @@ def _obstacle(a: TableFit, b: TableFit) -> str | None:
     if a.design.response_fingerprint != b.design.response_fingerprint:
         if (a.design.trials is None) != (b.design.trials is None):
             return "a binomial table and its rows as 0 and 1 differ by the binomial coefficients"
+        if not np.array_equal(a.design.censored, b.design.censored) and (
+            np.array_equal(a.design.y, b.design.y)
+        ):
+            return "they censor different rows, so their evidences are of different data"
         if a.design.responses != b.design.responses:
             return (
                 f"their responses differ ({listing(a.design.responses)}; "
@@ -132,7 +141,10 @@ def _obstacle(a: TableFit, b: TableFit) -> str | None:
             )
         return "they are fitted to different rows, so their evidences are of different data"
     if a.model.discrete != b.model.discrete:
-        return "one evidence is a probability of counts and the other a density, which has units"
+        return (
+            "one evidence is a probability of counts or levels, and the other a density, which has "
+            "units"
+        )
     if a.model.evidence_of != b.model.evidence_of:
         both = f"one evidence is of {a.model.evidence_of}, the other of {b.model.evidence_of}"
         if not (a.model.models_inputs or b.model.models_inputs):

@@ -47,7 +47,7 @@ def _one_by_one(
     model, design = whole.model, whole.design
     if not 0 < prior_inclusion < 1:
         raise InputError(f"prior_inclusion must lie between 0 and 1, not {prior_inclusion}")
-    if design.terms[0] != INTERCEPT:
+    if INTERCEPT not in design.terms and not design.levels:  # cutpoints do its work
         raise InputError("subsets need an intercept, which is in every one of them")
     terms = sorted(fixed_terms(design), key=lambda term: len(term.factors))
     subsets: list[set[str]] = [set()]
@@ -62,9 +62,9 @@ def _one_by_one(
             )
     named, rows = [], {}
     for held in subsets:
-        columns = [j for j, term in enumerate(design.terms) if j == 0 or term in held]
+        columns = [j for j, term in enumerate(design.terms) if term in {INTERCEPT, *held}]
         part = _restricted(design, columns)
-        named.append((str(part.formula), model.restricted(columns), part))
+        named.append((str(part.formula), _on_columns(model, columns), part))
         if new:
             rows[part] = replace(new, X=new.X[:, columns])
     prior = [(prior_inclusion / (1 - prior_inclusion)) ** len(held) for held in subsets]
@@ -107,7 +107,7 @@ def _all_at_once(
         factor = replace(full, triangle=upper_root(full.triangle[:, [*columns, -1]]), names=names)
         members.append(Member(model.fit_factor(factor), weight, names, new, columns))
     tables: list[Design | NewRows] = [design, new] if new else [design]
-    summary, predictions = summarised(whole, members, tables)
+    summary, predictions = summarised([whole], members, tables)
     by_scale, affordable = None, result.count <= _MAX_RESCALED_SUBSETS
     if affordable and (runs := across_scales(model, SCALES, result, weigh)):
         by_scale = {term: [run.inclusion_probabilities[term] for run in runs] for term in terms}
@@ -132,9 +132,16 @@ def _all_at_once(
     return compare(fits).extended(entries, summary, predictions)
 
 
+def _on_columns(model: Any, columns: Sequence[int]) -> Any:
+    return model.restricted(columns) if columns else replace(model, mean=0, precision=None)
+
+
 def _restricted(design: Design, columns: Sequence[int]) -> Design:
     terms = tuple(design.terms[j] for j in columns)
-    parts = [*dict.fromkeys(terms[1:]), *(group.term for group in design.groups)]
+    parts = [
+        *dict.fromkeys(term for term in terms if term != INTERCEPT),
+        *(group.term for group in design.groups),
+    ]
     return replace(
         design,
         X=design.X[:, columns],

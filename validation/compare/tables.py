@@ -29,6 +29,7 @@ from validation.evidence.result import Evidence
 from validation.fit.leave_one_out import at_the_mean
 from validation.fit.predictions import PROBABILITY, Predictions, notes_on_rows
 from validation.fit.result import coefficients_of
+from validation.fit.scale import Chances
 from validation.fit.specs import spell
 from validation.fit.table import TableFit
 from validation.fit.weights import MAX_COLUMNS, intervals, weight_labels
@@ -57,7 +58,7 @@ def compare_tables(
             each, found.probabilities, shared_labels(designs), strict=True
         )
     ]
-    summary, predictions = summarised(each[0], members, [*designs, *new.values()])
+    summary, predictions = summarised(each, members, [*designs, *new.values()])
     before = model_probabilities([0.0] * len(fits), prior).probabilities
     summary["inclusion"] = inclusion(designs, [fit.evidence for fit in each], before)
     summary["scale"] = _by_scale(fits, prior)
@@ -69,10 +70,11 @@ def compare_tables(
 
 
 def summarised(
-    first: TableFit, members: Sequence[Member], tables: Sequence[Design | NewRows]
+    fits: Sequence[TableFit], members: Sequence[Member], tables: Sequence[Design | NewRows]
 ) -> tuple[ComparisonSummary, Predictions | None]:
-    """What all the models share with the `first`, and their averages."""
-    predictions = averaged_predictions(members, first.design.responses)
+    """What all the models share, and their averages."""
+    first, chances = fits[0], Chances.of((fit.model, fit.design) for fit in fits)
+    predictions = averaged_predictions(members, first.design.responses, chances)
     return {
         "rows": len(first.design.y),
         "evidence_of": first.model.evidence_of,
@@ -86,7 +88,7 @@ def summarised(
 def model_entry(fit: TableFit, labels: Sequence[str] = ()) -> ComparedEntry:
     """What results.json says of one model, beside its odds. `labels` rename its weights."""
     design, posterior, labels = fit.design, fit.posterior, labels or weight_labels(fit.design)
-    listed = len(labels) <= MAX_COLUMNS and not design.is_null
+    listed = 0 < len(labels) <= MAX_COLUMNS and not design.is_null
     return {
         "formula": design.formula,
         "model": spell(fit.model),

@@ -17,6 +17,8 @@ import pandas as pd
 from validation.core.errors import InputError
 from validation.core.text import in_formula, likeness, listing, quote
 from validation.data import cells
+from validation.data.events import censored_and_event
+from validation.data.levels import stated_levels
 from validation.data.limits import CAPTIONS_WITHIN, check_levels
 from validation.data.table import Cells, Table
 
@@ -31,9 +33,13 @@ class Kind(Enum):
     FACTOR = auto()  # in C(...): labels as typed, even if they are numbers
     GROUPS = auto()  # grouped by, or compared with text: the same, but two spellings are queried
     FITTED = auto()  # labels, which the caller matches to those of a fit
+    LEVELS = auto()  # a response's labels, in a stated order
+    EVENT = auto()  # the label of a censored row, and that of an event
 
 
-_LABELS = (Kind.FACTOR, Kind.GROUPS, Kind.FITTED)
+STATED = (Kind.RESPONSE, Kind.LEVELS, Kind.EVENT)
+"""Their labels stand for numbers, so each keeps its place whether or not a row holds it."""
+_LABELS = (Kind.FACTOR, Kind.GROUPS, Kind.FITTED, Kind.LEVELS, Kind.EVENT)
 _BARE = (Kind.EITHER, Kind.DECLARED)
 
 
@@ -77,6 +83,10 @@ class _Reader:
         if self.declared and kind in _BARE:
             check_levels(f"column {quote(self.name)}", len(self.typed))
             kind = Kind.FACTOR
+        if kind is Kind.LEVELS:
+            return self._in_stated_order()
+        if kind is Kind.EVENT:
+            return self._events()
         if kind in _LABELS:
             return self._labels(kind)
         if self.text.categories.empty:
@@ -114,6 +124,40 @@ class _Reader:
         if kind is Kind.RESPONSE:
             order = self._failure_and_success(order)
         return cells.relabelled(self.text, [*map(levels.get, self.text.categories)], order)
+
+    def _plain(self, label: str) -> str:
+        """One spelling for a number, such as 7 for 7.0, and for true or false."""
+        if (number := cells.parse_number(label, self.decimal)) is not None:
+            return repr(number + 0).removesuffix(".0")
+        return label.lower() if label.lower() in cells.TRUTH else label
+
+    def _rows_of(self, labels: Collection[str]) -> str:
+        return self.table.where(np.flatnonzero(self.text.isin(labels)))
+
+    def _in_stated_order(self) -> pd.Categorical:
+        levels = stated_levels(self.table, self.name)
+        known = {self._plain(x): x for x in levels} | {x: x for x in levels}
+        found = {x: known.get(x) or known.get(self._plain(x)) for x in self.typed}
+        if strange := [label for label, level in found.items() if level is None]:
+            raise self._holds(
+                f"{listing(strange)} ({self._rows_of(strange)}), but its levels are "
+                f"{listing(levels)}; correct it, or, if it means no value, pass "
+                + self._as_missing(strange[:8])
+            )
+        return cells.relabelled(self.text, [*map(found.get, self.text.categories)], levels)
+
+    def _events(self) -> pd.Categorical:
+        self._refuse_placeholders()
+        plain = {label: self._plain(label) for label in self.typed}
+        values = [*map(plain.get, self.text.categories)]
+        if not plain:
+            return cells.relabelled(self.text, values, [])
+        # The last is the likeliest slip: a value other than 0 and 1, and a rare one.
+        counts = pd.Series(self.text).map(plain).astype(object).value_counts()
+        labels = sorted(counts.index, key=lambda x: (x not in ("0", "1"), -counts[x], x))
+        rows = self._rows_of([typed for typed in plain if plain[typed] == labels[-1]])
+        order = censored_and_event(self.name, labels, self.table.event[1], rows)
+        return cells.relabelled(self.text, values, order)
 
     def _numeric_levels(self, kind: Kind) -> dict[str, str] | None:
         """Each label's level, in order, if all are numbers. Formats differ on 7.0: it becomes 7."""
@@ -163,13 +207,19 @@ class _Reader:
 
     def _failure_and_success(self, labels: list[str]) -> list[str]:
         """Capitals must not decide the order, as they would for Yes and no."""
+        if self.options.ordered:
+            raise self._holds(
+                f"the labels {listing(labels)}, with no stated order; list them from lowest to "
+                "highest, as in --levels low,mid,high"
+            )
         if len(labels) == 1:
             raise InputError(f"the response {quote(self.name)} is {quote(labels[0])} in every row")
         if len(labels) > 2:
             raise self._holds(
                 f"{listing(labels)}, but a response must be numbers or two labels; "
                 f"I({in_formula(self.name)} == {quote(labels[-1])}) sets one label against the "
-                "rest, and --missing LABEL --drop-missing leaves one out"
+                "rest, --missing LABEL --drop-missing leaves one out, and --levels low,mid,high "
+                "states an order for them"
             )
         return sorted(labels, key=str.casefold) if labels == sorted(labels) else labels
 

@@ -47,7 +47,7 @@ class Totals:
     def of(cls, design: Design) -> Self:
         X, y, weights = design.X, design.y, design.row_precision
         try:
-            factor = Factor.of(X, y, weights, names=design.columns)
+            factor = Factor.of(X, y, weights, names=design.columns, may_be_empty=True)
         except ValueError as error:
             raise InputError(str(error)) from None
         total = len(y) if weights is None else weights.sum()
@@ -85,7 +85,7 @@ def load_condensed(
     """
     with open_table(source, mentioned_names(formula), options) as table:
         parsed = parse(formula, table)
-        plain = not (parsed.groups or parsed.offset or parsed.trials)
+        plain = not (parsed.groups or parsed.offset or parsed.trials or parsed.event)
         long = table.rows > limits.part_rows(len({use.name for use in parsed.uses}))
         if long and plain and parsed.responses.is_row_wise and parsed.predictors.is_row_wise:
             with threadpool_limits(1):  # idle BLAS threads would spin on the cores DuckDB is using
@@ -108,7 +108,8 @@ def _condense(given: Table, formula: Formula, count: int, gaussian: bool) -> Con
             for recipe in _parts(table, formula, screen):
                 part = Design.of(recipe)
                 if totals is None:
-                    if part.outcomes or (not gaussian and np.isin(part.y, (0, 1)).all()):
+                    labelled = part.outcomes or part.levels
+                    if labelled or (not gaussian and np.isin(part.y, (0, 1)).all()):
                         return None
                     limits.check_size("the design", table.rows, len(part.columns))
                     digest = hashlib.sha256(str((count, len(part.columns))).encode())

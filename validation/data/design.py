@@ -5,18 +5,22 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from analytic.coding import Coding
 from analytic.covariates import INTERCEPT, Covariates, Grouping, Term
+from analytic.factor import has_ones
 from validation.core.arrays import Array
 from validation.core.errors import InputError
-from validation.core.text import listing, quote
+from validation.core.text import listing, quote, tidy
 from validation.data.coding import Products, Recoding
 from validation.data.formula import NOTHING
+from validation.data.levels import are_numbers, numbered
 from validation.data.new_rows import NewRows, load_new_rows
 from validation.data.options import ReadOptions
 from validation.data.recipe import Recipe
@@ -43,10 +47,12 @@ class Design:
         As the user wrote it; None for a design made from arrays.
     notes
         What a user should know about how the table was read, such as the rows that were dropped.
-    groups, trials, offset, coding
+    groups, trials, event, offset, coding
         As in `analytic.Covariates`. Give a model `covariates`, which holds them with X.
     outcomes
-        If the response was read from two labels, those that stand for 0 and 1.
+        If the response was read from labels, those that stand for 0, 1 and so on.
+    levels
+        If the response is ordinal, its value at each level, lowest first. Some may never occur.
     terms, records
         The name of each column's term, by default its own; and what each term is a product of.
     effects
@@ -65,8 +71,10 @@ class Design:
     recipe: Recipe | None = field(default=None, repr=False)
     groups: tuple[Grouping, ...] = field(default=(), repr=False)
     trials: Array | None = None
+    event: Array | None = None
     offset: Array | None = None
     outcomes: tuple[str, ...] = ()
+    levels: Mapping[str, float] = field(default_factory=dict)
     records: Mapping[str, Term] = field(default_factory=dict, repr=False)
     effects: Mapping[str, Hashable] = field(default_factory=dict, repr=False)
     coding: Coding | None = field(default=None, repr=False)
@@ -91,7 +99,9 @@ class Design:
             notes=tuple(dict.fromkeys([*notes, *recipe.notes()])),
             trials=recipe.trials.vector if recipe.trials else None,
             offset=recipe.offset.vector if recipe.offset else None,
+            event=recipe.event,
             outcomes=next(iter(recipe.outcomes.values()), ()),
+            levels=recipe.ordered,
             **_coded(recipe),
         )
 
@@ -102,7 +112,7 @@ class Design:
         """Copy arrays, lists, DataFrames or Series into a design. No column is added.
 
         Names come from pandas objects. Otherwise they are x1, x2, ... and y (or y1, y2, ...), and a
-        first column of ones is the Intercept.
+        first column of ones is the Intercept. An ordered categorical y gives the `levels`.
         """
         if isinstance(X, Covariates):
             try:
@@ -113,10 +123,11 @@ class Design:
             known |= rows.vectors
             return replace(cls.from_arrays(X.X, y, row_precision), **known)
         _check_row_order(X, y, row_precision)
-        matrix, response = _as_floats("X", X).copy(), _as_floats("y", y).copy()
+        labels, values = _ordered(y)
+        matrix, response = _as_floats("X", X).copy(), _as_floats("y", values).copy()
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
         _check_shapes(matrix, response)
-        intercept = [INTERCEPT] if (matrix[:, 0] == 1).all() else []
+        intercept = [INTERCEPT] if has_ones(matrix) else []
         slopes = [f"x{j + 1}" for j in range(matrix.shape[1] - len(intercept))]
         outputs = [f"y{j + 1}" for j in range(response.shape[1])] if response.ndim == 2 else ["y"]
         return cls(
@@ -125,19 +136,48 @@ class Design:
             _pandas_names(X) or (*intercept, *slopes),
             _pandas_names(y) or tuple(outputs),
             None if row_precision is None else _as_floats("row_precision", row_precision).copy(),
+            outcomes=() if are_numbers(labels) else labels,
+            levels=numbered(labels),
         )
 
     @property
     def covariates(self) -> Covariates:
         """X with all else that is known of the rows."""
         terms = [self.records.get(name) or Term.plain(name) for name in self.terms]
-        known: dict = {"groups": self.groups, "trials": self.trials, "offset": self.offset}
-        return Covariates(self.X, terms=terms, coding=self.coding, **known)
+        known: dict = {"trials": self.trials, "event": self.event, "offset": self.offset}
+        return Covariates(self.X, groups=self.groups, terms=terms, coding=self.coding, **known)
+
+    @property
+    def censored(self) -> np.ndarray:
+        """Which rows' responses are only lower bounds."""
+        return np.zeros(len(self.y), bool) if self.event is None else self.event == 0
+
+    def labelled(self, axes: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+        """A parameter's axes, with any cutpoints named by the levels on either side of them."""
+        cuts = [f"{low}|{high}" for low, high in pairwise(self.levels)]
+        return {k: cuts if k == "cutpoint" and cuts else list(v) for k, v in axes.items()}
+
+    def without_intercept(self) -> "Design":
+        """For a model whose own unknowns set the level. It may then have no column at all."""
+        if not has_ones(self.X):
+            return self
+        if has_ones(self.X[:, 1:]):
+            raise InputError(f"column {quote(self.columns[1])} is 1 in every row, so leave it out")
+        recipe = self.recipe and replace(self.recipe, drops_intercept=True)
+        columns, terms = self.columns[1:], self.terms[1:]
+        return replace(
+            self, X=self.X[:, 1:], columns=columns, terms=terms, coding=None, recipe=recipe
+        )
+
+    @property
+    def weights(self) -> int:
+        """How many weights it has."""
+        return self.X.shape[1] * len(self.responses)
 
     @property
     def coefficients(self) -> int:
         """How many weights and group effects it has."""
-        return self.X.shape[1] * len(self.responses) + sum(group.size for group in self.groups)
+        return self.weights + sum(group.size for group in self.groups)
 
     def sum_coded(self) -> "Design":
         """With each factor's columns as its levels' deviations from their mean, as `JZS` needs.
@@ -166,7 +206,10 @@ class Design:
         return self._with(recipe and replace(recipe, predictors=recipe.predictors.recoded(how)))
 
     def _with(self, recipe: Recipe | None) -> "Design":
-        return replace(self, **_coded(recipe)) if recipe and recipe != self.recipe else self
+        if not recipe or recipe == self.recipe:
+            return self
+        design = replace(self, **_coded(recipe))
+        return design.without_intercept() if recipe.drops_intercept else design
 
     @property
     def baselines(self) -> dict[str, str]:
@@ -192,12 +235,18 @@ class Design:
         """A hash of all the numbers. Names play no part."""
         groups = [a for g in self.groups for a in (g.codes, g.Z, np.array([g.correlated]))]
         offset = None if self.offset is None else self.offset[:, None]
-        return _digest(self.X, self.y, self.row_precision, self.trials, offset, *groups)
+        beside = self.row_precision, self.trials, offset, *groups, self._censoring
+        return _digest(self.X, self.y, *beside)
 
     @cached_property
     def response_fingerprint(self) -> str:
-        """A hash of y and any trials. Evidences can be compared only where it is the same."""
-        return _digest(self.y.reshape(len(self.y), -1), self.trials)
+        """A hash of y, with any trials and censoring. Only where it is the same do evidences compare."""
+        return _digest(self.y.reshape(len(self.y), -1), self.trials, self._censoring)
+
+    @property
+    def _censoring(self) -> np.ndarray | None:
+        """In a shape that nothing else has. Times that were all seen are plain numbers."""
+        return self.censored[:, None, None] if self.censored.any() else None
 
     def new_rows(self, source: Source, options: ReadOptions | None = None) -> NewRows:
         """Put another table through the formula, with the centres, levels and bases of this one.
@@ -245,7 +294,7 @@ def _check_shapes(X: Array, y: Array) -> None:
         raise InputError(
             f"X must have shape (n, D), and y (n,) or (n, k); they have {X.shape} and {y.shape}"
         )
-    if X.size == 0 or y.size == 0:
+    if y.size == 0:
         raise InputError(f"there is nothing to fit: X has shape {X.shape} and y {y.shape}")
 
 
@@ -257,6 +306,14 @@ def _as_floats(name: str, values: Any) -> Array:
         return array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def _ordered(y: Any) -> tuple[tuple[str, ...], Any]:
+    """The labels of an ordered categorical, and its values as numbers. Any other y has none."""
+    if not getattr(getattr(y, "dtype", None), "ordered", False):
+        return (), y
+    labels, codes = tuple(map(tidy, y.dtype.categories)), pd.Categorical(y).codes
+    return labels, np.array([*numbered(labels).values(), np.nan])[codes]
 
 
 def _pandas_names(values: Any) -> tuple[str, ...]:

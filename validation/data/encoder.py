@@ -24,6 +24,7 @@ from validation.data.coding import FactorColumn, Layout, Products, Recoding
 from validation.data.columns import Kind
 from validation.data.formula import NOTHING, TermList
 from validation.data.functions import FUNCTIONS, with_counting
+from validation.data.levels import numbered
 from validation.data.limits import check_size
 
 _BARE = re.compile(r"\bC\((_\d+c?_)\)")
@@ -149,6 +150,8 @@ class _Materializer(PandasMaterializer):
                 columns[alias] = np.asarray(values, dtype=float)
             elif side.variables[alias].kind is Kind.RESPONSE:
                 columns[alias] = values.codes.astype(float)
+            elif side.variables[alias].kind is Kind.LEVELS:
+                columns[alias] = np.array([*numbered(values.categories).values()])[values.codes]
         if any(str(term) == NOTHING for term in side.terms):
             columns[NOTHING] = np.zeros(len(rows))
         super().__init__(pd.DataFrame(columns, range(len(rows)), copy=False), context=FUNCTIONS)

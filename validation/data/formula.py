@@ -25,6 +25,7 @@ from formulaic.parser.types import ASTNode, Factor, Term
 from validation.core.errors import InputError
 from validation.core.text import quote, tidy
 from validation.data.columns import Kind, Use
+from validation.data.levels import stated_levels
 from validation.data.limits import MAX_INTERACTION, MAX_PRODUCTS, check_size
 from validation.data.table import Table
 
@@ -141,6 +142,7 @@ class Formula:
     offset: TermList | None = None
     trials: TermList | None = None
     weights: Use | None = None
+    event: Use | None = None
 
     @property
     def inputs(self) -> list[TermList]:
@@ -156,8 +158,8 @@ class Formula:
     @property
     def uses(self) -> list[Use]:
         sides = [self.responses, *self.inputs, *filter(None, [self.trials])]
-        uses = [*(use for side in sides for use in side.uses), *self.only_grouping, self.weights]
-        return list(dict.fromkeys(filter(None, uses)))
+        uses = [*(use for side in sides for use in side.uses), *self.only_grouping]
+        return list(dict.fromkeys(filter(None, [*uses, self.weights, self.event])))
 
 
 def mentioned_names(text: str) -> set[str]:
@@ -174,7 +176,7 @@ def parse(text: str, table: Table, allow_null: bool = False) -> Formula:
     if code.count("~") != 1 or not all(side.strip() for side in code.split("~")):
         raise InputError(f"formula {quote(text)} must have the form 'y ~ x1 + x2'")
     (responses, predictors), header = code.split("~"), table.header
-    roles = {role: f"_{table.position(name)}_" for role, name in table.options.roles.items()}
+    roles = {role: f"_{table.position(name)}_" for role, name in table.roles.items()}
     declared = frozenset(header[int(j)] for j in re.findall(r"\bC\(\s*_(\d+)c_", code))
     for name in table.options.codes:  # misspelt, it would leave labels where numbers were meant
         table.position(name)
@@ -189,6 +191,8 @@ def parse(text: str, table: Table, allow_null: bool = False) -> Formula:
         )
         responses, trials = _successes_and_trials(responses, roles.get("trials"))
         left, right = _expand(f"{responses} ~ {predictors}", others)
+        if "event" in roles and re.search(roles["event"][:-1] + "c?_", f"{left} {right}"):
+            raise InputError("the event column is part of the response, so leave it out")
         if not right and not allow_null:
             raise InputError("it has no term on the right, so it serves only as a null in compare")
         right = right or [Term([Factor(NOTHING, eval_method="lookup")])]
@@ -202,13 +206,21 @@ def parse(text: str, table: Table, allow_null: bool = False) -> Formula:
         raise InputError(f"formula {quote(text)}: {tidy(reason)}") from None
     return Formula(
         text,
-        replace(blank, kind=Kind.RESPONSE).with_terms(left),
+        replace(blank, kind=_response_kind(left, blank, table)).with_terms(left),
         blank.with_terms(right),
         tuple(groups),
         blank.with_terms(offset) if total else None,
         replace(blank, kind=Kind.NUMBERS).with_terms(count) if trials else None,
-        Use(table.options.roles["weights"], Kind.NUMBERS) if "weights" in roles else None,
+        Use(table.roles["weights"], Kind.NUMBERS) if "weights" in roles else None,
+        Use(table.roles["event"], Kind.EVENT) if "event" in roles else None,
     )
+
+
+def _response_kind(left: list[Term], blank: TermList, table: Table) -> Kind:
+    column = _ALIAS.fullmatch(str(left[0])) and len(left) == 1 and blank.column_of(str(left[0]))
+    if table.options.levels and not column:
+        raise InputError("--levels needs a response that is one column, as in 'rating ~ x'")
+    return Kind.LEVELS if column and stated_levels(table, column) else Kind.RESPONSE
 
 
 def _cut_out(predictors: str) -> tuple[str, list[list[str]], list[str]]:

@@ -18,7 +18,7 @@ from validation.data.options import ReadOptions
 from validation.data.recipe import Recipe
 from validation.data.rows import Screen
 from validation.data.sources import Source, open_table
-from validation.data.table import Table
+from validation.data.table import Places, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class NewRows:
 
     Attributes
     ----------
-    X, y, row_precision, notes, groups, trials, offset
+    X, y, row_precision, notes, groups, trials, event, offset
         As in `Design`. What the table lacks is None, and `y` is NaN where only some rows lack it.
     rows
         Each row's position in its table, from 0. Dropped rows leave gaps.
@@ -41,12 +41,15 @@ class NewRows:
     _: KW_ONLY
     groups: tuple[Grouping, ...] = field(default=(), repr=False)
     trials: Array | None = None
+    event: Array | None = None
     offset: Array | None = None
+    places: Places | None = field(default=None, repr=False)
 
     @property
     def covariates(self) -> Covariates:
         """X with all else that is known of the rows. Give this to a posterior."""
-        return Covariates(self.X, groups=self.groups, trials=self.trials, offset=self.offset)
+        vectors = {"trials": self.trials, "event": self.event, "offset": self.offset}
+        return Covariates(self.X, groups=self.groups, **vectors)  # type: ignore[arg-type]
 
 
 def load_new_rows(fitted: Recipe, source: Source, given: ReadOptions) -> NewRows:
@@ -73,15 +76,20 @@ def load_new_rows(fitted: Recipe, source: Source, given: ReadOptions) -> NewRows
     if trials is not None and np.isnan(trials).any():
         y[np.isnan(trials)] = np.nan
         table.notes.append("New rows that have no trials were each given one.")
+    if (event := new.event) is not None and (unsure := np.isnan(event) & ~np.isnan(y)).any():
+        y[unsure] = np.nan
+        table.notes.append("New rows that do not say whether the event was seen are not scored.")
     return NewRows(
-        new.predictors.matrix,
+        new.predictors.matrix[:, int(fitted.drops_intercept) :],
         None if np.isnan(y).all() else y,
         new.row_precision if formula.weights in needed else None,
         rows.index.to_numpy(),
         tuple(table.notes),
         groups=tuple(group.grouping() for group in new.groups),
         trials=None if trials is None or np.isnan(trials).all() else np.nan_to_num(trials, nan=1),
+        event=None if event is None else np.nan_to_num(event, nan=1),
         offset=new.offset.vector if new.offset else None,
+        places=table.places,
     )
 
 
@@ -100,7 +108,7 @@ def _uses_in(table: Table, fitted: Recipe) -> tuple[list[Use], list[Use]]:
         return [*inputs, *if_present(trials)], []
     if {use.name for use in responses} <= {use.name for use in trials}:  # as in cbind(k, failures)
         return inputs, [*responses, *trials]
-    return [*inputs, *trials], responses
+    return [*inputs, *trials], [*responses, *if_present([formula.event] if formula.event else [])]
 
 
 def _refuse_respelt(

@@ -1,15 +1,16 @@
 """The choices that settle how a table is read."""
 
+import csv
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 
 from validation.core.errors import InputError
 from validation.core.text import tidy
-from validation.data.cells import parse_number
+from validation.data.cells import parse_number, value_of
 from validation.data.limits import MAX_SKIPPED
 
-_ROLES = ("weights", "trials", "offset")
+_ROLES = ("weights", "trials", "offset", "event")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -45,6 +46,14 @@ class ReadOptions:
         The text encoding, by any name that Python knows.
     codes
         Columns of a Stata or SPSS file to read as their numbers, not as their value labels.
+    event
+        For times, the column that is 1 where the event was seen and 0 where the time is only a
+        lower bound. ``"status=dead"`` says which of two labels is the event.
+    levels
+        The levels of an ordinal response, lowest first: a list, or ``"low,mid,high"``.
+    ordered
+        Whether the response is known to be ordinal. Its labels then need an order, which the codes
+        of a Stata or SPSS file may give. An ordinal model sets this on the command line.
     """
 
     drop_missing: bool = False
@@ -61,6 +70,9 @@ class ReadOptions:
     encoding: str = "utf-8"
     skip_after_header: int | None = None
     codes: tuple[str, ...] = ()
+    event: str | None = None
+    levels: tuple[str, ...] = ()
+    ordered: bool = False
 
     def __post_init__(self) -> None:
         # Values may come straight from a TOML file, so their types are not to be trusted.
@@ -71,13 +83,20 @@ class ReadOptions:
             self._require(name, count is None or (type(count) is int and count >= 0), "0 or more")
         for name in ("skip_footer", "skip_after_header"):
             self._require(name, (getattr(self, name) or 0) <= MAX_SKIPPED, f"{MAX_SKIPPED} at most")
-        self._require("drop_missing", isinstance(self.drop_missing, bool), "true or false")
+        for name in ("drop_missing", "ordered"):
+            self._require(name, isinstance(getattr(self, name), bool), "true or false")
         self._require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
-        for name in ("missing", "label", "codes"):
+        if isinstance(text := self.__dict__["levels"], str):
+            [levels] = csv.reader([tidy(text)], skipinitialspace=True)
+            object.__setattr__(self, "levels", levels or [""])
+        for name in ("missing", "label", "codes", "levels"):
             given = getattr(self, name)
             values = given if isinstance(given, list | tuple) else [given]
             self._require(name, all(isinstance(v, str | Real) for v in values), "text, or a list")
             object.__setattr__(self, name, tuple(str(value).strip() for value in values))
+        object.__setattr__(self, "levels", tuple(map(tidy, self.levels)))
+        distinct = len({value_of(x) or x for x in self.levels if x}) == len(self.levels) != 1
+        self._require("levels", distinct, "two or more different labels, as in low,mid,high")
         if self.separator is not None:
             separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
             valid = len(separator) == 1 and separator not in '"\r\n'

@@ -16,8 +16,10 @@ from validation.data.cells import relabelled, value_of
 from validation.data.coding import Products
 from validation.data.columns import Kind, Use
 from validation.data.encoder import Encoder
+from validation.data.events import names_censoring
 from validation.data.formula import BarTerm, Formula
-from validation.data.table import Table
+from validation.data.levels import are_numbers, numbered
+from validation.data.table import Places, Table
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,9 @@ class Recipe:
     groups: tuple[GroupEncoder, ...]
     offset: Encoder | None
     trials: Encoder | None
+    places: Places
     is_sum_coded: bool = False
+    drops_intercept: bool = False
 
     @classmethod
     def learn(cls, formula: Formula, rows: pd.DataFrame, table: Table) -> Self:
@@ -64,6 +68,7 @@ class Recipe:
             tuple(GroupEncoder(g, Encoder.learn(g.effects, rows)) for g in formula.groups),
             Encoder.learn(formula.offset, rows) if formula.offset else None,
             Encoder.learn(formula.trials, rows) if formula.trials else None,
+            table.places,
         )
         if recipe.outcomes and formula.trials:
             raise InputError("a response of two labels is one trial in each row, and takes no more")
@@ -82,7 +87,8 @@ class Recipe:
         for use, levels in self.levels.items():
             if use not in self.formula.only_grouping:
                 rows[use] = _as_fitted(use, rows[use], levels, table)
-        return self._with_each(lambda encoder: encoder.on(rows))._checked(table)
+        moved = self._with_each(lambda encoder: encoder.on(rows))
+        return replace(moved, places=table.places)._checked(table)
 
     def sum_coded(self) -> Self:
         """See `Design.sum_coded`."""
@@ -114,8 +120,30 @@ class Recipe:
 
     @property
     def outcomes(self) -> dict[Use, tuple[str, ...]]:
-        """The failure and the success of each response that has two labels."""
-        return {use: labels for use, labels in self.levels.items() if use.kind is Kind.RESPONSE}
+        """The labels that stand for 0, 1 and so on, of each response that is not numbers."""
+        return {
+            use: labels
+            for use, labels in self.levels.items()
+            if use.kind is Kind.RESPONSE or (use.kind is Kind.LEVELS and not are_numbers(labels))
+        }
+
+    @property
+    def ordered(self) -> dict[str, float]:
+        """The response's value at each of its levels, if their order was stated."""
+        stated = (labels for use, labels in self.levels.items() if use.kind is Kind.LEVELS)
+        return numbered(next(stated, ()))
+
+    @property
+    def event(self) -> np.ndarray | None:
+        """1 or 0, and NaN in a new row that lacks it."""
+        if self.formula.event is None:
+            return None
+        codes = self.rows[self.formula.event].cat.codes.to_numpy()
+        return np.where(codes < 0, np.nan, codes)
+
+    def where(self, position: int) -> str:
+        """One of its rows, as the user would find it."""
+        return self.places.where(self.rows.index[[position]])
 
     @property
     def row_precision(self) -> np.ndarray | None:
@@ -141,8 +169,21 @@ class Recipe:
                 if held and isinstance(text, str) and text not in held:
                     yield f"Column {name} never holds {quote(text)}; it holds {listing(held)}."
         for use, labels in self.outcomes.items():
-            name, failure, success = map(quote, (use.name, *labels))
-            yield f"In {name}, {success} counts as 1, the success, and {failure} as 0."
+            if use.kind is Kind.RESPONSE:
+                name, failure, success = map(quote, (use.name, *labels))
+                yield f"In {name}, {success} counts as 1, the success, and {failure} as 0."
+        if formula.event and (event := self.event) is not None:
+            name, (censored, seen) = formula.event.name, levels[formula.event]
+            marks = f"{quote(seen)} marks an event" if seen else "nothing marks an event"
+            yield (
+                f"In {quote(name)}, {marks}: {event.sum():,.0f} of {len(event):,} times were seen, "
+                "and the rest are lower bounds."
+            )
+            if names_censoring(name) and value_of(seen) == 1:
+                yield (
+                    f"If {quote(seen)} marks a censored row instead, as that name suggests, pass "
+                    f"--event {quote(f'{name}={censored}')}."
+                )
 
     def _with_each(self, change: Callable[[Encoder], Encoder]) -> Self:
         return replace(

@@ -10,7 +10,7 @@ import pandas as pd
 from validation.core.errors import InputError
 from validation.core.text import listing, quote, tidy
 from validation.data.cells import is_word
-from validation.data.columns import Kind, Use
+from validation.data.columns import STATED, Use
 from validation.data.limits import CAPTIONS_WITHIN
 from validation.data.summaries import SummarySearch
 from validation.data.table import Table
@@ -35,7 +35,7 @@ class Screen:
             if values.dtype == float and (infinite := np.isinf(values.to_numpy())).any():
                 where = self._table.where(part.index[infinite])
                 raise InputError(f"column {quote(use.name)} is infinite in {where}")
-            if values.dtype == "category" and use.kind is not Kind.RESPONSE:
+            if values.dtype == "category" and use.kind not in STATED:
                 part[use] = values.cat.remove_unused_categories()
         return part
 

@@ -113,17 +113,19 @@ def _from_frame(database: Database, frame: pd.DataFrame, name: str, options: Rea
     check_size(name, 0, frame.shape[1])
     if frame.empty:
         raise InputError(f"{name} has no rows")
-    columns, levels = {}, {}
+    columns, levels, ordered = {}, {}, []
     for j, (heading, column) in enumerate(frame.reset_index(drop=True).items()):
         if column.dtype == "category":
             levels[tidy(heading)] = tuple(map(tidy, column.cat.categories))
+            ordered += [tidy(heading)] if column.cat.ordered else []
         if column.dtype.kind not in "biuf":
             column = column.astype(str).astype(object).where(column.notna(), None)
         elif str(column.dtype).startswith(("Sparse", "float16", "float128")):  # unknown to DuckDB
             column = column.to_numpy(float, na_value=np.nan)
         columns[f"c{j}"] = column
     cells = database.from_df(pd.DataFrame(columns, copy=False))
-    return _typed_table(name, tuple(map(tidy, frame.columns)), cells, options, levels=levels)
+    header = tuple(map(tidy, frame.columns))
+    return _typed_table(name, header, cells, options, levels=levels, ordered=ordered)
 
 
 def _from_parquet(database: Database, path: Path, name: str, options: ReadOptions) -> Table:
@@ -136,7 +138,7 @@ def _from_parquet(database: Database, path: Path, name: str, options: ReadOption
     # DuckDB ignores Arrow's schema, which has the order of levels and the unit of a duration.
     # A duration is given its unit, so that it is refused like any other quantity.
     with parquet.ParquetFile(path) as file:
-        schema, columns, levels = file.schema_arrow, [], {}
+        schema, columns, levels, ordered = file.schema_arrow, [], {}, []
         for j, column in enumerate(schema):
             unit = f" || ' {column.type.unit}'" if types.is_duration(column.type) else ""
             columns.append(f"#{j + 1}{unit} AS c{j}")
@@ -144,9 +146,10 @@ def _from_parquet(database: Database, path: Path, name: str, options: ReadOption
             if coded and (column.type.ordered or schema.pandas_metadata):
                 first = next(file.iter_batches(1, columns=[column.name])).column(0)
                 levels[header[j]] = tuple(map(tidy, first.dictionary.to_pylist()))
+                ordered += [header[j]] if column.type.ordered else []
     index = [tidy(each) for each in (schema.pandas_metadata or {}).get("index_columns", ())]
     cells = cells.select(", ".join(columns))
-    return _typed_table(name, header, cells, options, levels=levels, index=index)
+    return _typed_table(name, header, cells, options, levels=levels, index=index, ordered=ordered)
 
 
 def _from_stata_or_spss(database: Database, path: Path, name: str, options: ReadOptions) -> Table:

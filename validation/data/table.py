@@ -32,6 +32,22 @@ class Cells(NamedTuple):
     decimal: str | None
 
 
+class Places(NamedTuple):
+    """How the user knows a table's rows. It outlives the table."""
+
+    name: str
+    unit: str
+    first: int
+    blanks: Sequence[int]
+
+    def where(self, rows: Any) -> str:
+        """Name some rows as the user would find them."""
+        shown = [self.first + row + bisect_right(self.blanks, row) for row in rows[:5]]
+        unit = self.unit + ("s" if len(rows) > 1 else "")
+        more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+        return f"{unit} {', '.join(map(str, shown))}{more} of {self.name}"
+
+
 @dataclass
 class Table:
     """A header over `relation`, whose columns are c0, c1, ... Rows are counted from 0."""
@@ -49,6 +65,7 @@ class Table:
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of categorical columns
     index: Collection[str] = ()  # columns that name the rows, and are no part of a formula's dot
     labelled: Collection[str] = ()  # columns whose value labels stand in for their numbers
+    ordered: Collection[str] = ()  # categorical columns whose levels have an order
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
@@ -67,12 +84,25 @@ class Table:
             raise InputError(f"{self.name} has more than one column named {quote(name)}")
         return self.positions[name][0]
 
+    @property
+    def event(self) -> tuple[str, str | None]:
+        """The column that --event names, and the label of an event if it gives one."""
+        column, _, label = (text := self.options.roles["event"]).rpartition("=")
+        whole = text in self.positions or not (column and label)
+        return (text, None) if whole else (tidy(column), tidy(label))
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that options name, by option."""
+        named = self.options.roles
+        return named | {"event": self.event[0]} if "event" in named else named
+
+    @property
+    def places(self) -> Places:
+        return Places(self.name, "line" if self.separator else "row", self.first_line, self.blanks)
+
     def where(self, rows: Any) -> str:
-        """Name some rows as the user would find them."""
-        shown = [self.first_line + row + bisect_right(self.blanks, row) for row in rows[:5]]
-        unit = ("line" if self.separator else "row") + ("s" if len(rows) > 1 else "")
-        more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
-        return f"{unit} {', '.join(map(str, shown))}{more} of {self.name}"
+        return self.places.where(rows)
 
     def skip_first(self, count: int) -> str:
         return f"--skip-after-header {count + (self.options.skip_after_header or 0)}"

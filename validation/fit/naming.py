@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytic.arrays import FloatArray
-from validation.core.arrays import side_by_side
+from validation.core.arrays import Arrays, side_by_side
 from validation.core.errors import InputError
 
 Names = Mapping[str, str | Sequence[str]]
@@ -25,9 +25,15 @@ class Source:
 
 
 def find_sources(
-    parameters: Collection[str], available: Collection[str], names: Names | None, owner: str
+    parameters: Mapping[str, tuple[int, ...]],
+    available: Collection[str],
+    names: Names | None,
+    owner: str,
 ) -> dict[str, Source]:
-    """Where each parameter is to be found. One that is nowhere is left out."""
+    """Where each parameter, given with its shape, is to be found. One that is nowhere is left out.
+
+    One with no entries, as the weights of an ordinal y ~ 1, needs no variable.
+    """
     names = dict(names or {})
     spellings = {parameter: _spellings(parameter) for parameter in parameters}
     known = [spelling for forms in spellings.values() for spelling in forms]
@@ -35,6 +41,9 @@ def find_sources(
         raise InputError(f"{key!r} is not a parameter of this model, which has {', '.join(known)}")
     sources = {}
     for parameter, forms in spellings.items():
+        if 0 in parameters[parameter]:
+            sources[parameter] = Source(())
+            continue
         mapped = [form for form in forms if form in names]
         if len(mapped) > 1:
             raise InputError(f"{' and '.join(mapped)} are one parameter: name only one of them")
@@ -66,9 +75,11 @@ def check_size(parameter: str, found: tuple[int, ...], wanted: tuple[int, ...], 
 
 
 def assemble(
-    parameter: str, source: Source, pieces: Sequence[np.ndarray], shape: tuple[int, ...], owner: str
+    parameter: str, source: Source, draws: Arrays, shape: tuple[int, ...], owner: str
 ) -> FloatArray:
     """A parameter's draws, (draws, *shape), from those of its source's variables."""
+    if not (pieces := [draws[variable] for variable in source.variables]):
+        return np.empty((len(next(iter(draws.values()))), *shape))
     joined = pieces[0] if len(pieces) == 1 else side_by_side(list(pieces))
     check_size(parameter, joined.shape[1:], shape, owner)
     values = joined.astype(float).reshape(-1, *shape)

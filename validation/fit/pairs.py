@@ -67,7 +67,7 @@ def _is_awkward(X: np.ndarray) -> bool:
 def own_twin(twin: Any, design: Design, what: str = "a twin") -> pm.Model:
     """A user's twin on this design. A function gets copies of X and y, which it may change.
 
-    It also gets whichever of `groups`, `trials` and `offset` it has an argument for.
+    It also gets whichever of `groups`, `trials`, `event` and `offset` it has an argument for.
     """
     if callable(twin) and not isinstance(twin, pm.Model) and (extras := _beside_x(design)):
         offers: Any = {name: partial(deepcopy, value) for name, value in extras.items()}

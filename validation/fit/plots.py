@@ -1,23 +1,29 @@
 """The numbers behind a fit's plots. Their size does not grow with the rows."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from analytic import PointEstimate, Posterior
+from analytic import PointEstimate, Posterior, Regression
 from analytic.estimators.validated import ValidatedEstimate
 from validation.core.errors import InputError
 from validation.data import Design
 from validation.data.condensed import some_rows
+from validation.fit.likelihood_plots import Shown
 from validation.fit.predictions import Predictions
+from validation.fit.scale import Chances, has_link
 from validation.runs.schema import Series
 
 _POINTS = 500
 _CURVE_POINTS = 120
 _RESPONSES = 6
 _EFFECTS = 30
+_NEW_CURVES = 8
 
 
 def plot_data(
+    model: Any,
     fitted: Posterior | PointEstimate,
     design: Design,
     sd: np.ndarray,
@@ -28,11 +34,18 @@ def plot_data(
     shown = some_rows(len(design.y))
     rows = design.covariates[shown]
     mean = fitted.fitted(rows).mean if isinstance(fitted, Posterior) else fitted.predict(rows.X)
+    own, linked = {}, False
+    if isinstance(model, Regression) and isinstance(fitted, Posterior):
+        some = Shown(model, fitted, design, shown)
+        own, linked = some.plots(), has_link(some.likelihood)
+    effects = _effects(fitted, design, sd, probability)
     return {
-        "effects": _effects(fitted, design, sd, probability),
+        **own,
+        "effects": effects and {**effects, "on_link_scale": linked},
         "training": _lists({"observed": design.y[shown], "mean": mean}),
         "curve": _curve(fitted, design, shown, probability),
-        "held_out": _held_out(predictions) if predictions else None,
+        "held_out": _held_out(predictions) if predictions and not design.levels else None,
+        "new_survival": _new_survival(predictions, Chances.of([(model, design)]).times),
         "path": _path(fitted) if isinstance(fitted, ValidatedEstimate) else None,
     }
 
@@ -45,20 +58,18 @@ def _effects(
     fitted: Posterior | PointEstimate, design: Design, sd: np.ndarray, probability: float
 ) -> Series | None:
     """The largest weights, each times its column's sd, which puts them all in the units of y."""
+    if not (varying := np.flatnonzero(sd)).size:
+        return None
     if isinstance(fitted, PointEstimate):
         weights = {"mean": fitted.coefficients}
     else:
         lower, upper = fitted.marginals()["w"].interval(probability)
         weights = {"mean": fitted.mean, "lower": lower, "upper": upper}
     effects = {name: w.reshape(len(sd), -1) * sd[:, None] for name, w in weights.items()}
-    varying = np.flatnonzero(sd)
-    if varying.size == 0:
-        return None
     size = np.abs(effects["mean"][varying, 0])
     shown = np.sort(varying[np.argsort(-size, kind="stable")[:_EFFECTS]])
     return {
         "columns": [design.columns[j] for j in shown],
-        "on_link_scale": isinstance(fitted, Posterior) and fitted.predict(design.X[:1]).discrete,
         "left_out": len(varying) - len(shown),
         **_lists({name: each[shown] for name, each in effects.items()}),
     }
@@ -68,7 +79,7 @@ def _curve(
     fitted: Posterior | PointEstimate, design: Design, shown: np.ndarray, probability: float
 ) -> Series | None:
     """The fit along its input, when it has just one."""
-    extras = design.groups or design.covariates.vectors
+    extras = design.groups or design.covariates.vectors or design.levels
     if design.recipe is None or design.recipe.sole_input is None or extras:
         return None
     name, values = design.recipe.sole_input
@@ -91,12 +102,19 @@ def _curve(
 
 def _held_out(predictions: Predictions) -> Series | None:
     values = predictions.values
-    if "observed" not in values:
+    if "observed" not in values or (values.get("event", np.ones(1)) == 0).any():
         return None
     known = np.flatnonzero(~np.isnan(values["observed"][:, 0]))
     shown = known[some_rows(len(known))]
     names = [name for name in ("observed", "mean", "lower", "upper") if name in values]
     return _lists({name: values[name][shown] for name in names})
+
+
+def _new_survival(predictions: Predictions | None, times: tuple[float, ...]) -> Series | None:
+    if not (predictions and times):
+        return None
+    curves = [v[:_NEW_CURVES] for k, v in predictions.values.items() if k.startswith("survival[")]
+    return {"times": times, "rows": predictions.rows[:_NEW_CURVES] + 1, "curves": np.hstack(curves)}
 
 
 def _path(estimate: ValidatedEstimate) -> Series:

@@ -11,6 +11,7 @@ import pandas as pd
 from analytic import PointEstimate, Posterior
 from analytic.arrays import FloatArray
 from validation.data import Design, NewRows
+from validation.fit.scale import Chances
 from validation.runs.schema import AveragedEntry, HeldOut, PredictedRows
 
 PROBABILITY = 0.95  # inside an interval, unless the user says otherwise
@@ -24,7 +25,8 @@ class Predictions:
     """`values` maps a column of predictions.csv to an array of shape (rows, responses).
 
     A point estimate has only `mean`. `log_density` is joint over a row's responses; it and
-    `observed` are NaN in a row that has no response.
+    `observed` are NaN in a row that has no response. Where `event` is 0, `observed` is a lower
+    bound, and `log_density` is the log probability of outlasting it.
     """
 
     rows: np.ndarray
@@ -38,11 +40,11 @@ class Predictions:
         new: NewRows,
         responses: tuple[str, ...],
         probability: float,
+        chances: Chances | None = None,
     ) -> Self:
         """Predict each row, with equal-tailed intervals of this probability."""
-        return cls.in_blocks(
-            partial(_predict, fitted, new, probability), new, responses, _BLOCK_ROWS
-        )
+        predict = partial(_predict, fitted, new, probability, chances or Chances())
+        return cls.in_blocks(predict, new, responses, _BLOCK_ROWS)
 
     @classmethod
     def in_blocks(
@@ -87,7 +89,11 @@ class Predictions:
         }
 
     def held_out(self) -> HeldOut | None:
-        """Scores over the rows that have a response, each row counting once."""
+        """Scores over the rows that have a response, each row counting once.
+
+        If any is censored, only the log density is given. An error needs the time itself, and the
+        rows that have one are the short ones.
+        """
         if "observed" not in self.values:
             return None
         known = ~np.isnan(self.values["observed"][:, 0])
@@ -96,6 +102,7 @@ class Predictions:
         error = observed - values["mean"]
         scores: HeldOut = {
             "rows": count,
+            "censored": int((values["event"] == 0).sum()) if "event" in values else 0,
             "root_mean_squared_error": self._by_response(np.sqrt((error**2).mean(axis=0))),
             "mean_absolute_error": self._by_response(np.abs(error).mean(axis=0)),
             "coverage": None,
@@ -108,6 +115,8 @@ class Predictions:
             scores["mean_log_density"] = values["log_density"].mean()
             if count > 1:
                 scores["mean_log_density_se"] = values["log_density"].std(ddof=1) / np.sqrt(count)
+        if scores["censored"]:
+            scores.update(root_mean_squared_error={}, mean_absolute_error={}, coverage=None)
         return scores
 
     def _by_response(self, values: FloatArray) -> dict[str, float]:
@@ -115,14 +124,19 @@ class Predictions:
 
 
 def _predict(
-    fitted: Posterior | PointEstimate, new: NewRows, probability: float, rows: slice
+    fitted: Posterior | PointEstimate,
+    new: NewRows,
+    probability: float,
+    chances: Chances,
+    rows: slice,
 ) -> Columns:
     if isinstance(fitted, PointEstimate):
         observed = {} if new.y is None else {"observed": new.y[rows]}
         return {"mean": fitted.predict(new.X[rows]), **observed}
     precision = None if new.row_precision is None else new.row_precision[rows]
     predictive = fitted.predict(new.covariates[rows], precision)
-    return columns_of(predictive, ("noise_variance", "weight_variance"), new, rows, probability)
+    variances = "noise_variance", "weight_variance"
+    return columns_of(predictive, variances, new, rows, probability) | chances.columns(predictive)
 
 
 def columns_of(
@@ -137,6 +151,8 @@ def columns_of(
         log_density = predictive.log_density(np.where(unknown, lower, new.y[rows]))
         gaps = unknown.reshape(len(unknown), -1).any(axis=1)
         values |= {"observed": new.y[rows], "log_density": np.where(gaps, np.nan, log_density)}
+        if new.event is not None:
+            values["event"] = np.where(gaps, np.nan, new.event[rows])
     return values
 
 

@@ -154,7 +154,7 @@ def premise_entries(premises: Sequence[Premise]) -> list[schema.PremiseEntry]:
 
 def coefficients_of(design: Design, weights: np.ndarray) -> dict[str, schema.Numbers]:
     """A case's `coefficients`: by column, within a mapping by response if there are several."""
-    columns = np.reshape(weights, (len(design.columns), -1)).T.tolist()
+    columns = np.reshape(weights, (len(design.columns), len(design.responses))).T.tolist()
     by_column = [dict(zip(design.columns, values, strict=True)) for values in columns]
     return (
         by_column[0] if design.y.ndim == 1 else dict(zip(design.responses, by_column, strict=True))

@@ -11,6 +11,7 @@ MAX_AUTOMATIC_STEPS = 5_000_000  # leapfrog steps over all chains, judged by the
 # So that a whole run of a few dozen correct cases fails far less than once in a thousand.
 MANY_CASES_FALSE_ALARM_RATE = 1e-5
 MAX_PARAMETERS = 500
+MAX_UNJUDGED_PARAMETERS = 5000  # where draws are only used, and not held to a reference
 MAX_CHAINS = 64
 MAX_DRAWS = 2_000_000  # over all chains
 MAX_DRAWN_VALUES = 50_000_000  # draws × parameters
@@ -37,13 +38,11 @@ class Settings:
         if not isinstance(rate, Real) or not 1e-12 <= rate <= 0.5:
             raise InputError(f"the false-alarm rate must lie between 1e-12 and 0.5, not {rate!r}")
 
-    def most_draws(self, parameters: int) -> int:
+    def most_draws(self, parameters: int, limit: int = MAX_PARAMETERS) -> int:
         """The most draws per chain to take; raises if the case is past a limit."""
-        if parameters > MAX_PARAMETERS:
-            raise InputError(
-                f"sampling takes at most {MAX_PARAMETERS} parameters, not {parameters:,}"
-            )
-        most = MAX_DRAWN_VALUES // (parameters * self.chains)
+        if parameters > limit:
+            raise InputError(f"sampling takes at most {limit:,} parameters, not {parameters:,}")
+        most = MAX_DRAWN_VALUES // (max(parameters, 1) * self.chains)
         if self.draws is not None and self.draws > most:
             raise InputError(f"with {parameters} parameters the limit is {most:,} draws per chain")
         return self.draws or min(most, MAX_AUTOMATIC_DRAWS)

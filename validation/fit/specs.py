@@ -3,7 +3,8 @@
 import ast
 import inspect
 import re
-from dataclasses import MISSING, fields, is_dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import MISSING, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from analytic.arrays import rounded, rounded_level
 from analytic.coding import Coding
 from validation.core.errors import InputError
 from validation.core.text import LONGEST_SPELLING, closest, quote, shortened
-from validation.data import Design
+from validation.data import Design, ReadOptions
 from validation.data.condensed import Totals
 
 _EXAMPLE = "NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)"
@@ -41,6 +42,40 @@ def family_model(name: str) -> analytic.Regression:
         hint = f"did you mean {near}?" if near else f"the families are {', '.join(FAMILIES)}"
         raise InputError(f"there is no family named {quote(name)}; {hint}")
     return FAMILIES[key]()
+
+
+def chosen_models(spellings: Sequence[str], families: Sequence[str]) -> list[Any]:
+    """What --model and --family ask for. Given both, each model must be of one of the families.
+
+    A family that no model is of could be meant to change one, so that is refused too.
+    """
+    models, defaults = [*map(parse_model, spellings)], [*map(family_model, families)]
+    kinds = {*map(type, models)}
+    for name, default in zip(families, defaults, strict=True):
+        if models and kinds != {*map(type, defaults)}:
+            other = next((k for k in kinds if k is not type(default)), None)
+            if other is not None:
+                raise InputError(
+                    f"--family {name} means {spell(default)}, which clashes with --model "
+                    f"{other.__name__}; give only --family, or only --model, as in "
+                    f"--model '{spell(default)}'"
+                )
+    return models or defaults
+
+
+def chosen_model(spelling: str | None, family: str | None) -> Any:
+    """The one model that they ask for, or None."""
+    given = ([] if text is None else [text] for text in (spelling, family))
+    return next(iter(chosen_models(*given)), None)
+
+
+def is_ordinal(model: Any) -> bool:
+    return hasattr(model, "levels")
+
+
+def reading_for(models: Iterable[Any], reading: ReadOptions) -> ReadOptions:
+    """An ordinal model needs its response's labels to have an order."""
+    return replace(reading, ordered=True) if any(map(is_ordinal, models)) else reading
 
 
 def model_classes() -> dict[str, Any]:
@@ -128,6 +163,10 @@ def briefly(model: Any) -> str:
 
 def implied_model(*designs: Design) -> analytic.Model | None:
     """The one model that the formulas and the options call for, unless it is a plain regression."""
+    if any(design.event is not None for design in designs):
+        return analytic.WeibullRegression()
+    if any(design.levels for design in designs):
+        return analytic.OrdinalRegression()
     if any(design.trials is not None or design.outcomes for design in designs):
         return analytic.LogisticRegression()
     first, shifted = designs[0], [design for design in designs if design.offset is not None]

@@ -1,28 +1,34 @@
-"""`fit`: one model or estimator on one table, with no sampling, as a case of a run."""
+"""`fit`: one model or estimator on one table, as a case of a run."""
 
 import logging
 from dataclasses import fields, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from analytic import Estimator, Factor, PointEstimate, Posterior
+from analytic.covariates import INTERCEPT
 from analytic.estimators.validated import ValidatedEstimator
 from validation.backends.base import labels_of
+from validation.core.arrays import side_by_side
+from validation.core.chains import autocorrelation_time, split_r_hat
+from validation.core.checks import Verdict
 from validation.core.errors import InputError
 from validation.core.text import listing, quote
 from validation.data import Design, NewRows, ReadOptions, load_design
 from validation.data.condensed import Condensed, load_condensed
-from validation.fit.exact import coded_for, matched
+from validation.fit.exact import coded_for, matched, require_possible
+from validation.fit.leave_one_out import at_the_mean
 from validation.fit.plots import plot_data
 from validation.fit.predictions import PROBABILITY, Predictions, notes_on_rows
 from validation.fit.result import coefficients_of, log_evidence_entry
-from validation.fit.specs import default_model, implied_model, parse_model, spell
+from validation.fit.scale import Chances, ratios
+from validation.fit.specs import chosen_model, default_model, implied_model, reading_for, spell
 from validation.fit.table import TableFit
 from validation.fit.weights import table_of, weight_labels
-from validation.runs.folder import Finished
+from validation.runs.folder import Finished, Record
 from validation.runs.schema import FitEntry, Row
 
 log = logging.getLogger(__name__)
@@ -37,36 +43,45 @@ def run_fit(
     validate_on: str | None = None,
     probability: float = PROBABILITY,
     seed: int = 0,
+    family: str | None = None,
 ) -> Finished:
     """Fit a Bayesian model or a point estimator, by default a weak prior, and `predict` a table.
 
-    `validate_on`, or else `seed`, gives the rows on which an estimator chooses when to stop.
+    `validate_on`, or else `seed`, gives the rows on which an estimator chooses when to stop. A model
+    that has no reference is sampled.
     """
     if not 0 < probability < 1:
         raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {probability:g}")
-    given = None if spelling is None else parse_model(spelling)
-    data = _read(source, formula, given, reading)
-    new, validation = (
-        None if rows is None else data.design.new_rows(rows, reading)
-        for rows in (predict, validate_on)
-    )
+    given = chosen_model(spelling, family)
+    data = _read(source, formula, given, reading := reading_for([given], reading))
     totals = data.totals
     model, design = matched(given or default_model(data.design, totals), data.design)
+    new, validation = (
+        None if rows is None else design.new_rows(rows, reading) for rows in (predict, validate_on)
+    )
+    if new:
+        require_possible([model], new)
     if validation is not None and not isinstance(model, ValidatedEstimator):
         raise InputError(
             f"{type(model).__name__} uses no validation rows; to score it on them, use --predict"
         )
     fitted: Posterior | PointEstimate
+    draws = None
     if isinstance(model, Estimator):
         fitted, description = _by_estimator(model, design, totals.factor, validation, seed)
     else:
-        fitted, description = _by_bayes(TableFit(model, design, factor=totals.factor), probability)
-    predictions = Predictions.of(fitted, new, design.responses, probability) if new else None
+        fit = TableFit(model, design, factor=totals.factor, seed=seed)
+        fitted, description, draws = fit.posterior, _by_bayes(fit, probability), fit.tree()
+    chances = Chances.of([(model, design)])
+    predictions = (
+        Predictions.of(fitted, new, design.responses, probability, chances) if new else None
+    )
     notes = [*_notes_on_rows(replace(data, design=design), validation, new), *description["notes"]]
     if given is None and not model.needs_rows:
         notes.append("With no --model the prior is scaled to y, so do not compare this evidence.")
     for note in notes:
         log.warning("%s", note)
+    sd = totals.X.sd[len(totals.X.sd) - len(design.columns) :]  # an intercept may have gone
     case: FitEntry = {
         "name": f"{Path(source).stem}/{type(model).__name__}",
         "inputs": {"formula": design.formula, "model": spell(model), "data": data.fingerprint},
@@ -77,9 +92,10 @@ def run_fit(
         "held_out": predictions.held_out() if predictions else None,
         "predictions": predictions.as_fitted() if predictions else None,
         "notes": notes,
-        "plots": plot_data(fitted, design, totals.X.sd, predictions, probability),
+        "plots": plot_data(model, fitted, design, sd, predictions, probability),
     }
-    return Finished([case], tables=predictions.tables() if predictions else {})
+    tables = predictions.tables() if predictions else {}
+    return Finished([case if draws is None else Record(case, draws)], tables=tables)
 
 
 def _read(source: str, formula: str, model: Any, reading: ReadOptions) -> Condensed:
@@ -92,30 +108,80 @@ def _read(source: str, formula: str, model: Any, reading: ReadOptions) -> Conden
     return data
 
 
-def _by_bayes(fit: TableFit, probability: float) -> tuple[Posterior, FitEntry]:
-    if (posterior := fit.exact) is None:
-        raise InputError(f"{fit.no_reference}; `crosscheck compare` samples such a model")
-    parameters, notes = [], list(getattr(posterior, "notes", ()))
+def _by_bayes(fit: TableFit, probability: float) -> FitEntry:
+    posterior, design, parameters = fit.posterior, fit.design, []
     for name, marginal in posterior.marginals().items():
+        # A reference lists no group effects, which would bury the rest.
+        if not (size := np.size(marginal.mean)) or (not fit.exact and _is_effect(name, posterior)):
+            continue
         axes, (lower, upper) = posterior.axes.get(name), marginal.interval(probability)
-        labels = (
-            labels_of(name, axes) if axes else _labels(name, np.size(marginal.mean), fit.design)
-        )
+        labels = labels_of(name, design.labelled(axes)) if axes else _labels(name, size, design)
         parameters += _rows(name, labels, marginal.mean, marginal.sd, lower, upper)
+    entry: FitEntry = {
+        "coefficients": coefficients_of(design, posterior.mean),
+        "evidence_of": fit.model.evidence_of,
+        "parameters": parameters,
+        "ratios": ratios(fit.model, design, posterior, probability),
+        "details": {},
+        **(_by_reference(posterior) if fit.exact else _by_draws(fit)),
+    }
+    entry["notes"] = [*entry["notes"], *_on_dispersion(fit)]
+    return entry
+
+
+def _is_effect(name: str, posterior: Posterior) -> bool:
+    return f"{name}_level" in posterior.axes.get(name, ())
+
+
+def _by_reference(posterior: Posterior) -> FitEntry:
+    notes, findings = list(getattr(posterior, "notes", ())), cast(Any, posterior.findings())
     if np.isfinite(size := posterior.reference.effective_size):
         notes.append(
             f"This posterior is not exact: it is worth at least {size:,.0f} independent draws."
         )
-    findings: Any = posterior.findings()
-    return posterior, {
-        "coefficients": coefficients_of(fit.design, posterior.mean),
+    return {
         "log_evidence": log_evidence_entry(posterior.reference, None),
-        "evidence_of": fit.model.evidence_of,
-        "parameters": parameters,
-        "details": {},
         "notes": notes,
         **findings,
     }
+
+
+def _by_draws(fit: TableFit) -> FitEntry:
+    """The estimate's premises include that the chains mixed, so its doubts speak for the draws."""
+    (chains, draws), estimate, drawn = fit.trace.shape, fit.estimate, fit.trace.end_to_end()
+    series = side_by_side([drawn[name] for name in fit.drawn.supports]).reshape(chains, draws, -1)
+    series = series[..., np.ptp(series, axis=1).all(0)]
+    size, r_hat = chains * draws / autocorrelation_time(series).max(), split_r_hat(series).max()
+    entry: FitEntry = {
+        "verdict": None if estimate.reliable else Verdict.INCONCLUSIVE,
+        "log_evidence": log_evidence_entry(None, estimate),
+        "chains": chains,
+        "draws": draws,
+        "notes": [
+            f"There is no reference: {fit.no_reference}. So this fit was sampled, by NUTS on the "
+            f"PyMC twin: {chains} chains of {draws:,} draws, with R-hat ≤ {r_hat:.3f}, at least "
+            f"{size:,.0f} effective draws, and {fit.trace.divergences or 0:,} divergences."
+        ],
+    }
+    if (zero := drawn["w"] == 0).any():  # only a spike gives exact zeros
+        chances = zip(fit.design.columns, (1 - zero.mean(0)).tolist(), strict=True)
+        entry["inclusion_probabilities"] = {k: p for k, p in chances if k != INTERCEPT}
+    return entry
+
+
+def _on_dispersion(fit: TableFit) -> list[str]:
+    """For counts whose model has no unknown with which to widen them."""
+    design, model = fit.design, fit.model
+    if not model.discrete or model.takes_labels or model.family.supports:
+        return []
+    rows = at_the_mean(fit.posterior, design)
+    pearson = (design.y - rows.mean.ravel()) ** 2 / rows.variance.ravel().clip(1e-300)
+    if not (ratio := pearson.mean()) > max(2, 1 + 5 * np.sqrt(2 / len(pearson))):
+        return []
+    return [
+        f"The counts vary {ratio:.3g} times as much as this model allows, so its intervals are too "
+        "narrow: --family negative-binomial fits such counts."
+    ]
 
 
 def _by_estimator(
@@ -144,6 +210,7 @@ def _by_estimator(
         "coefficients": coefficients_of(design, estimate.coefficients),
         "log_evidence": log_evidence_entry(None, None),
         "evidence_of": None,
+        "ratios": None,
         "parameters": _rows("w", weight_labels(design), estimate.coefficients, errors),
         "details": _own_figures(estimate, design),
         "notes": [*getattr(estimate, "notes", ()), *notes],

@@ -18,7 +18,7 @@ from validation.data import Design
 from validation.fit.base import Fit
 from validation.fit.exact import drawn_posterior, fit_exactly
 from validation.fit.leave_one_out import LeftOut, leave_one_out
-from validation.fit.settings import Settings
+from validation.fit.settings import MAX_UNJUDGED_PARAMETERS, Settings
 
 
 class TableFit(Fit):
@@ -107,7 +107,8 @@ class TableFit(Fit):
         from validation.backends.pymc.samplers import sampler_for
         from validation.fit.pairs import twin_kind
 
-        Settings(draws=self.effort.draws, seed=self.seed).most_draws(self.design.coefficients)
+        settings = Settings(draws=self.effort.draws, chains=self.effort.chains, seed=self.seed)
+        settings.most_draws(self.design.coefficients, MAX_UNJUDGED_PARAMETERS)
         sampler = sampler_for(self.twin, kind=twin_kind(self.model))
         free = settled_draws(sampler, self.effort, self.seed)
         flat = points_of(self.backend, free).reshape(-1, self.backend.dimension)

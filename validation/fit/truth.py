@@ -116,10 +116,10 @@ class Truth:
         draws, parameters = trace.end_to_end(), {}
         for name, source in sources.items():
             pieces, shape = [draws[v] for v in source.variables], self.shapes[name]
-            if not (finite := np.isfinite(side_by_side(pieces)).all(axis=1)).all():
+            if pieces and not (finite := np.isfinite(side_by_side(pieces)).all(axis=1)).all():
                 chain, draw = np.unravel_index(finite.argmin(), trace.shape)
                 raise InputError(f"the trace's {name} is not finite at chain {chain}, draw {draw}")
-            values = assemble(name, source, pieces, shape, "trace")
+            values = assemble(name, source, draws, shape, "trace")
             parameters[name] = values.reshape(*trace.shape, *shape)
         return parameters
 
@@ -133,7 +133,7 @@ class Truth:
             "w": {"coefficient": columns, "response": responses},
             "noise_variance": {"response": responses},
             "noise_covariance": {"response": responses, "other_response": responses},
-            **self.posterior.axes,
+            **{name: self.design.labelled(axes) for name, axes in self.posterior.axes.items()},
         }.get(name)
         return dict(list(known.items())[: len(shape)]) if known else numbered_axes(name, shape)
 
@@ -147,6 +147,7 @@ class Truth:
         return {
             name: self.quantity(self.labels(name, sample.shape[1:]), sample, marginals.get(name))
             for name, sample in self.posterior.quantities(self.parameters).items()
+            if sample.size
         }
 
 
@@ -164,11 +165,12 @@ class Draws:
     @cached_property
     def parameters(self) -> dict[str, FloatArray]:
         """With the chains end to end."""
-        return {name: v.reshape(-1, *v.shape[2:]) for name, v in self.chained.items()}
+        return {name: np.concatenate(v) for name, v in self.chained.items()}
 
     @cached_property
     def quantities(self) -> dict[str, FloatArray]:
-        return self.truth.posterior.quantities(self.parameters)
+        found = self.truth.posterior.quantities(self.parameters)
+        return {name: values for name, values in found.items() if values.size}
 
     @property
     def checked(self) -> list[Quantity]:

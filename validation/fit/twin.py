@@ -64,6 +64,8 @@ class Twin:
     def _graph(self) -> Any:
         density, parts = self.density, []
         for name, source in self._sources.items():
+            if not source.variables:
+                continue
             pieces = density.express([density.model[variable] for variable in source.variables])
             joined = pieces[0] if len(pieces) == 1 else pt.concatenate([p.ravel() for p in pieces])
             shape = joined.type.shape
@@ -104,7 +106,7 @@ class Twin:
                 parameters[name] = np.empty((len(values), *shape))
                 parameters[name][:, i, j] = parameters[name][:, j, i] = values[:, part]
             else:
-                parameters[name] = values[:, part].reshape(-1, *shape)
+                parameters[name] = values[:, part].reshape(len(values), *shape)
         return parameters
 
     def parameters(self, trace: Trace) -> Parameters:

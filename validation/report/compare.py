@@ -24,6 +24,7 @@ from validation.report.wording import (
     interval,
     number,
     probability,
+    with_error,
 )
 from validation.runs.schema import AveragedEntry, ComparedEntry, CompareRun, Row, ScaleEntry
 
@@ -313,10 +314,15 @@ def _predictions(averaged: AveragedEntry) -> Iterator[Block]:
                 f"squared error of {error:.4g}, and its 95% intervals cover "
                 f"{coverage[response]:.0%}."
             )
+    if scores and scores["censored"]:
+        density = with_error(scores["mean_log_density"], scores["mean_log_density_se"])
+        first = f"On the new rows, the average has a mean log predictive density of {density}."
+        yield Paragraph(" ".join([first, *parts.censoring(scores)]))
     yield Plot(
         "The first new rows",
         "The mean and 95% interval of the mixture of the models' predictions, which includes "
-        "their disagreement. A cross is an observed response. All rows are in predictions.csv.",
+        "their disagreement. A cross is an observed response, and a triangle a lower bound. All "
+        "rows are in predictions.csv.",
         partial(figures.predictions, averaged),
     )
 

@@ -10,7 +10,9 @@ from validation.report.figures.fit import plots
 from validation.report.wording import (
     bayes_factor,
     counted,
+    estimated_evidence,
     exact_evidence,
+    fixed,
     number,
     resolved,
     sentence,
@@ -18,22 +20,26 @@ from validation.report.wording import (
 )
 from validation.runs.schema import Document, FitEntry, HeldOut, Row
 
+_MOST_LEVELS = 10  # whose probabilities fit on a line
+
 
 def describe(run: Document[FitEntry], _: parts.TraceOf) -> Iterator[Block]:
     (case,) = run["cases"]
     scores = _held_out(case["held_out"], case) if case["held_out"] else ()
-    yield Headline([*_evidence(case), *scores], title=case["name"])
+    yield Headline([*_evidence(case), *scores], case["verdict"], title=case["name"])
     model, formula = case["inputs"]["model"], case["inputs"]["formula"]
     yield Code(
         [shortened(model, LONGEST_SPELLING), f"{formula}, on {counted(case['rows'], 'row')}"]
     )
+    estimate = case["log_evidence"]["estimate"]
     yield Note(
-        "Fitted without PyMC. Nothing here says that the model suits the data: look at the "
-        "residuals."
+        f"{'Sampled with' if estimate else 'Fitted without'} PyMC. Nothing here says that the "
+        "model suits the data: look at the residuals."
     )
     yield from parts.notes(case["notes"])
     yield from plots(case)
     yield _parameters(case)
+    yield from _ratios(case)
     chances = [(name, f"{p:.4f}") for name, p in case.get("inclusion_probabilities", {}).items()]
     yield Section("Inclusion", [Tabular(("slope", "probability"), chances)])
     details = [(_words(name), _detail(value)) for name, value in case["details"].items()]
@@ -42,9 +48,16 @@ def describe(run: Document[FitEntry], _: parts.TraceOf) -> Iterator[Block]:
         first, count = predictions["first"], predictions["rows"]
         which = f", the first {len(first)} of {count:,}" if count > len(first) else ""
         yield Section(f"Predictions{which}", [_predictions(first, case["responses"])])
+    yield from parts.folded_premises("Premises of the evidence", estimate)
+    yield from parts.stored_draws(case)
 
 
 def _evidence(case: FitEntry) -> Iterator[str]:
+    if estimate := case["log_evidence"]["estimate"]:
+        how = f"bridge sampling, as there is no reference; {case['evidence_of']}"
+        yield f"Log evidence {estimated_evidence(estimate)} ({how})."
+        yield from map(sentence, estimate["warnings"])
+        return
     if not (reference := case["log_evidence"]["reference"]):
         yield "A point estimate has no evidence and no intervals."
         return
@@ -60,7 +73,7 @@ def _evidence(case: FitEntry) -> Iterator[str]:
 
 
 def _held_out(scores: HeldOut, case: FitEntry) -> Iterator[str]:
-    for response in case["responses"]:
+    for response in scores["root_mean_squared_error"]:
         line = (
             f"Held out, {response} in {counted(scores['rows'], 'row')}: "
             f"root mean squared error {number(scores['root_mean_squared_error'][response])}, "
@@ -70,9 +83,10 @@ def _held_out(scores: HeldOut, case: FitEntry) -> Iterator[str]:
             inside, stated = scores["coverage"][response], case["interval_probability"]
             line += f", {inside:.1%} inside their {100 * stated:g}% intervals"
         yield f"{line}."
-    if scores["coverage"]:
+    if scores["coverage"] or scores["censored"]:
         density = with_error(scores["mean_log_density"], scores["mean_log_density_se"])
         yield f"Held out, mean log predictive density {density} per row."
+    yield from parts.censoring(scores)
 
 
 def _parameters(case: FitEntry) -> Section:
@@ -81,7 +95,7 @@ def _parameters(case: FitEntry) -> Section:
         return resolved(row[key], width, 6, missing="∞")
 
     rows, tail = case["parameters"], 50 * (1 - case["interval_probability"])
-    if case["log_evidence"]["reference"]:
+    if any(case["log_evidence"].values()):
         title = "Posterior"
         headings = {"value": "mean", "sd": "sd", "lower": f"{tail:g}%", "upper": f"{100 - tail:g}%"}
     else:
@@ -93,12 +107,36 @@ def _parameters(case: FitEntry) -> Section:
     return Section(title, [Tabular(["parameter", *headings.values()], cells)])
 
 
+def _ratios(case: FitEntry) -> Iterator[Block]:
+    if ratios := case["ratios"]:
+        tail, keys = 50 * (1 - case["interval_probability"]), ("median", "lower", "upper")
+        cells = [
+            [row["name"], *(resolved(row[key], _width(row), 4, "∞") for key in keys)]
+            for row in ratios["rows"]
+        ]
+        table = Tabular(
+            ["slope", "median", f"{tail:g}%", f"{100 - tail:g}%"],
+            cells,
+            note="The exponential of each slope: the factor for one more unit of its column, with "
+            "the other columns and any group held fixed. 1 is no effect.",
+        )
+        yield Section(f"{ratios['name'].capitalize()}s", [table])
+
+
+def _width(row: Row) -> float | None:
+    return None if None in (row["lower"], row["upper"]) else row["upper"] - row["lower"]
+
+
 def _predictions(first: Sequence[Row], responses: Sequence[str]) -> Tabular:
     """A line for each row and response, which stays narrow. The file has more columns."""
     suffixes = [f"[{response}]" for response in responses] if len(responses) > 1 else [""]
-    keys = [k for k in ("mean", "sd", "lower", "upper", "observed") if k + suffixes[0] in first[0]]
+    chances = [key for key in first[0] if key.startswith("probability[")]
+    chances = chances if len(chances) <= _MOST_LEVELS else []
+    shown = ("observed",) if chances else ("mean", "sd", "lower", "upper", "observed", "event")
+    keys = [key for key in shown if key + suffixes[0] in first[0]]
     records = (
         {"row": f"{row['row']} {suffix}".strip()}
+        | {f"P({key[12:-1]})": fixed(row[key]) for key in chances}
         | {key: resolved(row[key + suffix], row.get("sd" + suffix)) for key in keys}
         for row in first
         for suffix in suffixes

@@ -7,7 +7,7 @@ from typing import Any
 from validation.core.text import LONGEST_SPELLING, shortened
 from validation.report.blocks import Block, Code, Graphic, Headline, Marked, Note, Section, Tabular
 from validation.report.wording import fixed, number, sentence
-from validation.runs.schema import CheckEntry, Entry, EstimateEntry, PremiseEntry
+from validation.runs.schema import CheckEntry, Entry, EstimateEntry, HeldOut, PremiseEntry
 
 TraceOf = Callable[[Entry], Any]
 """Loads a case's stored draws, as an `xarray.DataTree`."""
@@ -80,6 +80,14 @@ def leave_one_out(cases: Sequence[Any], note: str) -> Tabular:
         if (score := case.get("leave_one_out"))
     )
     return Tabular.of(records, note=note)
+
+
+def censoring(scores: HeldOut) -> Iterator[str]:
+    if count := scores["censored"]:
+        yield (
+            f"In {count:,} of those {scores['rows']:,} rows the time is censored, and is scored by "
+            "the chance of outlasting it. So there are no errors or coverage."
+        )
 
 
 def spelling(inputs: Mapping[str, Any]) -> Code:

@@ -15,6 +15,12 @@ def migrated(run: Any) -> Document[Any]:
             bridge.setdefault("modes", [])
         if run["command"] == "diagnose" and case["leave_one_out"] is None:
             case["leave_one_out"] = {"value": None, "method": "PSIS", "mcse": 0.0, "warnings": []}
+        if run["command"] == "fit":
+            case.setdefault("ratios", None)
+        if held_out := case.get("held_out"):
+            held_out.setdefault("censored", 0)
+    if held_out := (run.get("predictions") or {}).get("held_out"):
+        held_out.setdefault("censored", 0)
     if scale := run.get("scale"):
         unknown = [None] * len(scale["scales"])
         scale.setdefault("mcse", dict.fromkeys(scale["log_evidences"], unknown))

@@ -116,7 +116,10 @@ class Document(TypedDict, Generic[E]):
 
 
 class HeldOut(TypedDict):
+    """If any row is `censored`, there are no errors and no coverage."""
+
     rows: int
+    censored: int
     root_mean_squared_error: dict[str, float]
     mean_absolute_error: dict[str, float]
     coverage: dict[str, float] | None
@@ -135,12 +138,20 @@ class PredictedRows(TypedDict):
     first: Sequence[Row]
 
 
+class Ratios(TypedDict):
+    """The exponentials of the slopes, and what they are called."""
+
+    name: str
+    rows: Sequence[Row]
+
+
 class FitEntry(Entry, total=False):
     rows: int
     responses: Sequence[str]
     evidence_of: str | None
     interval_probability: float
     parameters: Sequence[Row]
+    ratios: Ratios | None
     details: Row
     against_null: Row
     inclusion_probabilities: Mapping[str, float]

@@ -19,7 +19,7 @@ def test_every_field_has_a_flag_and_the_same_default():
     flags += (
         "--skip-rows 2 --skip-footer 0 --sheet s --encoding cp1252 --trials n --offset o --label NA"
     )
-    flags += " --skip-after-header 1 --codes q1"
+    flags += " --skip-after-header 1 --codes q1 --event e --levels a,b"
     for arguments in ([], flags.split()):
         assert CliRunner().invoke(app, ["data.csv", *arguments]).exit_code == 0
     assert seen[0] == ReadOptions()
@@ -38,4 +38,7 @@ def test_every_field_has_a_flag_and_the_same_default():
         "cp1252",
         1,
         ("q1",),
+        "e",
+        ("a", "b"),
+        False,
     )

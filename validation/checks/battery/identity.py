@@ -11,7 +11,10 @@ from numpy.random import Generator
 from pytensor.gradient import NullTypeGradError
 
 from analytic.arrays import EPSILON, FloatArray, Parameters
+from analytic.likelihood import Likelihood
+from analytic.parts.unknowns import GammaScalar
 from validation.core.checks import Check, Verdict
+from validation.fit.scale import has_link
 from validation.fit.truth import Truth
 from validation.fit.twin import Twin
 
@@ -143,16 +146,28 @@ def _likelihood_magnitude(truth: Truth, parameters: Parameters) -> FloatArray:
     for i in np.flatnonzero(inside):
         point = {name: values[i : i + 1] for name, values in parameters.items()}
         likelihood = posterior.likelihood(point, design.covariates, design.row_precision)
-        w = np.abs(posterior.quantities(point)["w"][0]).reshape(design.X.shape[1], -1)
+        w = np.abs({**point, **posterior.quantities(point)}["w"][0]).reshape(
+            design.X.shape[1], y.shape[1]
+        )
         bend = -np.diagonal(likelihood.curvature(y), axis1=-2, axis2=-1)
-        magnitude[i] = (np.abs(likelihood.slope(y)) * (np.abs(y) + sizes @ w)).sum()
+        level = 1 + np.abs(likelihood.predictor) if has_link(likelihood) else np.abs(y)
+        level = np.maximum(level, np.abs(y)) if likelihood.discrete else level
+        magnitude[i] = (np.abs(likelihood.slope(y)) * (level + sizes @ w)).sum()
+        magnitude[i] += len(y) * _log_gammas(likelihood, point)
         magnitude[i] += (1 + np.abs(np.log(bend.clip(1e-300)))).sum()
         if likelihood.discrete:  # factorials, and a probability that is rounded before its log
-            most = y if design.trials is None else design.trials[:, None]
+            most = np.abs(y) if design.trials is None else design.trials[:, None]
             surprise = np.abs(y - likelihood.mean) / likelihood.variance
             surprise[np.isnan(surprise)] = 0
             magnitude[i] += (most * np.log1p(most) + np.maximum(most, 1) * surprise).sum()
     return magnitude
+
+
+def _log_gammas(likelihood: Likelihood, point: Parameters) -> float:
+    """A shape, or degrees of freedom, enter each row through terms of this size, which cancel."""
+    unknowns = getattr(getattr(likelihood, "family", None), "unknowns", ())
+    shapes = (each.of(point).item() for each in unknowns if isinstance(each, GammaScalar))
+    return sum(shape * np.log1p(shape) for shape in shapes)
 
 
 def _has_second_solution(twin: Twin, point: FloatArray, rng: Generator) -> bool:

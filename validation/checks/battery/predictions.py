@@ -11,6 +11,7 @@ from validation.checks.battery.moments import ScoreMoments
 from validation.core.arrays import spaced
 from validation.core.checks import Check
 from validation.core.series import Statistics, judge, three_moments
+from validation.fit.scale import has_link
 from validation.fit.truth import Draws, Truth
 
 _ROWS = 5
@@ -33,12 +34,12 @@ class _Probes:
         places = [*(f"row {row + 1}" for row in rows), "a row beyond the data"]
         self._labels = [f"{name} at {place}" for place in places for name in design.responses]
         likelihood = self._posterior.likelihood(truth.parameters, self._rows)
-        # The linear predictor says all that there is to say of counts, and never saturates.
-        exact = None if likelihood.discrete else self._posterior.fitted(self._rows)
+        # Behind a link, the linear predictor says all that the mean does, and never saturates.
+        exact = None if has_link(likelihood) else self._posterior.fitted(self._rows)
         self._shape = exact.mean.shape if exact else (len(places),)
         labels = [f"fitted {label}" for label in self._labels]
         self._fitted = truth.quantity(labels, self._predictor(likelihood), exact)
-        if exact:
+        if not likelihood.discrete:
             predictive = self._posterior.predict(self._rows)
             self._interval, self._size = predictive.interval(_COVERAGE), predictive.effective_size
             self._spread = three_moments(self._coverage(likelihood))[1:]
@@ -70,6 +71,6 @@ _probes = lru_cache(maxsize=1)(_Probes)
 
 
 def check_predictions(draws: Draws, false_alarm_rate: float) -> Check | None:
-    if not draws.truth.can_predict(draws.chained):
+    if not (draws.truth.design.columns and draws.truth.can_predict(draws.chained)):
         return None
     return judge("predictions", _probes(draws.truth).z_scores(draws), false_alarm_rate)

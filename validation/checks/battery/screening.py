@@ -19,7 +19,7 @@ def screen(draws: Draws) -> Check | None:
         )
         return Check("draws", Verdict.FAIL, detail)
     for name, values in draws.parameters.items():
-        largest, exact = np.abs(values).max(), np.abs(draws.truth.parameters[name]).max()
+        largest, exact = (np.abs(v).max(initial=0) for v in (values, draws.truth.parameters[name]))
         if largest / _EXPLODED > exact:
             return Check("draws", Verdict.FAIL, f"{name} has exploded, to {largest:.2g}")
     chains, length = draws.shape

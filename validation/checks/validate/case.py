@@ -11,7 +11,7 @@ from validation.data import ReadOptions, load_design
 from validation.fit.exact import matched
 from validation.fit.naming import Names
 from validation.fit.settings import Settings
-from validation.fit.specs import default_model, parse_model
+from validation.fit.specs import chosen_model, default_model, reading_for
 from validation.runs.cases import Case, Runner
 from validation.runs.folder import Finished
 from validation.runs.schema import Entry
@@ -28,11 +28,12 @@ def table_case(
     twin: str | None = None,
     trace: list[Path] | None = None,
     names: Names | None = None,
+    family: str | None = None,
 ) -> Crosscheck:
-    parsed = None if model is None else parse_model(model)
-    design = load_design(data, formula, reading)
+    parsed = chosen_model(model, family)
+    design = load_design(data, formula, reading_for([parsed], reading))
     exact, design = matched(parsed or default_model(design), design)
-    settings.most_draws(design.coefficients)
+    settings.most_draws(design.weights)
     for note in design.notes:
         log.warning("%s", note)
     sources, own_model, own_draws = {}, None, None

@@ -38,8 +38,9 @@ def crosscheck(
 ) -> Result:
     """Check a PyMC model, its draws and its evidence estimate against exact mathematics.
 
-    Where the model has no reference, only its density is compared with the twin's. The verdict is
-    then "fail" if they differ, and otherwise "inconclusive": `calibrate` settles the rest.
+    Where the model has no reference, its density is compared with the twin's, and the chains are
+    checked. The verdict is then "fail" if the densities differ, and otherwise "inconclusive":
+    `calibrate` settles the rest.
 
     Parameters
     ----------
@@ -47,10 +48,11 @@ def crosscheck(
         The exact model, such as ``analytic.NormalInverseGamma(...)``.
     X, y, row_precision
         Arrays or pandas objects. X is the design as given: no intercept is added. Group terms,
-        trials and an offset come with it, as `analytic.Covariates`.
+        trials, events and an offset come with it, as `analytic.Covariates`.
     twin
         Your own ``pm.Model`` of the same thing, or a function of X and y that returns one.
-        By default, the shipped twin.
+        A function also gets whichever of `groups`, `trials`, `event` and `offset` it names. By
+        default, the shipped twin.
     trace
         Your own sampler's draws, to be judged in place of NUTS: an ArviZ result, a mapping from
         names to (chain, draw, ...) arrays, or the path of a NetCDF or .npz file, or the paths of

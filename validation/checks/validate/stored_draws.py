@@ -20,7 +20,7 @@ _CURVE_POINTS = 81
 
 def stored_draws(draws: Draws, statistics: Arrays, rng: Generator) -> xr.DataTree:
     """Besides ArviZ's usual groups, `exact` holds each quantity's reference density."""
-    flat = draws.quantities | draws.parameters
+    flat = {name: v for name, v in (draws.quantities | draws.parameters).items() if v.size}
     values = {name: v.reshape(*draws.shape, *v.shape[1:]) for name, v in flat.items()}
     axes = {name: draws.truth.axes(name, v.shape[1:]) for name, v in flat.items()}
     groups = Trace(values, statistics).groups(axes)
@@ -52,7 +52,8 @@ def _exact(draws: Draws) -> xr.Dataset:
 
 def _replicates(draws: Draws, rng: Generator) -> dict[str, xr.Dataset]:
     design = draws.truth.design
-    if not draws.truth.can_predict(draws.chained):
+    # A lower bound is no time to set beside replicates.
+    if design.censored.any() or not draws.truth.can_predict(draws.chained):
         return {}
     rows = spaced(len(design.y), _REPLICATED_ROWS)
     picked = spaced(int(np.prod(draws.shape)), _REPLICATES)

@@ -14,11 +14,11 @@ from validation.core.text import closest, quote
 from validation.data import BUNDLED, ReadOptions, load_designs
 from validation.fit.exact import matched
 from validation.fit.settings import Settings
-from validation.fit.specs import default_model, parse_model, spell
+from validation.fit.specs import chosen_models, default_model, reading_for, spell
 from validation.runs.cases import Case
 
 MAX_CASES = 10_000
-_AXES = ("data", "formula", "model", "sampler", "seed")
+_AXES = ("data", "formula", "model", "family", "sampler", "seed")
 _SETTINGS = ("draws", "chains", "false_alarm_rate")
 _READING = tuple(field.name for field in fields(ReadOptions))
 _KEYS = ("name", *_AXES, *_SETTINGS, *_READING)
@@ -35,12 +35,18 @@ def load_study(path: Path, settings: Settings, reading: ReadOptions) -> list[Cas
     tables = document.pop("case", [{}])
     if not (isinstance(tables, list) and tables and all(isinstance(t, dict) for t in tables)):
         raise InputError("write each group of cases under its own [[case]] heading")
-    defaults = {"model": None, "sampler": settings.sampler, "seed": settings.seed}
-    groups = [_checked(defaults | document | table) for table in tables]
+    defaults = {"model": None, "family": None, "sampler": settings.sampler, "seed": settings.seed}
+    groups = [_checked(defaults | _inherited(document, table) | table) for table in tables]
     total = sum(math.prod(len(group[axis]) for axis in _AXES) for group in groups)
     if total > MAX_CASES:
         raise InputError(f"the study has {total:,} cases, and the limit is {MAX_CASES:,}")
     return [case for group in groups for case in _cases(group, path.parent, settings, reading)]
+
+
+def _inherited(document: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
+    """A case's own model or family overrides both."""
+    either = {"model", "family"}
+    return {k: v for k, v in document.items() if k not in either or either.isdisjoint(table)}
 
 
 def _checked(group: dict[str, Any]) -> dict[str, Any]:
@@ -63,7 +69,9 @@ def _cases(
 ) -> Iterator[Case]:
     settings = replace(settings, **{key: group[key] for key in _SETTINGS if key in group})
     reading = replace(reading, **{key: group[key] for key in _READING if key in group})
-    models = [None if text is None else parse_model(text) for text in group["model"]]
+    given = ([text for text in group[axis] if text is not None] for axis in ("model", "family"))
+    models = chosen_models(*given) or [None]
+    reading = reading_for(models, reading)
     for data in group["data"]:
         source = data if data in BUNDLED else folder / Path(data).expanduser()
         designs = load_designs(source, group["formula"], reading)

@@ -15,7 +15,7 @@ from validation.backends.evidence import estimate_evidence
 from validation.backends.pymc.samplers import sampler_for
 from validation.backends.reader import read_trace
 from validation.backends.rounding import coarseness
-from validation.backends.sampling import Effort, Sampler, SamplerError, until_settled
+from validation.backends.sampling import Effort, Sampler, SamplerError, settled_draws, until_settled
 from validation.backends.trace import Trace
 from validation.checks.battery.blame import decide_case
 from validation.checks.battery.draws import SHARES, check_control, check_draws, moments_of
@@ -34,7 +34,13 @@ from validation.evidence.result import Evidence
 from validation.fit.naming import Names, find_sources
 from validation.fit.pairs import own_twin, twin_kind
 from validation.fit.result import Detectable, Result, coefficients_of
-from validation.fit.settings import MAX_AUTOMATIC_STEPS, PILOT_DRAWS, Settings
+from validation.fit.settings import (
+    MAX_AUTOMATIC_STEPS,
+    MAX_PARAMETERS,
+    MAX_UNJUDGED_PARAMETERS,
+    PILOT_DRAWS,
+    Settings,
+)
 from validation.fit.table import TableFit
 from validation.fit.truth import Draws, Truth
 from validation.fit.twin import Twin
@@ -73,7 +79,8 @@ class Trial:
 class Harness:
     """A fit's exact posterior and a twin, ready to judge any number of runs.
 
-    With no reference it has no `posterior`, `truth` or `twin`, and checks only the `identity`.
+    If there is an `obstacle` it has no `posterior`, `truth` or `twin`, and checks only the
+    `identity` and the chains.
     """
 
     def __init__(
@@ -85,14 +92,22 @@ class Harness:
         names: Names | None = None,
     ) -> None:
         self.design, self.settings, self._names = design, settings, names
-        self._most_draws = settings.most_draws(design.coefficients)
+        settings.most_draws(design.weights)
+        self._most_draws = settings.most_draws(design.coefficients, MAX_UNJUDGED_PARAMETERS)
         self.fit = TableFit(model, design, sharp=True)
         self._own_twin = None if twin is None else own_twin(twin, design)
         self._kind = twin_kind(model) if twin is None else None
-        if self.fit.exact:
-            self.posterior = self.fit.exact
+        if not self.obstacle:
+            self.posterior = self.fit.posterior
             self.truth = Truth(self.posterior, design, self._rng("reference"))
             self.twin = self._twin_of(self.truth)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the draws cannot be held to a reference."""
+        if (count := self.design.coefficients) > MAX_PARAMETERS:
+            return f"draws are held to a reference only up to {MAX_PARAMETERS} parameters, not {count:,}"
+        return f"there is no reference: {why}" if (why := self.fit.no_reference) else None
 
     def _twin_of(self, truth: Truth) -> Twin:
         if self._own_twin is None:
@@ -114,7 +129,7 @@ class Harness:
     @cached_property
     def identity(self) -> Identity:
         log.info("checking the log-density identity")
-        if self.fit.no_reference:
+        if self.obstacle:
             return identity_without_reference(self.fit, self._twin_of, self._rng("identity"))
         return check_identity(self.twin, self._rng("identity"))
 
@@ -126,8 +141,8 @@ class Harness:
         """Judge `trace`, or else NUTS on the twin."""
         if trace is None and self._names and self._own_twin is None:
             raise InputError("names map the variables of your own twin or trace, but there is none")
-        if self.fit.no_reference:
-            return self._without_reference(trace)
+        if self.obstacle:
+            return self._without_reference(trace, estimator)
         given = None if trace is None else self._given(trace)
         if (identity := self.identity.check).verdict == Verdict.FAIL:
             return self._result([identity])
@@ -142,14 +157,37 @@ class Harness:
         self.twin.keep()
         return self._excused(result, sample) if given else result
 
-    def _without_reference(self, trace: Any) -> Result:
-        why = f"there is no reference: {self.fit.no_reference}; calibration would settle the rest"
-        checks = [Check("reference", Verdict.INCONCLUSIVE, why), self.identity.check]
-        if trace is not None:
-            checks.append(
-                Check("draws", Verdict.SKIPPED, "skipped: there is nothing to hold them to")
-            )
-        return Result(*decide_case(checks), tuple(checks), seed=self.settings.seed)
+    def _without_reference(self, given: Any, estimator: Estimator) -> Result:
+        why = (
+            f"{self.obstacle}; so the draws' distribution and the evidence are unchecked, and "
+            "calibration would settle the rest"
+        )
+        checks, estimate = (
+            [Check("reference", Verdict.INCONCLUSIVE, why), self.identity.check],
+            None,
+        )
+        if self.identity.check.verdict != Verdict.FAIL:
+            chains, estimate = self._unjudged(given, estimator)
+            nothing = "skipped: there is nothing to hold them to"
+            checks += [chains, Check("draws", Verdict.SKIPPED, nothing)]
+        decision, seed = decide_case(checks), self.settings.seed
+        return Result(*decision, tuple(checks), evidence=estimate, seed=seed)
+
+    def _unjudged(self, given: Any, estimator: Estimator) -> tuple[Check, Evidence | None]:
+        """The chains' health, in their own variables, and the evidence that the twin's give."""
+        if given is not None:
+            trace = read_trace(given)
+            return check_health(Health.of(trace.end_to_end(), trace)), None
+        settings, twin = self.settings, self._own_twin or self.fit.twin
+        effort = Effort(settings.draws or min(PILOT_DRAWS, self._most_draws), settings.chains)
+        log.info("sampling %d chains of %d draws", effort.chains, effort.draws)
+        try:
+            sampler = sampler_for(twin, settings.sampler, self._kind)
+            trace = settled_draws(sampler, effort, self._seed("sampler"))
+        except SamplerError as error:
+            return Check("chains", Verdict.INCONCLUSIVE, str(error)), None
+        health = check_health(Health.of(trace.end_to_end(), trace))
+        return health, self._estimated(twin, twin, trace, estimator)
 
     def _excused(self, result: Result, sample: Trial) -> Result:
         """A failure becomes a doubt if the trace was stored with so few digits as to cause it."""
@@ -201,12 +239,15 @@ class Harness:
             trace = self.twin.trace(sample.draws.chained) if invertible else None
         if trace is None:
             return None
+        return self._estimated(self.twin.model, self.twin.density, trace, estimator)
+
+    def _estimated(self, model: Any, density: Any, trace: Trace, estimator: Estimator) -> Evidence:
         log.info("estimating the evidence")
         # The identity has held the twin's density to the exact one, so it counts as written.
-        roles = {each.name: "likelihood" for each in self.twin.model.potentials}
+        roles = {each.name: "likelihood" for each in model.potentials}
         seed = self._seed("bridge")
         try:
-            return estimator(self.twin.density, trace, allow_improper=True, seed=seed, roles=roles)
+            return estimator(density, trace, allow_improper=True, seed=seed, roles=roles)
         except InputError as error:  # too few draws, say: a reason for doubt, not a user's mistake
             return Evidence(np.nan, np.nan, reliable=False, warnings=(str(error),))
 

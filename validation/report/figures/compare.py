@@ -125,7 +125,11 @@ def predictions(averaged: AveragedEntry) -> Any:
     axes.vlines(shown["row"], shown["lower"], shown["upper"], alpha=0.45, linewidth=3)
     axes.plot(shown["row"], shown["mean"], "o", markersize=4)
     if "observed" in shown:
-        axes.plot(shown["row"], shown["observed"], "x", color=EXACT, markersize=4)
+        bound = shown.get("event", np.ones(len(shown["row"]))) == 0
+        for rows, marker in ((~bound, "x"), (bound, "^")):
+            axes.plot(
+                shown["row"][rows], shown["observed"][rows], marker, color=EXACT, markersize=4
+            )
     axes.set(xlabel="row of the new table", ylabel=shortened(averaged["response"], 30))
     axes.locator_params(axis="x", integer=True)
     return figure
