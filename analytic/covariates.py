@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -102,6 +103,22 @@ class Grouping:
     @property
     def size(self) -> int:
         return len(self.levels) * self.width
+
+    @property
+    def places(self) -> np.ndarray:
+        """Where each entry of Z goes, among the effects of one level after another."""
+        return self.width * self.codes[:, None] + np.arange(self.width)
+
+    @cached_property
+    def loading(self) -> FloatArray:
+        """Z, or one row of it if all are alike."""
+        return self.Z[:1] if (self.Z == self.Z[0]).all() else self.Z
+
+    def nests_in(self, other: "Grouping") -> bool:
+        """Whether each of its levels lies within one of the other's."""
+        parents = np.zeros(len(self.levels), int)
+        parents[self.codes] = other.codes
+        return bool((parents[self.codes] == other.codes).all())
 
     @property
     def sums(self) -> sparse.csr_array:

@@ -25,18 +25,19 @@ _FAR = 1e300  # stands for the cutpoints at ±∞, and leaves no NaN in a differ
 class Cutpoints(Unknown):
     """Independent N(0, sd²), sorted. If the prior is centred, they are so less ``centres @ w``.
 
-    The coordinates are the best-known cutpoint at the columns' means, and then the logs of the
-    gaps, each measured from what the levels' shares suggest.
+    The coordinates are the logs of the gaps, measured from what the levels' shares suggest. The
+    best-known cutpoint stays where it is, since an intercept is integrated in its place.
     """
 
     def __init__(self, levels: FloatArray, sd: float, centred: bool, data: Data | None) -> None:
-        self._sd, self._centred, self.size = sd, centred, len(levels) - 1
-        self.supports, self.reach_zero = {"cutpoints": "real"}, range(1, self.size)
+        self._sd, self._centred, self._count = sd, centred, len(levels) - 1
+        self.supports, self.size = {"cutpoints": "real"}, self._count - 1
+        self.reach_zero = range(self.size)
         self.axes = {"cutpoints": {"cutpoint": [f"{a:g}|{b:g}" for a, b in pairwise(levels)]}}
         if data:
             counts = (data.y[:, None] == levels).sum(0) + 0.5
             self._rough = special.logit(counts.cumsum()[:-1] / counts.sum())
-            self._centres, self._shift = data.rows.X.mean(0), data.rows.shift.mean()
+            self._centres = data.rows.X.mean(0)
 
     def _origin(self, w: FloatArray) -> FloatArray:
         return self._centred * (w @ self._centres)[:, None]
@@ -44,19 +45,17 @@ class Cutpoints(Unknown):
     def log_prior(self, parameters: Parameters) -> FloatArray:
         cuts = parameters["cutpoints"]
         unsorted = stats.norm.logpdf(cuts, self._origin(parameters["w"]), self._sd).sum(1)
-        orders = special.gammaln(self.size + 1)
+        orders = special.gammaln(self._count + 1)
         return np.where((np.diff(cuts) >= 0).all(1), unsorted + orders, -np.inf)
 
     def draw_prior(self, count: int, drawn: Parameters, rng: Generator) -> dict[str, FloatArray]:
-        cuts = np.sort(rng.normal(0, self._sd, (count, self.size)))
+        cuts = np.sort(rng.normal(0, self._sd, (count, self._count)))
         return {"cutpoints": cuts + self._origin(drawn["w"])}
 
-    def placed(self, points: FloatArray, w: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
-        log_gaps, known = points[:, 1:] + np.log(np.diff(self._rough)), abs(self._rough).argmin()
-        gaps = np.exp(log_gaps.clip(-LOG_REACH, LOG_REACH))
-        cuts = np.pad(gaps, ((0, 0), (1, 0))).cumsum(1)
-        place = points[:, 0] + self._rough[known] + self._shift + w @ self._centres
-        return {"cutpoints": cuts + (place - cuts[:, known])[:, None]}, log_gaps.sum(1)
+    def placed(self, points: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
+        log_gaps, known = points + np.log(np.diff(self._rough)), np.abs(self._rough).argmin()
+        cuts = np.pad(np.exp(log_gaps.clip(-LOG_REACH, LOG_REACH)), ((0, 0), (1, 0))).cumsum(1)
+        return {"cutpoints": cuts - cuts[:, known, None] + self._rough[known]}, log_gaps.sum(1)
 
 
 class Ordinal(Rowwise):
@@ -79,6 +78,9 @@ class Ordinal(Rowwise):
 
     def guess(self, y: FloatArray, rows: Covariates) -> FloatArray:
         return np.zeros(y.shape)
+
+    def lowered(self, unknowns: Parameters, intercept: FloatArray) -> dict[str, FloatArray]:
+        return {"cutpoints": unknowns["cutpoints"] - intercept[:, None]}
 
     def given(
         self, parameters: Parameters, rows: Covariates, row_precision: FloatArray

@@ -69,11 +69,14 @@ class Regression(ComposedModel):
             raise ValueError(f"centred must be True or False, not {self.centred!r}")
         if self.slopes is None:
             return
-        if not isinstance(self.slopes, Shrinkage):
+        is_own = callable(self.slopes) or hasattr(self.slopes, "logp")
+        if not (is_own or isinstance(self.slopes, Shrinkage)):
             raise ValueError(
                 f"slopes must be a prior such as QNorm(q=1, sd=1), not {self.slopes!r}"
             )
-        if stated := [f.name for f in fields(Shrinkage) if getattr(self.slopes, f.name)]:
+        if not is_own and (
+            stated := [f.name for f in fields(Shrinkage) if getattr(self.slopes, f.name)]
+        ):
             raise ValueError(f"a prior for slopes= says nothing of the rest, so drop {stated[0]}")
         if np.asarray(self.mean).ndim or np.asarray(self.precision).ndim:
             raise ValueError(
@@ -122,7 +125,15 @@ class Regression(ComposedModel):
             centres = data.rows.X[:, 1:].mean(0)
             root[0, 1:] += root[0, 0] * centres
             mean[0] -= centres @ mean[1:]
-        slopes = self.slopes.on_slopes(size - k) if self.slopes and size > k else None
+        if not self.slopes or size == k:
+            return WeightPrior(data, family, mean, root, None)
+        if not isinstance(self.slopes, Shrinkage):
+            raise ValueError(
+                "a prior of your own needs PyMC, which analytic does not load: write "
+                "slopes=validation.own_slopes(prior)"
+            )
+        terms = [term.name for term in data.rows.terms] or data.names
+        slopes = self.slopes.for_terms(terms[k:]).on_slopes(size - k)
         return WeightPrior(data, family, mean, root, slopes)
 
     def _with_defaults(self, data: Data) -> Self:

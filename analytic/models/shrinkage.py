@@ -1,6 +1,7 @@
 """The base of the priors on slopes, each of which is also a regression with Gaussian noise."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -60,6 +61,10 @@ class Shrinkage(ComposedModel):
     @abstractmethod
     def on_slopes(self, count: int) -> SlopePrior:
         """This prior, for so many slopes."""
+
+    def for_terms(self, terms: Sequence[str]) -> Self:
+        """For slopes that belong to these terms of a formula."""
+        return self
 
     @abstractmethod
     def rescaled(self, factor: float) -> Self: ...

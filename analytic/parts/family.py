@@ -146,6 +146,10 @@ class RowDensity(Family):
         """A finite η that suits each row alone."""
         return y
 
+    def lowered(self, unknowns: Parameters, intercept: FloatArray) -> dict[str, FloatArray]:
+        """If it `has_level`: the unknowns that make up for the loss of this intercept."""
+        raise NotImplementedError
+
 
 class Rowwise(RowDensity):
     """With the moments, CDF and draws that predictions and simulations need."""

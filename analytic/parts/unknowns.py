@@ -25,8 +25,8 @@ class Unknown(Component, ABC):
     reach_zero: Sequence[int] = ()
 
     @abstractmethod
-    def placed(self, points: FloatArray, w: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
-        """The parameters at these coordinates, given the weights; and the log Jacobian."""
+    def placed(self, points: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
+        """The parameters at these coordinates, and the log Jacobian."""
 
 
 class Scalar(Unknown):
@@ -52,10 +52,10 @@ class Scalar(Unknown):
     def draw_prior(self, count: int, drawn: Parameters, rng: Generator) -> dict[str, FloatArray]:
         return {name: self._draw(count, rng) for name in self.supports}
 
-    def placed(self, points: FloatArray, w: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
+    def placed(self, points: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
         logs = points + np.log(self._typical)
-        values = np.exp(logs.clip(-LOG_REACH, LOG_REACH))
-        return dict.fromkeys(self.supports, values[:, 0]), logs.sum(1)
+        values = np.exp(logs.sum(1).clip(-LOG_REACH, LOG_REACH))
+        return dict.fromkeys(self.supports, values), logs.sum(1)
 
 
 class HalfNormalScalar(Scalar):
@@ -98,8 +98,8 @@ class BetaScalar(Scalar):
     def _draw(self, count: int, rng: Generator) -> FloatArray:
         return rng.beta(self._a, self._b, count)
 
-    def placed(self, points: FloatArray, w: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
+    def placed(self, points: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
         odds = points + special.logit(self._typical)
-        values = special.expit(odds.clip(-LOG_REACH, 35))  # further up it rounds to 1
+        values = special.expit(odds.sum(1).clip(-LOG_REACH, 35))  # further up it rounds to 1
         log_jacobian = (special.log_expit(odds) + special.log_expit(-odds)).sum(1)
-        return dict.fromkeys(self.supports, values[:, 0]), log_jacobian
+        return dict.fromkeys(self.supports, values), log_jacobian

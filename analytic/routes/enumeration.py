@@ -194,18 +194,16 @@ class EnumeratedPosterior(CollapsedPosterior):
         return {"opened_w": {"coefficient": list(self.factor.names)}}
 
     def quantities(self, parameters: Parameters) -> dict[str, FloatArray]:
-        return {"opened_w": opened(parameters["w"], self._problem, self._sd)} | {
-            k: v for k, v in super().quantities(parameters).items() if k != "w"
-        }
+        first, rest = self._problem.first_slope, super().quantities(parameters)
+        information = (self.factor.design[first:] ** 2).sum(0) / self._problem.noise_mode()
+        gaps = (np.arange(self.factor.columns) >= first) / np.sqrt(information + self._sd**-2)
+        return {"opened_w": opened(rest.pop("w"), gaps), **rest}
 
 
-def opened(w: FloatArray, problem: Collapsed, sd: FloatArray) -> FloatArray:
+def opened(w: FloatArray, gaps: FloatArray) -> FloatArray:
     """Weights with no ties: the slopes move apart at zero, and those on it fill the gap at random.
 
     Draws follow the posterior only if these follow theirs, and every check is then of a density.
     """
-    first, factor = problem.first_slope, problem.factor
-    information = (factor.design[first:] ** 2).sum(0) / problem.noise_mode()
-    gap = (np.arange(factor.columns) >= first) / np.sqrt(information + sd**-2)
     inside = np.random.default_rng(zlib.crc32(w.tobytes())).uniform(-1, 1, w.shape)
-    return w + gap * np.where(w == 0, inside, np.sign(w))
+    return w + gaps * np.where(w == 0, inside, np.sign(w))

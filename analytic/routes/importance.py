@@ -165,7 +165,9 @@ class _Search:
         likely = problem.least_squares + spread * rng.normal(size=spread.shape)
         with np.errstate(all="ignore"):
             first = climb(problem.log_marginal, best, np.diag(sd))
-        return Summits(problem.log_marginal, np.vstack([likely, scattered]), sd, 64).search(first)
+        return Summits(
+            problem.log_marginal, np.vstack([likely, scattered]), sd, 64, [first]
+        ).search()
 
     def _reaches(self, proposal: Blend, modes: list[Elliptical]) -> bool:
         """Whether next to no mass about these modes lies where the proposal all but never goes."""

@@ -25,7 +25,7 @@ from analytic.routes.integration.rule import ReferenceIntegrand, in_blocks, requ
 from analytic.routes.integration.summits import Summits, with_outliers
 
 _MAX_COLUMNS = 60
-_GOAL = 2e-3  # for the error, when there is a dimension for each slope
+_GOALS = ((2e-3, 1e10),)  # when there is a dimension for each slope
 _LANDMARKS, _SEARCH_NANOSECONDS = 100, 2e8
 
 
@@ -195,24 +195,24 @@ class _OverParts(GaussianGivenScales):
         plain = replace(self._climbed(self._starts), sds=self._sds)
         if not self._slopes:
             return plain
-        plain = replace(plain, goal=_GOAL, nanoseconds=plain.nanoseconds + self._slopes.nanoseconds)
+        plain = replace(
+            plain, goals=_GOALS, nanoseconds=plain.nanoseconds + self._slopes.nanoseconds
+        )
         landmarks = self._slopes.landmarks(_LANDMARKS, rng := np.random.default_rng(0))
-        return plain if landmarks is None else _searched(plain, with_outliers(landmarks, rng))
+        return plain if landmarks is None else searched(plain, with_outliers(landmarks, rng))
 
 
-def _searched(plain: ReferenceIntegrand, starts: FloatArray) -> ReferenceIntegrand:
+def searched(plain: ReferenceIntegrand, starts: FloatArray) -> ReferenceIntegrand:
     """With every mode that a search finds, from `starts` for a point's first coordinates."""
     first, cost = plain.highest, plain.nanoseconds
     scattered, size = np.tile(first.centre, (len(starts), 1)), len(first.centre)
     scattered[:, : starts.shape[1]] = starts
     crowd = int(np.clip(_SEARCH_NANOSECONDS / (20 * size * cost), 8, 64))
-    found = Summits(in_blocks(plain.log_density, cost), scattered, np.ones(size), crowd).search(
-        first
-    )
-    if not found.complete or (plain.sds and found.peaks[1:]):  # a fold is about one mode
+    found = Summits(in_blocks(plain.log_density, cost), scattered, np.ones(size), crowd, [first])
+    for other in plain.peaks:
+        found.add(other)
+    if not found.search().complete:
         raise NoReferenceError("the posterior of the scales has too many modes to integrate")
-    if plain.sds:
-        return replace(plain, peaks=[*found.peaks, *plain.peaks])
     return replace(plain, peaks=found.peaks, separate=True)
 
 

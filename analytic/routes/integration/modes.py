@@ -8,10 +8,9 @@ from scipy import special
 
 from analytic.arrays import FloatArray
 from analytic.routes.integration.peak import Peak
-from analytic.routes.integration.proposal import Proposal
 from analytic.routes.integration.rule import ReferenceIntegrand, Rule, integrate
 
-_NODES, _NANOSECONDS = 8192, 1e10
+_NODES = 8192
 _EVEN = 0.25  # of the nodes are shared equally, so that a light mode is seen too
 
 
@@ -30,7 +29,7 @@ class _Together:
     """
 
     peaks: Sequence[Peak]
-    proposals: Sequence[Proposal]
+    pilots: Sequence[Rule]
     shares: FloatArray
 
     @property
@@ -44,25 +43,26 @@ class _Together:
         within = (uniform[:, 0] - edges[chosen]) / self.shares[chosen]
         uniform[:, 0] = within.clip(1e-12, 1 - 1e-12)
         points = np.empty(uniform.shape)
-        for k, proposal in enumerate(self.proposals):
+        for k, pilot in enumerate(self.pilots):
             own = chosen == k
-            points[own], log_density[own] = proposal.transport(uniform[own])
+            folded, log_proposal = pilot.proposal.transport(uniform[own])
+            points[own], log_share = pilot.integrand.fold.unfolded(folded)
+            log_density[own] = log_proposal - log_share
         claims = _log_claims(self.peaks, points)[chosen, np.arange(len(points))]
         return points, log_density + np.log(self.shares[chosen]) - claims
 
 
 def integrate_modes(integrand: ReferenceIntegrand) -> Rule:
-    """For an integrand whose peaks are distinct modes, and which folds no sds."""
+    """For an integrand whose peaks are distinct modes. Each has its own `Fold`."""
 
     def claimed(k: int) -> ReferenceIntegrand:
         def log_density(points: FloatArray) -> FloatArray:
             return integrand.log_density(points) + _log_claims(integrand.peaks, points)[k]
 
-        return replace(integrand, log_density=log_density, peaks=[integrand.peaks[k]], goal=np.inf)
+        return replace(integrand, log_density=log_density, peaks=[integrand.peaks[k]], goals=())
 
     pilots = [integrate(claimed(k)) for k in range(len(integrand.peaks))]
     masses = special.softmax([pilot.log_integral for pilot in pilots])
     shares = (1 - _EVEN) * masses + _EVEN / len(pilots)
-    proposal = _Together(integrand.peaks, [pilot.proposal for pilot in pilots], shares)
-    rule = Rule.of(integrand, proposal, 0, _NODES)
-    return rule.doubled_until(lambda now: now.within(integrand.goal / 2), _NANOSECONDS)
+    proposal = _Together(integrand.peaks, pilots, shares)
+    return Rule.of(replace(integrand, sds=()), proposal, 0, _NODES).at_goals()

@@ -61,10 +61,19 @@ class SmoothMap:
         return cls(peak.centre, upper_root(peak.root.T).T, df)
 
     @classmethod
-    def fitted(cls, points: FloatArray, weights: FloatArray, df: float, parents: int) -> Self:
-        """To weighted points. Beyond a straight line, only the first `parents` move the others."""
+    def fitted(
+        cls, points: FloatArray, weights: FloatArray, df: float, parents: int, scores: int = 0
+    ) -> Self:
+        """To weighted points. Beyond a straight line, only the first `parents` move the others.
+
+        Among the last `scores` columns, a correlation that may be noise is left out.
+        """
         centre = weights @ points
         root = upper_root((points - centre) * np.sqrt(weights)[:, None]).T
+        among = root[len(root) - scores :, len(root) - scores :]
+        sizes = np.linalg.norm(among, axis=1)
+        among *= np.abs(among) > 3 * np.sqrt(weights @ weights) * sizes[:, None]
+        among[np.diag_indices(scores)] = np.sqrt(sizes**2 - (np.tril(among, -1) ** 2).sum(1))
         y = linalg.solve_triangular(root, (points - centre).T, lower=True).T
         rests, dependences = y.copy(), []
         for k in range(1, len(centre) if parents else 0):

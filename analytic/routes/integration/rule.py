@@ -21,12 +21,9 @@ from analytic.routes.integration.fold import Fold
 from analytic.routes.integration.peak import LogDensity, Peak
 from analytic.routes.integration.proposal import REPLICATES, Proposal, SmoothMap, sobol
 
-# A rule grows until its error is within each of these, or it has spent the nanoseconds beside it.
 _GOALS = ((3e-4, 6e8), (9e-4, 1e10))
-_NEARLY_GAUSSIAN, _CLOSE = (
-    0.97,
-    0.89,
-)  # efficiencies at which a proposal needs no, or no more, fitting
+# The efficiencies at which a proposal needs no fitting, and no more of it.
+_NEARLY_GAUSSIAN, _CLOSE = 0.97, 0.89
 _PILOTS, _PILOT_NANOSECONDS, _PARENTS = 4, 1e8, 6
 _SHARP_SIZE, _SHARP_NANOSECONDS = 100_000, 1e10
 _MOST_NANOSECONDS = 6e11
@@ -51,19 +48,19 @@ class ReferenceIntegrand:
         The rough cost of one point.
     sds
         The columns that hold logs of sds that may be near zero, for a `Fold`.
-    finer
-        If the density is itself a quadrature, the same with more nodes.
-    goal
-        An error below this is not worth any work.
+    goals
+        A rule grows until its error is within each, or it has spent the nanoseconds beside it.
+    scores
+        How many of the last columns are already close to independent standard normals.
     """
 
     log_density: LogDensity
     peaks: Sequence[Peak]
     nanoseconds: float
     sds: Sequence[int] = ()
-    finer: LogDensity | None = None
-    goal: float = 0.0
+    goals: Sequence[tuple[float, float]] = _GOALS
     separate: bool = False
+    scores: int = 0
 
     @cached_property
     def highest(self) -> Peak:
@@ -145,6 +142,12 @@ class Rule:
             rule = rule.grown(nodes)
         return rule
 
+    def at_goals(self) -> "Rule":
+        rule = self
+        for error, nanoseconds in self.integrand.goals:
+            rule = rule.doubled_until(partial(Rule.within, error=error), nanoseconds)
+        return rule
+
     def first(self, nodes: int) -> Self:
         """The rule as it was at that size."""
         return replace(self, folded=self.folded[:nodes], log_weights=self.log_weights[:nodes])
@@ -217,13 +220,6 @@ class Rule:
                 f"integration over {self.points.shape[1]} dimensions reached only "
                 f"{self.size:,.0f} effective draws and an error of {error:.2g}"
             )
-        if integrand.finer:
-            some = self.spread_evenly(int(np.clip(len(self.points) // 64, 16, 256)))
-            fine, usual = (
-                in_blocks(f, integrand.nanoseconds)(some)
-                for f in (integrand.finer, integrand.log_density)
-            )
-            error = float(np.hypot(error, np.abs(fine - usual).mean()))
         doubts = self.tail_doubts(max(1e-3, 30 / len(self.weights)))
         if self.efficiency < _LEAST_EFFICIENCY:
             doubts.append(
@@ -245,12 +241,8 @@ class Rule:
 def integrate(integrand: ReferenceIntegrand) -> Rule:
     """A rule for one mode. Nodes that shape the proposal are dropped, so that it is unbiased."""
     cheap = _USUAL_NODES * integrand.nanoseconds < _GOALS[0][1]
-    rule = Rule.of(integrand, _adapted(integrand), 0, _USUAL_NODES if cheap else _LEAST_NODES)
-    for error, nanoseconds in _GOALS:
-        rule = rule.doubled_until(
-            partial(Rule.within, error=max(error, integrand.goal)), nanoseconds
-        )
-    return rule
+    nodes = _USUAL_NODES if cheap else _LEAST_NODES
+    return Rule.of(integrand, _adapted(integrand), 0, nodes).at_goals()
 
 
 def _adapted(integrand: ReferenceIntegrand) -> SmoothMap:
@@ -266,16 +258,18 @@ def _adapted(integrand: ReferenceIntegrand) -> SmoothMap:
     if Rule.of(integrand, laplace, 1, _LEAST_NODES // 4).efficiency > _NEARLY_GAUSSIAN:
         return laplace
 
+    fitted = partial(SmoothMap.fitted, scores=integrand.scores)
+    dimension -= integrand.scores - min(integrand.scores, 10)  # the rest have little to be fitted
     nodes = max(_LEAST_NODES, 2 ** int(np.log2(200 * dimension)))
     pilot = Rule.of(integrand, SmoothMap.at_peak(peak, df / 2), 2, nodes)
-    proposal = SmoothMap.fitted(pilot.folded, pilot.tempered(min(20 * dimension, nodes / 8)), df, 0)
+    proposal = fitted(pilot.folded, pilot.tempered(min(20 * dimension, nodes / 8)), df, 0)
     for seed in range(3, 2 + _PILOTS):
         pilot = Rule.of(integrand, proposal, seed, nodes := 2 * nodes)
         weights = pilot.tempered(min(20 * dimension, nodes / 8))
         if pilot.efficiency > _CLOSE:
-            return SmoothMap.fitted(pilot.folded, weights, 2.5 * df, 0)
+            return fitted(pilot.folded, weights, 2.5 * df, 0)
         parents = min(_PARENTS, int(np.sqrt(pilot.size / 5 / dimension)))
-        proposal = SmoothMap.fitted(pilot.folded, weights, df, parents)
+        proposal = fitted(pilot.folded, weights, df, parents)
         if nodes * integrand.nanoseconds > _PILOT_NANOSECONDS * pilot.efficiency**-3:
             break
     return proposal

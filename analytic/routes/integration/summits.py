@@ -3,7 +3,7 @@
 Two peaks count as separate modes if the line between them dips well below both.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -11,7 +11,7 @@ from numpy.random import Generator
 from analytic.arrays import FloatArray
 from analytic.routes.integration.peak import LogDensity, Peak, climb
 
-_VALLEY = 4.0  # that dip, in log density: a heavy-tailed proposal crosses a shallower one unaided
+_VALLEY = 4.0  # that dip, in log density: a proposal crosses a shallower one unaided
 _FAINT = 12.0  # a mode this far below the heaviest, in log mass, is dropped
 _MOST_MODES, _MOST_CLIMBS = 16, 48
 _OFFSETS, _SWEEPS = np.array([-3, -1, -0.3, 0, 0.3, 1, 3]), 3
@@ -39,12 +39,13 @@ class Summits:
     scattered: FloatArray
     unit: FloatArray
     crowd: int
-    peaks: list[Peak] = field(default_factory=list)
+    peaks: list[Peak]
     complete: bool = True
 
     @np.errstate(all="ignore")
-    def search(self, first: Peak) -> "Summits":
-        self.peaks, searched, climbs = [first], list[Peak](), 0
+    def search(self) -> "Summits":
+        """From the `peaks` that it was given."""
+        searched, climbs = list[Peak](), 0
         starts = self.scattered[:: -(-len(self.scattered) // self.crowd)]
         while waiting := [p for p in self.peaks if not any(p is each for each in searched)]:
             searched.append(waiting[0])
@@ -55,7 +56,7 @@ class Summits:
                     break
                 if not self._is_known(starts[i], heights[i]):
                     peak = climb(self._heights, starts[i], np.diag(self.unit))
-                    failures, climbs = 0 if self._added(peak) else failures + 1, climbs + 1
+                    failures, climbs = 0 if self.add(peak) else failures + 1, climbs + 1
                     if len(self.peaks) > _MOST_MODES or climbs > _MOST_CLIMBS:
                         self.complete = False
                         return self
@@ -71,7 +72,8 @@ class Summits:
         """Whether it is on the slopes of a mode already found, as a climb that stalled would be."""
         return any(p.height > height - 1 and not self._parted(point, p.centre) for p in self.peaks)
 
-    def _added(self, peak: Peak) -> bool:
+    def add(self, peak: Peak) -> bool:
+        """Whether it is new, and matters."""
         if not np.isfinite(peak.log_mass) or self._is_known(peak.centre, peak.height):
             return False
         peaks = [peak, *(p for p in self.peaks if self._parted(peak.centre, p.centre))]
