@@ -17,7 +17,7 @@ from pymc_models.priors import internals
 
 
 class SortedNormalsRV(WrittenRV):
-    """Independent normals, sorted. Its arguments are their mean, their sd and an `Anchored` anchor."""
+    """Independent normals, sorted. Its arguments are their mean and sd, and `Anchored`'s anchor."""
 
     name, signature, dtype = "sorted_normals", "(),(),(n)->(n)", "float64"
 
@@ -48,7 +48,7 @@ class Anchored(Transform):
         return pt.concatenate([marked, pt.log(pt.diff(value))], axis=-1)
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        first = value[..., :1]
+        first = value[..., 0][..., None]
         rises = pt.concatenate([pt.zeros_like(first), pt.exp(value[..., 1:])], axis=-1).cumsum(-1)
         return first + (rises - (rises * inputs[-1]).sum(-1, keepdims=True))
 
@@ -113,23 +113,25 @@ def ordinal_regression(
     shift = np.zeros(len(X)) if offset is None else np.asarray(offset, dtype=float)
     counts = np.bincount(places, minlength=len(ordered))
     middles = (counts.cumsum() - counts / 2) / len(X)
-    best_known = np.abs(counts.cumsum()[:-1] / len(X) - 0.5).argmin()
+    anchor = np.eye(len(ordered) - 1)[np.abs(counts.cumsum()[:-1] / len(X) - 0.5).argmin()]
     with pm.Model(coords=coordinates(X, columns)) as model:
         # NUTS moves in the cutpoints at the columns' means, which the slopes leave alone.
         centres, pilot = X.mean(0), special.logit(middles[places])
         eta = linear_predictor(
             X - centres, pilot, np.full(len(X), 0.3), offset=shift - shift.mean(), **rest
         )
-        moved, by_slopes = number("mean_offset", shift.mean()), 0.0
+        moved = number("mean_offset", shift.mean())
+        mean = -moved
         if X.size:
             by_slopes = pt.dot(number("centres", centres), model["w"])
+            moved, mean = moved + by_slopes, mean - number("uncentred", not centred) * by_slopes
         cuts = SortedNormalsRV().add(
             "centred_cutpoints",
-            -moved - number("uncentred", not centred) * by_slopes if X.size else -moved,
+            mean,
             number("cutpoint_sd", cutpoint_sd),
-            number("anchor", np.arange(len(ordered) - 1) == best_known),
+            pt.specify_shape(number("anchor", anchor), anchor.shape),
         )
-        pm.Deterministic("cutpoints", cuts + moved + by_slopes)
+        pm.Deterministic("cutpoints", cuts + moved)
         observed = number("y_observed", places, "row")
         CumulativeLogitRV().add("y", eta, cuts, observed=observed, dims="row")
     return model

@@ -240,7 +240,7 @@ class Design:
 
     @cached_property
     def response_fingerprint(self) -> str:
-        """A hash of y, with any trials and censoring. Only where it is the same do evidences compare."""
+        """A hash of y, with any trials and censoring. Evidences compare only if it is the same."""
         return _digest(self.y.reshape(len(self.y), -1), self.trials, self._censoring)
 
     @property

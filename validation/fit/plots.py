@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import make_interp_spline
 
 from analytic import PointEstimate, Posterior, Regression
 from analytic.estimators.validated import ValidatedEstimate
+from validation.core.arrays import spaced
 from validation.core.errors import InputError
 from validation.data import Design
 from validation.data.condensed import some_rows
@@ -43,7 +45,9 @@ def plot_data(
         **own,
         "effects": effects and {**effects, "on_link_scale": linked},
         "training": _lists({"observed": design.y[shown], "mean": mean}),
-        "curve": _curve(fitted, design, shown, probability),
+        "curve": _curve(
+            fitted, design, shown, probability, 4 if own.get("quantile_residuals") else 1
+        ),
         "held_out": _held_out(predictions) if predictions and not design.levels else None,
         "new_survival": _new_survival(predictions, Chances.of([(model, design)]).times),
         "path": _path(fitted) if isinstance(fitted, ValidatedEstimate) else None,
@@ -76,9 +80,16 @@ def _effects(
 
 
 def _curve(
-    fitted: Posterior | PointEstimate, design: Design, shown: np.ndarray, probability: float
+    fitted: Posterior | PointEstimate,
+    design: Design,
+    shown: np.ndarray,
+    probability: float,
+    stride: int,
 ) -> Series | None:
-    """The fit along its input, when it has just one."""
+    """The fit along its input, when it has just one.
+
+    A new row's band is found at every `stride`-th point, since some families' CDFs are slow.
+    """
     extras = design.groups or design.covariates.vectors or design.levels
     if design.recipe is None or design.recipe.sole_input is None or extras:
         return None
@@ -96,7 +107,11 @@ def _curve(
         lines["fitted_lower"], lines["fitted_upper"] = function.interval(probability)
         # With weights each row has a band of its own, and a count's band is a staircase.
         if design.row_precision is None and not fitted.predict(X[:1]).discrete:
-            lines["lower"], lines["upper"] = fitted.predict(X).interval(probability)
+            some = spaced(len(grid), len(grid) // stride)
+            lines["lower"], lines["upper"] = (
+                make_interp_spline(grid[some], end, k=1, check_finite=False)(grid)
+                for end in fitted.predict(X[some]).interval(probability)
+            )
     return {"input": name, "grid": grid.tolist(), "points": values[shown].tolist(), **_lists(lines)}
 
 

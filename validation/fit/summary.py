@@ -47,8 +47,8 @@ def run_fit(
 ) -> Finished:
     """Fit a Bayesian model or a point estimator, by default a weak prior, and `predict` a table.
 
-    `validate_on`, or else `seed`, gives the rows on which an estimator chooses when to stop. A model
-    that has no reference is sampled.
+    `validate_on`, or else `seed`, gives the rows on which an estimator chooses when to stop. A
+    model that has no reference is sampled.
     """
     if not 0 < probability < 1:
         raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {probability:g}")
@@ -87,6 +87,7 @@ def run_fit(
         "inputs": {"formula": design.formula, "model": spell(model), "data": data.fingerprint},
         "rows": totals.factor.rows,
         "responses": design.responses,
+        "levels": design.levels,
         "interval_probability": probability,
         **description,
         "held_out": predictions.held_out() if predictions else None,

@@ -8,6 +8,7 @@ from validation.report import parts
 from validation.report.blocks import Block, Code, Headline, Note, Section, Tabular
 from validation.report.figures.fit import plots
 from validation.report.wording import (
+    ABSENT,
     bayes_factor,
     counted,
     estimated_evidence,
@@ -47,7 +48,7 @@ def describe(run: Document[FitEntry], _: parts.TraceOf) -> Iterator[Block]:
     if predictions := case["predictions"]:
         first, count = predictions["first"], predictions["rows"]
         which = f", the first {len(first)} of {count:,}" if count > len(first) else ""
-        yield Section(f"Predictions{which}", [_predictions(first, case["responses"])])
+        yield Section(f"Predictions{which}", [_predictions(first, case)])
     yield from parts.folded_premises("Premises of the evidence", estimate)
     yield from parts.stored_draws(case)
 
@@ -127,17 +128,26 @@ def _width(row: Row) -> float | None:
     return None if None in (row["lower"], row["upper"]) else row["upper"] - row["lower"]
 
 
-def _predictions(first: Sequence[Row], responses: Sequence[str]) -> Tabular:
+def _predictions(first: Sequence[Row], case: FitEntry) -> Tabular:
     """A line for each row and response, which stays narrow. The file has more columns."""
+    responses, levels = case["responses"], case["levels"]
     suffixes = [f"[{response}]" for response in responses] if len(responses) > 1 else [""]
-    chances = [key for key in first[0] if key.startswith("probability[")]
-    chances = chances if len(chances) <= _MOST_LEVELS else []
-    shown = ("observed",) if chances else ("mean", "sd", "lower", "upper", "observed", "event")
-    keys = [key for key in shown if key + suffixes[0] in first[0]]
+    keys = ("mean", "sd", "lower", "upper", "observed", "event")
+    labels = {value: label for label, value in levels.items()}
+
+    def cells(row: Row, suffix: str) -> dict[str, str]:
+        if 0 < len(levels) <= _MOST_LEVELS:
+            seen = {"observed": labels.get(row["observed"], ABSENT)} if "observed" in row else {}
+            return {f"P({label})": fixed(row[f"probability[{label}]"]) for label in levels} | seen
+        spread = row.get("sd" + suffix)
+        return {
+            key: resolved(row[key + suffix], spread, missing="∞" if key == "sd" else ABSENT)
+            for key in keys
+            if key + suffix in row
+        }
+
     records = (
-        {"row": f"{row['row']} {suffix}".strip()}
-        | {f"P({key[12:-1]})": fixed(row[key]) for key in chances}
-        | {key: resolved(row[key + suffix], row.get("sd" + suffix)) for key in keys}
+        {"row": f"{row['row']} {suffix}".strip()} | cells(row, suffix)
         for row in first
         for suffix in suffixes
     )

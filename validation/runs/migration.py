@@ -17,6 +17,7 @@ def migrated(run: Any) -> Document[Any]:
             case["leave_one_out"] = {"value": None, "method": "PSIS", "mcse": 0.0, "warnings": []}
         if run["command"] == "fit":
             case.setdefault("ratios", None)
+            case.setdefault("levels", {})
         if held_out := case.get("held_out"):
             held_out.setdefault("censored", 0)
     if held_out := (run.get("predictions") or {}).get("held_out"):

@@ -148,6 +148,7 @@ class Ratios(TypedDict):
 class FitEntry(Entry, total=False):
     rows: int
     responses: Sequence[str]
+    levels: Mapping[str, float]
     evidence_of: str | None
     interval_probability: float
     parameters: Sequence[Row]

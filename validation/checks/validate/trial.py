@@ -106,7 +106,7 @@ class Harness:
     def obstacle(self) -> str | None:
         """Why the draws cannot be held to a reference."""
         if (count := self.design.coefficients) > MAX_PARAMETERS:
-            return f"draws are held to a reference only up to {MAX_PARAMETERS} parameters, not {count:,}"
+            return f"a reference judges at most {MAX_PARAMETERS} parameters, not {count:,}"
         return f"there is no reference: {why}" if (why := self.fit.no_reference) else None
 
     def _twin_of(self, truth: Truth) -> Twin:
