@@ -27,6 +27,7 @@ from validation.runs.workers import Crash, Workers
 
 RATES = (0.05, 0.01, 0.001)
 RUNS_PER_BATCH = 10
+HEADING = "| Set-up | Runs | At 5% | At 1% | At 0.1% | Inconclusive |\n|---|---|---|---|---|---|"
 _WEAK: dict[str, Any] = {"precision": 0.25, "noise_shape": 2, "noise_scale": 2}
 SETUPS: dict[str, tuple[analytic.Model, tuple[int, int] | None]] = {
     "KnownNoise, 30 × 4": (analytic.KnownNoise(precision=0.25, noise_precision=0.5), (30, 4)),
@@ -67,21 +68,23 @@ def batch(task: tuple[str, int]) -> list[dict[str, Any]]:
     harness, runs = Harness(model, design, Settings(seed=seed)), []
     for run in range(RUNS_PER_BATCH):
         harness.settings = replace(harness.settings, seed=RUNS_PER_BATCH * seed + run)
-        sample, control = harness.sample(), harness.control()
-        checks = harness.checks(sample, harness.estimate(sample), control)
-        rates = {c.name: _alarm_rate(c, SHARES[c.name]) for c in checks if c.z_scores}
-        rates["control"] = min(_alarm_rate(c, SHARES[c.name] * SHARES["control"]) for c in control)
-        decision, doubts = (
-            decide_case(checks),
-            [c.name for c in checks if c.verdict == "inconclusive"],
-        )
-        if decision.verdict != "pass":
-            print(f"{task[0]}, seed {harness.settings.seed}: {decision.reason}", file=sys.stderr)
-        runs.append({"rates": rates, "doubts": doubts, "verdict": decision.verdict})
+        runs.append(judged(name, harness))
     return runs
 
 
-def _row(name: str, runs: list[dict[str, Any]]) -> str:
+def judged(name: str, harness: Harness) -> dict[str, Any]:
+    """One run's verdict, its doubts, and the false-alarm rate at which each check would fail."""
+    sample, control = harness.sample(), harness.control()
+    checks = harness.checks(sample, harness.estimate(sample), control)
+    rates = {c.name: _alarm_rate(c, SHARES[c.name]) for c in checks if c.z_scores}
+    rates["control"] = min(_alarm_rate(c, SHARES[c.name] * SHARES["control"]) for c in control)
+    decision, doubts = decide_case(checks), [c.name for c in checks if c.verdict == "inconclusive"]
+    if decision.verdict != "pass":
+        print(f"{name}, seed {harness.settings.seed}: {decision.reason}", file=sys.stderr)
+    return {"rates": rates, "doubts": doubts, "verdict": decision.verdict}
+
+
+def row(name: str, runs: list[dict[str, Any]]) -> str:
     alarms = [sum(min(run["rates"].values()) < rate for run in runs) for rate in RATES]
     inconclusive = sum(run["verdict"] == "inconclusive" for run in runs)
     cells = " | ".join(f"{count} ({count / len(runs):.2%})" for count in (*alarms, inconclusive))
@@ -102,9 +105,9 @@ def main(batches: int = 20, first_seed: int = 0, only: str = "") -> None:
             ]
             print(*tasks[index], [found for found in alarms if found], file=sys.stderr)
     every = [run for runs in by_setup.values() for run in runs]
-    print("| Set-up | Runs | At 5% | At 1% | At 0.1% | Inconclusive |\n|---|---|---|---|---|---|")
+    print(HEADING)
     for name, runs in {**by_setup, "All": every}.items():
-        print(_row(name, runs))
+        print(row(name, runs))
     for rate in RATES:
         names = Counter(name for run in every for name, at in run["rates"].items() if at < rate)
         allowed = stats.binom.ppf(0.975, len(every), 2 * rate)

@@ -35,12 +35,12 @@ for (method in c("normal", "warp3")) for (i in seq_len(size[4]))
 """
 
 
-def install(folder: str = "r", package: str = "r-bridgesampling=1.2_1") -> Path:
-    """Install R and the package from conda-forge, once."""
+def install(folder: str = "r", package: str = "r-bridgesampling=1.2_1", *more: str) -> Path:
+    """Install R and the packages from conda-forge, once."""
     rscript = (prefix := _PEERS / folder) / "bin" / "Rscript"
     if not rscript.exists():
         command = ["micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge"]
-        subprocess.run([*command, package], check=True)
+        subprocess.run([*command, package, *more], check=True)
     return rscript
 
 

@@ -75,12 +75,14 @@ def summarised(
     """What all the models share, and their averages."""
     first, chances = fits[0], Chances.of((fit.model, fit.design) for fit in fits)
     predictions = averaged_predictions(members, first.design.responses, chances)
+    alike = len({getattr(fit.model, "ratio", None) for fit in fits}) == 1
+    apart = "The models' effects are on different scales, so they are not averaged."
     return {
         "rows": len(first.design.y),
         "evidence_of": first.model.evidence_of,
         "proper": first.model.proper,
-        "notes": notes_on_rows(first.design, tables),
-        "averaged_effects": averaged_effects(members),
+        "notes": [*notes_on_rows(first.design, tables), *([] if alike else [apart])],
+        "averaged_effects": averaged_effects(members) if alike else [],
         "predictions": predictions.as_averaged() if predictions else None,
     }, predictions
 

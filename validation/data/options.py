@@ -86,7 +86,7 @@ class ReadOptions:
         for name in ("drop_missing", "ordered"):
             self._require(name, isinstance(getattr(self, name), bool), "true or false")
         self._require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
-        if isinstance(text := self.__dict__["levels"], str):
+        if isinstance(text := vars(self)["levels"], str):
             [levels] = csv.reader([tidy(text)], skipinitialspace=True)
             object.__setattr__(self, "levels", levels or [""])
         for name in ("missing", "label", "codes", "levels"):

@@ -183,10 +183,8 @@ def _effects(run: CompareRun) -> Iterator[Block]:
     cases, averaged = run["cases"], run.get("averaged_effects", ())
     best = sorted(range(len(cases)), key=lambda i: -cases[i]["probability"])[:_EFFECT_MODELS]
     each = {f"model {i + 1}": cases[i].get("effects", ()) for i in sorted(best)}
-    columns = {
-        heading: {row["name"]: row for row in rows}
-        for heading, rows in ({"averaged": averaged, **each} if len(cases) > 1 else each).items()
-    }
+    each = {"averaged": averaged, **each} if averaged and len(cases) > 1 else each
+    columns = {heading: {row["name"]: row for row in rows} for heading, rows in each.items()}
 
     def cell(row: Row | None) -> str:
         return interval(row["mean"], row["lower"], row["upper"]) if row else ABSENT

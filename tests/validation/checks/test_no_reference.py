@@ -35,10 +35,19 @@ def crossed(X, y, fault=None):
     return model
 
 
+@pytest.fixture(autouse=True)
+def out_of_reach(monkeypatch):
+    def beyond(*_):
+        raise analytic.NoReferenceError("it is out of reach")
+
+    monkeypatch.setattr("validation.fit.table.fit_exactly", beyond)
+
+
 def verdicts(result):
     return {check.name: check.verdict for check in result.checks}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     [
@@ -60,8 +69,12 @@ def verdicts(result):
     ids=["shipped", "own", "wide", "mixed parts"],
 )
 def test_a_right_twin_passes_the_identity_and_earns_no_pass(case):
-    result = case()
-    assert verdicts(result) == {"reference": "inconclusive", "identity": "pass"}
+    result = case(draws=300)
+    found = verdicts(result)
+    assert [*found] == ["reference", "identity", "chains", "draws"]
+    assert (found["reference"], found["identity"]) == ("inconclusive", "pass")
+    assert "R-hat" in result.checks[2].detail
+    assert np.isfinite(result.evidence.log_evidence)
     assert result.verdict == "inconclusive"
     assert "no reference" in result.reason
     assert "calibration would settle the rest" in result.reason

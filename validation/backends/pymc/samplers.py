@@ -92,7 +92,7 @@ class _Nutpie:
         except BaseException as error:  # a Rust panic is not an Exception
             if not isinstance(error, RuntimeError) and type(error).__name__ != "PanicException":
                 raise
-            cause = " ".join(str(error).split())[:200]
+            cause = " ".join(str(error).partition("Stack backtrace")[0].split())[:200]
             raise SamplerError(f"nutpie gave up ({cause}); centre and scale the data") from error
         return Trace(
             {

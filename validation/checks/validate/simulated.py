@@ -1,4 +1,4 @@
-"""Small simulated studies with counts, groups and factors, each under the model that suits it."""
+"""Small simulated studies of counts, times, groups and factors, each with a model that suits it."""
 
 from collections.abc import Callable
 
@@ -56,4 +56,32 @@ def repeated(rng: Generator) -> Study:
     return analytic.JZS(), load_design(table, "y ~ condition + x + (1|subject)").sum_coded()
 
 
-STUDIES: tuple[Callable[[Generator], Study], ...] = (separated, doses, clinics, growth, repeated)
+def ticks(rng: Generator) -> Study:
+    """50 counts that vary more than a Poisson's, with extra zeros"""
+    x = rng.normal(size=50)
+    y = rng.poisson(rng.gamma(3, np.exp(1.5 + x / 2) / 3)) * (rng.random(50) > 0.25)
+    model = analytic.NegativeBinomialRegression(
+        mean=0, precision=0.25, shape=(2, 0.5), zero_inflation=(1, 1)
+    )
+    return model, load_design(pd.DataFrame({"x": x, "y": y}), "y ~ x")
+
+
+def ratings(rng: Generator) -> Study:
+    """40 ratings from 1 to 5, none of which is 5"""
+    x = rng.normal(size=40)
+    table = pd.DataFrame({"x": x, "y": 1 + np.digitize(rng.logistic(x), [-1, 0, 1.5])})
+    model = analytic.OrdinalRegression(mean=0, precision=0.25, cutpoint_sd=2, levels=range(1, 6))
+    return model, load_design(table, "y ~ x").without_intercept()
+
+
+def relapses(rng: Generator) -> Study:
+    """40 times to an event, of which about a third are censored"""
+    x, limit = rng.normal(size=40), rng.uniform(1, 4, 40)
+    time = np.exp(0.7 + x / 2) * rng.weibull(1.5, 40)
+    table = pd.DataFrame({"x": x, "y": np.minimum(time, limit), "seen": time < limit})
+    model = analytic.WeibullRegression(mean=0, precision=0.25, shape=(2, 1.5))
+    return model, load_design(table, "y ~ x", ReadOptions(event="seen"))
+
+
+STUDIES: tuple[Callable[[Generator], Study], ...]
+STUDIES = (separated, doses, clinics, growth, repeated, ticks, ratings, relapses)

@@ -247,9 +247,14 @@ class Harness:
         roles = {each.name: "likelihood" for each in model.potentials}
         seed = self._seed("bridge")
         try:
-            return estimator(density, trace, allow_improper=True, seed=seed, roles=roles)
+            found = estimator(density, trace, allow_improper=True, seed=seed, roles=roles)
         except InputError as error:  # too few draws, say: a reason for doubt, not a user's mistake
             return Evidence(np.nan, np.nan, reliable=False, warnings=(str(error),))
+        if self._own_twin is None or self.identity.check.verdict != Verdict.PASS:
+            return found
+        # A Potential may already hold a constant that the estimator restores, as for sorting.
+        restored = sum(correction.value for correction in found.corrections)
+        return replace(found, log_evidence=found.log_evidence - restored, corrections=())
 
     def control(self) -> list[Check]:
         """The checks of the draws, made on the exact sampler's."""
