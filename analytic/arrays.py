@@ -132,8 +132,8 @@ def typical_size(columns: FloatArray, centred: bool) -> FloatArray:
 
 def softplus(x: FloatArray) -> FloatArray:
     """log(1 + exp(x)): quicker than logaddexp, and as good in absolute terms."""
-    size = np.abs(x)
-    return (x + size) / 2 + np.log(1 + np.exp(-size))
+    high = np.maximum(x, 36.0)  # exp is slow where it underflows
+    return np.log(1 + np.exp(x.clip(-37.0, 36.0))) + (high - 36.0)
 
 
 def capped_exp(x: FloatArray) -> FloatArray:

@@ -9,8 +9,8 @@ from scipy import special
 
 from analytic.arrays import FloatArray, Parameters, capped_exp
 from analytic.covariates import Covariates
+from analytic.likelihoods.counts import CountRegression, Counts
 from analytic.likelihoods.poisson import poisson_draws
-from analytic.parts.counts import CountRegression, Counts
 from analytic.parts.family import Pair
 from analytic.parts.unknowns import FixedOrPair, GammaScalar
 

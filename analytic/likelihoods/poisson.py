@@ -8,7 +8,7 @@ from scipy import special
 
 from analytic.arrays import FloatArray, Parameters, capped_exp
 from analytic.covariates import Covariates
-from analytic.parts.counts import CountRegression, Counts
+from analytic.likelihoods.counts import CountRegression, Counts
 from analytic.parts.family import Pair
 
 

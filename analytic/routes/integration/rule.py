@@ -25,6 +25,7 @@ _GOALS = ((3e-4, 6e8), (9e-4, 1e10))
 # The efficiencies at which a proposal needs no fitting, and no more of it.
 _NEARLY_GAUSSIAN, _CLOSE = 0.97, 0.89
 _PILOTS, _PILOT_NANOSECONDS, _PARENTS = 4, 1e8, 6
+_DEAR_PILOT = 5e8  # nanoseconds, past which a fair fit will do
 _SHARP_SIZE, _SHARP_NANOSECONDS = 100_000, 1e10
 _MOST_NANOSECONDS = 6e11
 _MOST_VALUES = 2**23  # nodes × dimension, which bounds the memory
@@ -264,6 +265,8 @@ def _adapted(integrand: ReferenceIntegrand) -> SmoothMap:
     pilot = Rule.of(integrand, SmoothMap.at_peak(peak, df / 2), 2, nodes)
     proposal = fitted(pilot.folded, pilot.tempered(min(20 * dimension, nodes / 8)), df, 0)
     for seed in range(3, 2 + _PILOTS):
+        if nodes * integrand.nanoseconds > _DEAR_PILOT and pilot.efficiency > 0.4:
+            break
         pilot = Rule.of(integrand, proposal, seed, nodes := 2 * nodes)
         weights = pilot.tempered(min(20 * dimension, nodes / 8))
         if pilot.efficiency > _CLOSE:

@@ -17,7 +17,7 @@ from numpy.random import Generator
 from analytic.arrays import LOG_2PI, FloatArray, Parameters
 from analytic.routes.rowwise.rows import Rows
 
-_NEWTON_STEPS, _HALVINGS = 25, 12
+_NEWTON_STEPS, _HALVINGS = 10, 4
 
 
 class Lattice(NamedTuple):
@@ -26,9 +26,9 @@ class Lattice(NamedTuple):
     nodes: int
     width: float
 
-    def at(self, shifts: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The nodes along a new first axis, and their log weights, for shifts in (0, 1)."""
-        steps = np.arange(self.nodes)[:, None, None]
+    def at(self, rng: Generator, *shape: int) -> tuple[FloatArray, FloatArray]:
+        """For an array of random shifts, the nodes along a new first axis and their log weights."""
+        steps, shifts = np.arange(self.nodes)[:, None, None], rng.uniform(1e-12, 1 - 1e-12, shape)
         low, high = np.log(steps + shifts), np.log(self.nodes - steps - shifts)
         return self.width * (low - high), np.log(self.width * self.nodes) - low - high
 
@@ -103,6 +103,7 @@ class Nest:
         each = zip(self.stages, loadings, effects, strict=True)
         return sum(loading * stage.for_rows(b) for stage, loading, b in each)
 
+    @np.errstate(all="ignore")
     def laplace(
         self,
         eta: FloatArray,
@@ -130,9 +131,12 @@ class Nest:
             loadings, effects, steps = (
                 [a[left] for a in each] for each in (loadings, effects, steps)
             )
-            if sizes.max() > 1:
+            if sizes[left].max() > 1:
                 steps = self._damped(eta, loadings, self.rows.given(parameters), effects, steps)
             effects = [b + step for b, step in zip(effects, steps, strict=True)]
+        for each in found:  # where the method has left floating point, the prior will do
+            lost = ~(np.abs(each) < 1e100).all(0)
+            each[0, lost], each[1:, lost] = 1, 0
         return found
 
     def _damped(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -81,18 +82,18 @@ class OuterLikelihood:
         unknowns = zip(self._ends, self.family.unknowns, strict=False)
         return [int(start) for start, each in unknowns if "noise_sd" in each.supports]
 
-    def nanoseconds(self, lattices: Sequence[Lattice] | None = None) -> float:
+    def nanoseconds(self) -> float:
         """Roughly what one point takes."""
         rows, row = len(self.rows), self.family.nanoseconds
-        cost = rows * (row + self.size / 10) + 30 * len(self._responses) * bool(
-            self.lead > self.scales.size
+        cost = rows * (row + self.size / 10) + 10 * len(self._responses) * bool(
+            self.family.supports
         )
         if not self._stages:
             return cost
-        nodes = prod(lattice.nodes for lattice in lattices or self.lattices)
+        nodes = prod(lattice.nodes for lattice in self.lattices)
         levels = len(self.rows.covariates.groups[self._nested[0]].levels)
-        newton = rows * (3 * row + 12 * len(self._stages) ** 2) + 100 * levels
-        return cost + newton + nodes * (rows * (row + 4) + 25 * levels) + self.scores**2
+        newton = rows * (3 * row + 15 * len(self._stages) ** 2) + 150 * levels
+        return cost + 5000 + newton + nodes * (rows * (row + 5) + 30 * levels) + self.scores**2
 
     def unknowns(self, points: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
         """The family's, as the rows see them; and the log Jacobian."""
@@ -155,76 +156,81 @@ class OuterLikelihood:
                 Nest(rows[part], stages, working.pull[part], working.precision[part])
             )
 
-    def _quadratures(
-        self,
-        points: FloatArray,
-        crossed: Sequence[FloatArray],
-        roots: Sequence[FloatArray],
-        lattices: Sequence[Lattice],
-        rng: Generator | None,
-    ) -> Iterator[Quadrature]:
+    def _crossed_effects(
+        self, points: FloatArray, roots: Sequence[FloatArray]
+    ) -> tuple[list[FloatArray], FloatArray]:
+        """And the log prior of their scores, which are 0 if the points stop short of them."""
+        scores = np.zeros((len(points), self.scores))
+        scores[:, : points.shape[1] - self.size] = points[:, self.size :]
+        weights = points[:, self.lead : self.size]
+        return self._crossed.effects(scores, weights, [roots[k] for k in self._others])
+
+    def _at(
+        self, points: FloatArray, lattices: Sequence[Lattice], rng: Generator | None
+    ) -> "_Given":
         """With no `rng`, all points share their shifts, so that the result is smooth."""
-        own, shifts = self.unknowns(points)[0], rng or np.random.default_rng(0)
-        for nest in self._nests:
-            eta, groups = (
-                nest.rows.fixed(points[:, self.lead : self.size]),
-                nest.rows.covariates.groups,
-            )
+        (named, log_prior), own = self.parameters(points), self.unknowns(points)[0]
+        roots, shifts = self._roots(named), rng or np.random.default_rng(0)
+        crossed, log_scores = self._crossed_effects(points, roots)
+
+        def quadrature(nest: Nest) -> Quadrature:
+            rows, groups = nest.rows, nest.rows.covariates.groups
+            eta = rows.fixed(points[:, self.lead : self.size])
             for k, effects in zip(self._others, crossed, strict=True):
-                for c, z in enumerate(groups[k].Z.T):
+                for c, z in enumerate(groups[k].loading.T):
                     eta += effects[..., c].take(groups[k].codes, axis=1) * z
             loadings = [roots[k][:, :, c] @ groups[k].loading.T for k, c in self._stages]
             modes = nest.laplace(eta, loadings, own, _ROUGH if rng else _SMOOTH) if loadings else []
             nodes = [
-                lattice.at(
-                    shifts.uniform(1e-12, 1 - 1e-12, (len(eta) if rng else 1, len(stage.codes)))
-                )
+                lattice.at(shifts, len(points) if rng else 1, len(stage.codes))
                 for lattice, stage in zip(lattices, nest.stages, strict=True)
             ]
-            yield Quadrature(nest, eta, loadings, nest.rows.given(own), modes, nodes)
+            return Quadrature(nest, eta, loadings, rows.given(own), modes, nodes)
 
-    def _given_scales(
-        self, points: FloatArray, named: Parameters
-    ) -> tuple[list[FloatArray], list[FloatArray], FloatArray]:
-        """The crossed effects, every term's root, and the log prior of the scores: 0 if absent."""
-        roots, scores = self._roots(named), np.zeros((len(points), self.scores))
-        scores[:, : points.shape[1] - self.size] = points[:, self.size :]
-        weights, own = points[:, self.lead : self.size], [roots[k] for k in self._others]
-        crossed, log_prior = self._crossed.effects(scores, weights, own)
-        return crossed, roots, log_prior
+        rest = log_prior + log_scores + self._responses.constant(own)
+        return _Given(map(quadrature, self._nests), crossed, roots, rest)
 
     @np.errstate(over="ignore", divide="ignore")  # far out, a density rounds to zero
-    def log_density(
-        self, points: FloatArray, smooth: bool = False, lattices: Sequence[Lattice] | None = None
-    ) -> FloatArray:
+    def log_density(self, points: FloatArray, smooth: bool = False) -> FloatArray:
         """Of y and the points, less the weights' prior. Unless `smooth`, its exp is unbiased."""
-        rng = None if smooth else np.random.default_rng(zlib.crc32(points.tobytes()))
-        named, total = self.parameters(points)
-        crossed, roots, log_prior = self._given_scales(points, named)
-        for each in self._quadratures(points, crossed, roots, lattices or self.lattices, rng):
-            total = total + each.log_integrals().sum(1)
-        return total + log_prior + self._responses.constant(self.unknowns(points)[0])
+        given = self._at(points, self.lattices, None if smooth else _seeded_by(points))
+        return sum((each.log_integrals().sum(1) for each in given.quadratures), given.log_rest)
+
+    def by_group(self, points: FloatArray, lattices: Sequence[Lattice]) -> FloatArray:
+        """The log integral of each top-level group, by these lattices."""
+        given = self._at(points, lattices, _seeded_by(points))
+        return np.hstack([each.log_integrals() for each in given.quadratures])
 
     def sharpest(self, points: FloatArray) -> list[float]:
         """For each stage, the most that the data narrow one of its effects."""
-        crossed, roots, _ = self._given_scales(points, self.parameters(points)[0])
-        each = self._quadratures(points, crossed, roots, self.lattices, None)
+        each = self._at(points, self.lattices, None).quadratures
         return np.sqrt(np.max([[c[0].max() for c in one.conditionals] for one in each], 0)).tolist()
 
     @np.errstate(over="ignore", divide="ignore")
     def effects(self, points: FloatArray, rng: Generator) -> dict[str, FloatArray]:
-        """A draw of the groups' effects at each point."""
-        groups = self.rows.covariates.groups
-        crossed, roots, _ = self._given_scales(points, self.parameters(points)[0])
+        """A draw of the groups' effects at each point. A level with no rows has its prior."""
+        groups, given = self.rows.covariates.groups, self._at(points, self.lattices, rng)
         normal = {
             k: rng.standard_normal((len(points), len(groups[k].levels), groups[k].width))
             for k in self._nested
         }
-        for each in self._quadratures(points, crossed, roots, self.lattices, rng):
-            for (k, c), stage, b in zip(
-                self._stages, each.nest.stages, each.draw(rng), strict=True
-            ):
+        for each in given.quadratures:
+            drawn = zip(self._stages, each.nest.stages, each.draw(rng), strict=True)
+            for (k, c), stage, b in drawn:
                 normal[k][:, stage.codes, c] = b
-        found = {k: b @ roots[k].mT for k, b in normal.items()}
-        found |= dict(zip(self._others, crossed, strict=True))
+        found = {k: b @ given.roots[k].mT for k, b in normal.items()}
+        found |= dict(zip(self._others, given.crossed, strict=True))
         return self.joint.effects.named([found[k] for k in range(len(groups))])
+
+
+class _Given(NamedTuple):
+    """What follows from some points. `log_rest` is all of their density but the quadratures."""
+
+    quadratures: Iterator[Quadrature]
+    crossed: Sequence[FloatArray]
+    roots: Sequence[FloatArray]
+    log_rest: FloatArray
+
+
+def _seeded_by(points: FloatArray) -> Generator:
+    return np.random.default_rng(zlib.crc32(points.tobytes()))

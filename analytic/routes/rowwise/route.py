@@ -16,8 +16,8 @@ from analytic.routes.rowwise.outer import OuterLikelihood
 from analytic.routes.rowwise.search import Search, choose_lattices
 from analytic.routes.rowwise.working import Normal
 
-_UNGROUPED = ((3e-4, 6e8), (9.5e-4, 7e9))
-_GROUPED = (*_UNGROUPED, (2.8e-3, 2e10))
+_UNGROUPED = ((3e-4, 3e8), (9.7e-4, 6e9))
+_GROUPED = ((9.7e-4, 1.5e9), (2.9e-3, 1.8e10))
 
 
 class OverWeights(Integrable):

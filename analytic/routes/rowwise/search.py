@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from scipy import linalg
@@ -18,8 +19,9 @@ from analytic.routes.rowwise.working import Normal, Working
 _ROUNDS = 4
 _APART = 3.0  # sds, within which two starts are taken to lead to one mode
 _SUBSETS, _SEARCH_NANOSECONDS = 300, 2e8
-_PROBES, _PROBE_NANOSECONDS, _MOST_NODES = 64, 3e8, 4000
-_NOISE = 0.004  # a variance of the log density that costs little beside the rest of the error
+_PROBES, _PROBE_NANOSECONDS, _MOST_NODES = 32, 1e8, 4000
+_NOISE = 0.02  # a variance of the log density that costs little beside the rest of the error
+_DEAR = 1e6  # nanoseconds. A dearer point will have fewer to average its noise with
 _TOO_NOISY = 1.0
 
 
@@ -159,36 +161,35 @@ class Search:
 
 
 def choose_lattices(outer: OuterLikelihood, peaks: Sequence[Peak]) -> None:
-    """Give each stage the fewest nodes that come close to a far finer lattice, about the peaks.
+    """Give each stage the nodes that buy the most precision, judged by a far finer lattice.
 
-    Unless the likelihood is log-concave, that lattice spans the effects' whole prior.
+    Unless the likelihood is log-concave, that one spans the effects' whole prior.
     """
     if not outer.lattices:
         return
     count = int(np.clip(_PROBE_NANOSECONDS / (8 * outer.nanoseconds()), 8, _PROBES))
-    normal = np.random.default_rng(0).standard_normal((count, outer.size + outer.scores))
-    for i, z in enumerate(normal):
-        centre, root, _ = peaks[i % len(peaks)]
-        z[: outer.size] = centre + root @ z[: outer.size].clip(-2, 2)
-    for s, sharpest in enumerate(outer.sharpest(normal)):
-
-        def estimates(lattice: Lattice, s: int = s) -> FloatArray:
-            trial = [lattice if t == s else other for t, other in enumerate(outer.lattices)]
-            cost = outer.nanoseconds(trial)
-            return in_blocks(lambda at: outer.log_density(at, lattices=trial), cost)(normal)
-
-        nodes = 24 if outer.family.log_concave else int(max(10 * sharpest, 45))
+    probes = np.random.default_rng(0).standard_normal((count, outer.size + outer.scores))
+    for probe, (centre, root, _) in zip(probes, cycle(peaks)):
+        probe[: outer.size] = centre + root @ probe[: outer.size].clip(-2, 2)
+    floor, chosen = min(_NOISE, _NOISE * _DEAR / outer.nanoseconds()), []
+    for stage, sharpest in enumerate(outer.sharpest(probes)):
+        nodes = 16 if outer.family.log_concave else int(max(10 * sharpest, 45))
         if nodes > _MOST_NODES:
             raise NoReferenceError("the groups' effects may have modes too narrow to be found")
-        fine, costs = estimates(Lattice(nodes, nodes / 7)), {}
+        fine, costs = _estimates(outer, probes, stage, Lattice(nodes, max(nodes / 7, 2.8))), {}
         for lattice in LATTICES:
-            noise = float(np.mean((estimates(lattice) - fine) ** 2))
-            if noise < _TOO_NOISY:
-                costs[lattice] = (lattice.nodes + 4) * (
-                    noise + _NOISE * (1 + 10 * bool(outer.scores))
-                )
-            if noise < _NOISE:
+            gaps = _estimates(outer, probes, stage, lattice) - fine
+            if (noise := float((gaps**2).sum(1).mean())) < _TOO_NOISY:
+                costs[lattice] = (lattice.nodes + 4 / len(outer.lattices) ** 2) * (noise + floor)
+            if noise < floor / 4:
                 break
         if not costs:
             raise NoReferenceError("no quadrature of the groups' effects is precise enough")
-        outer.lattices[s] = min(costs, key=costs.__getitem__)
+        chosen.append(min(costs, key=costs.__getitem__))
+    outer.lattices = chosen
+
+
+def _estimates(outer: OuterLikelihood, probes: FloatArray, stage: int, own: Lattice) -> FloatArray:
+    """The other stages err alike in every call, since the same points get the same shifts."""
+    lattices = [own if s == stage else other for s, other in enumerate(outer.lattices)]
+    return np.vstack([outer.by_group(part, lattices) for part in np.array_split(probes, 8)])
