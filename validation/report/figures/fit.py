@@ -31,7 +31,11 @@ def plots(case: FitEntry) -> Iterator[Plot]:
         "curve": (_curve, "The fit", f"The fitted function over the data.{sample}"),
         "levels": (_levels, "Levels", f"{_LEVELS}{sample}"),
         "survival": (_survival, "Survival", f"{_SURVIVAL}{sample}"),
-        "counts": (_counts, "Counts", f"How many rows have each count, and should.{sample}"),
+        "counts": (
+            _counts,
+            "Counts",
+            f"How many rows have each count, and would by the fit.{sample}",
+        ),
         "effects": (_effects, "Effects", "Each weight times the sd of its column."),
         "training": (_residuals, "Residuals", f"A bend or a funnel is a misfit.{sample}"),
         "quantile_residuals": (_quantile_residuals, "Residuals", f"{_QUANTILES}{sample}"),
