@@ -136,9 +136,13 @@ def softplus(x: FloatArray) -> FloatArray:
     return np.log(1 + np.exp(x.clip(-37.0, 36.0))) + (high - 36.0)
 
 
-def capped_exp(x: FloatArray) -> FloatArray:
-    """Past exp(300) no response has any probability, and sums stay finite."""
-    return np.exp(np.minimum(x, 300.0))
+def capped(logs: FloatArray) -> FloatArray:
+    """Past a rate of exp(300) no response has any probability, and sums stay finite."""
+    return np.minimum(logs, 300.0)
+
+
+def capped_exp(logs: FloatArray) -> FloatArray:
+    return np.exp(capped(logs))
 
 
 def stratified_normal(shape: tuple[int, ...], rng: Generator) -> FloatArray:

@@ -19,6 +19,15 @@ def assert_mean(values, expected, size=np.inf):
     assert (np.abs(values.mean(0) - expected) <= 5 * error + 1e-12).all()
 
 
+def assert_evidence(posterior, expected, error=0.0):
+    reference = posterior.reference
+    assert not reference.doubts
+    assert abs(reference.value - expected) < 4 * np.hypot(reference.error, error), (
+        reference,
+        expected,
+    )
+
+
 def bend(monkeypatch, owner, method, fault):
     """Plant a fault: pass what a method returns through it."""
     right = getattr(owner, method)

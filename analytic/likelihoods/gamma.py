@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from analytic.arrays import FloatArray, Parameters, capped_exp
+from analytic.arrays import FloatArray, Parameters, capped, capped_exp
 from analytic.covariates import Covariates
 from analytic.models.regression import Regression
 from analytic.parts.family import Pair, require_rows
@@ -35,8 +35,8 @@ class Gamma(LogLinked):
         return self._shape.of(parameters)
 
     def kernel(self, eta: FloatArray, y: FloatArray, shape: FloatArray) -> FloatArray:
-        excess = np.log(y) - eta
-        return shape * (excess - capped_exp(excess))
+        excess = capped(np.log(y) - eta)
+        return shape * (excess - np.exp(excess))
 
     def constant(self, y: FloatArray, shape: FloatArray) -> FloatArray:
         return shape * np.log(shape) - special.gammaln(shape) - np.log(y)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from analytic.arrays import FloatArray, Parameters, capped_exp
+from analytic.arrays import FloatArray, Parameters, capped, capped_exp
 from analytic.covariates import Covariates
 from analytic.likelihoods.counts import CountRegression, Counts
 from analytic.likelihoods.poisson import poisson_draws
@@ -30,7 +30,8 @@ class NegativeBinomial(Counts):
         return self._shape.of(parameters)
 
     def kernel(self, eta: FloatArray, y: FloatArray, shape: FloatArray) -> FloatArray:
-        return y * eta.clip(max=300) - (y + shape) * np.log1p(capped_exp(eta) / shape)
+        eta = capped(eta)
+        return y * eta - (y + shape) * np.log1p(np.exp(eta) / shape)
 
     def constant(self, y: FloatArray, shape: FloatArray) -> FloatArray:
         return -special.betaln(shape, y + 1) - np.log(y + shape) - y * np.log(shape)

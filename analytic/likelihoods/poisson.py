@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from analytic.arrays import FloatArray, Parameters, capped_exp
+from analytic.arrays import FloatArray, Parameters, capped, capped_exp
 from analytic.covariates import Covariates
 from analytic.likelihoods.counts import CountRegression, Counts
 from analytic.parts.family import Pair
@@ -26,7 +26,8 @@ class Poisson(Counts):
         return None
 
     def kernel(self, eta: FloatArray, y: FloatArray, given: None) -> FloatArray:
-        return y * eta - capped_exp(eta)
+        eta = capped(eta)
+        return y * eta - np.exp(eta)
 
     def constant(self, y: FloatArray, given: None) -> FloatArray:
         return -special.gammaln(y + 1)

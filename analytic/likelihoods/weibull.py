@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from analytic.arrays import FloatArray, Parameters, capped_exp
+from analytic.arrays import FloatArray, Parameters, capped, capped_exp
 from analytic.covariates import Covariates
 from analytic.models.regression import Regression
 from analytic.parts.family import Pair, require_rows
@@ -41,8 +41,8 @@ class Weibull(LogLinked):
 
     def kernel(self, eta: FloatArray, y: FloatArray, given: Pair) -> FloatArray:
         shape, event = given
-        log_hazard = shape * (np.log(y) - eta)  # the cumulative one
-        return event * log_hazard - capped_exp(log_hazard)
+        log_hazard = capped(shape * (np.log(y) - eta))  # the cumulative one
+        return event * log_hazard - np.exp(log_hazard)
 
     def constant(self, y: FloatArray, given: Pair) -> FloatArray:
         shape, event = given

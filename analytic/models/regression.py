@@ -175,7 +175,7 @@ class Regression(ComposedModel):
 
     def rescaled(self, factor: float) -> Self | None:
         """The groups' sds are scaled with the weights'. Defaults need `for_data` first."""
-        if self.precision is None and self.slopes is None:
+        if self.precision is None and self.slopes is None and self.group_sd is None:
             return None
         return replace(
             self,

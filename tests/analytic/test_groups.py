@@ -11,19 +11,13 @@ from scipy import integrate, special, stats
 
 import analytic
 from analytic import Covariates, Grouping
-from analytic.base import NoReferenceError
 from analytic.groups.scales import GroupScales
 from analytic.routes.scales import _OverParts
 from benchmarks.applied.published import cases
 from tests.catalogue import name, study
+from tests.contracts import assert_evidence
 from validation.checks.validate.simulated import STUDIES
 from validation.data import load_design
-
-
-def assert_evidence(posterior, expected, error=0.0):
-    reference = posterior.reference
-    assert not reference.doubts
-    assert abs(reference.value - expected) < 4 * np.hypot(reference.error, error)
 
 
 def test_published_cases(shared_data):
@@ -268,9 +262,3 @@ ONES, PAIRS = np.ones((4, 1)), Grouping.of([0, 0, 1, 1])
 def test_refusals(model, extras, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(Covariates(ONES, **extras), y)
-
-
-def test_crossed_effects_on_counts_have_no_reference():
-    rows = Covariates(ONES, groups=[PAIRS, Grouping.of([0, 1, 0, 1])])
-    with pytest.raises(NoReferenceError, match="single random intercept"):
-        analytic.PoissonRegression().fit(rows, [1, 2, 3, 0])

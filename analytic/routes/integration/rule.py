@@ -146,7 +146,7 @@ class Rule:
     def at_goals(self) -> "Rule":
         rule = self
         for error, nanoseconds in self.integrand.goals:
-            rule = rule.doubled_until(partial(Rule.within, error=error), nanoseconds)
+            rule = rule.doubled_until(partial(Rule.done, error=error), nanoseconds)
         return rule
 
     def first(self, nodes: int) -> Self:
@@ -181,8 +181,10 @@ class Rule:
         shares = self.weights.reshape(-1, REPLICATES).sum(0)
         return float(_CAUTION * shares.std(ddof=1) * np.sqrt(REPLICATES))
 
-    def within(self, error: float) -> bool:
-        return self.error <= error
+    def done(self, error: float) -> bool:
+        """Whether it is within this error, or so far from it that more nodes would not help."""
+        hopeless = len(self.weights) >= 2 * _USUAL_NODES and self.efficiency < _LEAST_EFFICIENCY / 5
+        return self.error <= error or hopeless
 
     def tempered(self, size: float) -> FloatArray:
         """Its weights, flattened until they are worth `size` draws, enough to fit a proposal to."""

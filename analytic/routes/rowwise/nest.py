@@ -21,16 +21,31 @@ _NEWTON_STEPS, _HALVINGS = 10, 4
 
 
 class Lattice(NamedTuple):
-    """Equally spaced t in (0, 1), placed at ``width * logit(t)`` sds from the mode."""
+    """Equally spaced t in (0, 1), placed at ``width * logit(t)`` sds from the mode.
+
+    Nodes past `cut` sds count for nothing, which shows how much mass lies there.
+    """
 
     nodes: int
     width: float
+    cut: float = np.inf
+
+    @property
+    def reach(self) -> float:
+        """Where only one shift in 300 puts a node within an sd."""
+        return self.width * np.log(300 * self.nodes / self.width)
 
     def at(self, rng: Generator, *shape: int) -> tuple[FloatArray, FloatArray]:
         """For an array of random shifts, the nodes along a new first axis and their log weights."""
         steps, shifts = np.arange(self.nodes)[:, None, None], rng.uniform(1e-12, 1 - 1e-12, shape)
         low, high = np.log(steps + shifts), np.log(self.nodes - steps - shifts)
-        return self.width * (low - high), np.log(self.width * self.nodes) - low - high
+        z, log_weights = self.width * (low - high), np.log(self.width * self.nodes) - low - high
+        if self.cut < np.inf:
+            log_weights[np.abs(z) > self.cut] = -np.inf
+        return z, log_weights
+
+
+FEWEST = Lattice(3, 1.18)
 
 
 class Stage:

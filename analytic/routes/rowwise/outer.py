@@ -16,15 +16,10 @@ from analytic.covariates import Grouping
 from analytic.parts.family import RowDensity
 from analytic.parts.joint import Joint
 from analytic.routes.rowwise.crossed import Crossed
-from analytic.routes.rowwise.nest import Lattice, Nest, Quadrature, Stage
+from analytic.routes.rowwise.nest import FEWEST, Lattice, Nest, Quadrature, Stage
 from analytic.routes.rowwise.rows import Rows
 from analytic.routes.rowwise.working import Normal, Working, spread, working_model
 
-LATTICES = (
-    *map(Lattice, (3, 4, 5, 7, 11), (1.18, 1.15, 1.55, 1.8, 2.3)),
-    *(Lattice(nodes, nodes / 7) for nodes in (21, 45, 99, 221)),
-)
-"""Those of few nodes have the width that suits them best. The long ones reach a second mode."""
 _MOST_STAGES, _MOST_CROSSED = 3, 400
 _PIECE = 4096  # rows, whose arrays stay in the cache
 _ROUGH, _SMOOTH = 0.6, 0.03  # how near the effects' modes must be, in sds
@@ -65,7 +60,7 @@ class OuterLikelihood:
         self.rows = rows.pooled([*keys, *(group.Z for group in groups), X, data.rows.shift])
         self._responses = self.rows.pooled([])
         self._stages = [(k, c) for k in self._nested for c in range(groups[k].width)]
-        self.lattices = [LATTICES[0]] * len(self._stages)
+        self.lattices = [FEWEST] * len(self._stages)
         self._ends = np.cumsum([self.scales.size, *(each.size for each in family.unknowns)])
         self.lead, self.size = int(self._ends[-1]), int(self._ends[-1]) + X.shape[1]
 

@@ -12,8 +12,9 @@ from analytic.parts.weights import WeightPrior
 from analytic.routes.integration.peak import Peak
 from analytic.routes.integration.posterior import Integrable, Outer
 from analytic.routes.integration.rule import ReferenceIntegrand, require_affordable
+from analytic.routes.rowwise.lattices import choose_lattices
 from analytic.routes.rowwise.outer import OuterLikelihood
-from analytic.routes.rowwise.search import Search, choose_lattices
+from analytic.routes.rowwise.search import Search
 from analytic.routes.rowwise.working import Normal
 
 _UNGROUPED = ((3e-4, 3e8), (9.7e-4, 6e9))

@@ -1,8 +1,7 @@
-"""The modes of an `OuterLikelihood` under a Gaussian prior on the weights, and its lattices."""
+"""The modes of an `OuterLikelihood` under a Gaussian prior on the weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
 
 import numpy as np
 from scipy import linalg
@@ -12,17 +11,12 @@ from analytic.base import NoReferenceError
 from analytic.routes.integration.peak import Peak, climb
 from analytic.routes.integration.rule import in_blocks, require_affordable
 from analytic.routes.integration.summits import Summits
-from analytic.routes.rowwise.nest import Lattice
-from analytic.routes.rowwise.outer import LATTICES, OuterLikelihood
+from analytic.routes.rowwise.outer import OuterLikelihood
 from analytic.routes.rowwise.working import Normal, Working
 
-_ROUNDS = 4
+_ROUNDS, _REWEIGHTINGS = 4, 5
 _APART = 3.0  # sds, within which two starts are taken to lead to one mode
-_SUBSETS, _SEARCH_NANOSECONDS = 300, 2e8
-_PROBES, _PROBE_NANOSECONDS, _MOST_NODES = 32, 1e8, 4000
-_NOISE = 0.02  # a variance of the log density that costs little beside the rest of the error
-_DEAR = 1e6  # nanoseconds. A dearer point will have fewer to average its noise with
-_TOO_NOISY = 1.0
+_SEARCH_NANOSECONDS = 2e8
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,70 +120,48 @@ class Search:
 
     def with_others(self, found: Sequence[Peak]) -> list[Peak]:
         """If rows can be outliers, a mode may lie wherever the fit passes through a few of them."""
-        (centre, root, height), size = found[0], self.outer.size
+        (centre, root, _), size = found[0], self.outer.size
+        inverse = linalg.inv(root)
 
-        def whitened(z: FloatArray) -> FloatArray:
+        def heights(z: FloatArray) -> FloatArray:
             return self._heights(centre + z @ root.T)
 
-        known = [
-            Peak(*np.split(linalg.solve(root, np.c_[c - centre, r]), [1], 1), h)
-            for c, r, h in found
-        ]
-        known = [peak._replace(centre=peak.centre[:, 0]) for peak in known]
-        crowd = int(np.clip(_SEARCH_NANOSECONDS / (20 * size * self.outer.nanoseconds()), 4, 64))
-        summits = Summits(whitened, np.empty((0, size)), np.ones(size), crowd, known[:1])
-        for peak in known[1:]:
+        first, *others = (Peak(inverse @ (c - centre), inverse @ r, h) for c, r, h in found)
+        crowd = int(np.clip(_SEARCH_NANOSECONDS / (20 * size * self.outer.nanoseconds()), 4, 32))
+        summits = Summits(heights, np.empty((0, size)), np.ones(size), crowd, [first])
+        for peak in others:
             summits.add(peak)
         if not self.outer.family.log_concave:
-            starts = linalg.solve(root, (self._through_rows(found[0], 5 * crowd) - centre).T).T
-            summits.scattered = starts[np.argsort(-whitened(starts))[:crowd]]
+            starts = (self._through_rows(found[0], 8 * crowd) - centre) @ inverse.T
+            summits.scattered = _distinct(starts[np.argsort(-heights(starts))], crowd)
             if not summits.search().complete:
                 raise NoReferenceError("the posterior has too many modes to integrate")
         return [Peak(centre + root @ c, root @ r, h) for c, r, h in summits.peaks]
 
     def _through_rows(self, peak: Peak, count: int) -> FloatArray:
-        """Points whose weights fit a random few rows exactly, as in robust regression's starts."""
+        """As in robust regression: exact fits to a random few rows, each then reweighted a little."""
         rows, lead = self.outer.rows, self.outer.lead
-        root, X = (
-            linalg.cholesky(peak.root[lead:] @ peak.root[lead:].T, lower=True),
-            rows.covariates.X,
+        given = rows.given(self.outer.unknowns(peak.centre[None])[0])
+        root = linalg.cholesky(peak.root[lead:] @ peak.root[lead:].T, lower=True)
+        X, eta = (
+            rows.covariates.X @ root,
+            self.working(peak.centre, rows.fixed(peak.centre[lead:])).eta,
         )
-        residual = rows.guess - self.working(peak.centre, rows.fixed(peak.centre[lead:])).eta
         chosen = np.random.default_rng(0).choice(len(rows), (count, X.shape[1]))
-        steps = np.linalg.pinv(X[chosen] @ root, rtol=1e-6) @ residual[chosen, None]
-        return peak.centre + np.pad(steps[..., 0] @ root.T, ((0, 0), (lead, 0)))
+        steps = (np.linalg.pinv(X[chosen], rtol=1e-6) @ (rows.guess - eta)[chosen, None])[..., 0]
+        for step in steps:
+            for _ in range(_REWEIGHTINGS):
+                slope, precision = (a[0] for a in rows.quadratic((eta + X @ step)[None], given))
+                residual = rows.guess - eta - X @ step
+                weights = np.maximum(precision, slope * residual / (residual**2 + 1e-300))
+                step += np.linalg.solve((X.T * weights) @ X + 1e-3 * np.eye(len(step)), slope @ X)
+        return peak.centre + np.pad(steps @ root.T, ((0, 0), (lead, 0)))
 
 
-def choose_lattices(outer: OuterLikelihood, peaks: Sequence[Peak]) -> None:
-    """Give each stage the nodes that buy the most precision, judged by a far finer lattice.
-
-    Unless the likelihood is log-concave, that one spans the effects' whole prior.
-    """
-    if not outer.lattices:
-        return
-    count = int(np.clip(_PROBE_NANOSECONDS / (8 * outer.nanoseconds()), 8, _PROBES))
-    probes = np.random.default_rng(0).standard_normal((count, outer.size + outer.scores))
-    for probe, (centre, root, _) in zip(probes, cycle(peaks)):
-        probe[: outer.size] = centre + root @ probe[: outer.size].clip(-2, 2)
-    floor, chosen = min(_NOISE, _NOISE * _DEAR / outer.nanoseconds()), []
-    for stage, sharpest in enumerate(outer.sharpest(probes)):
-        nodes = 16 if outer.family.log_concave else int(max(10 * sharpest, 45))
-        if nodes > _MOST_NODES:
-            raise NoReferenceError("the groups' effects may have modes too narrow to be found")
-        fine, costs = _estimates(outer, probes, stage, Lattice(nodes, max(nodes / 7, 2.8))), {}
-        for lattice in LATTICES:
-            gaps = _estimates(outer, probes, stage, lattice) - fine
-            if (noise := float((gaps**2).sum(1).mean())) < _TOO_NOISY:
-                costs[lattice] = (lattice.nodes + 4 / len(outer.lattices) ** 2) * (noise + floor)
-            if noise < floor / 4:
-                break
-        if not costs:
-            raise NoReferenceError("no quadrature of the groups' effects is precise enough")
-        chosen.append(min(costs, key=costs.__getitem__))
-    outer.lattices = chosen
-
-
-def _estimates(outer: OuterLikelihood, probes: FloatArray, stage: int, own: Lattice) -> FloatArray:
-    """The other stages err alike in every call, since the same points get the same shifts."""
-    lattices = [own if s == stage else other for s, other in enumerate(outer.lattices)]
-    return np.vstack([outer.by_group(part, lattices) for part in np.array_split(probes, 8)])
+def _distinct(points: FloatArray, count: int) -> FloatArray:
+    """The first so many that are apart from one another."""
+    kept = points[:1]
+    for point in points:
+        if len(kept) < count and np.linalg.norm(kept - point, axis=1).min() > _APART:
+            kept = np.vstack([kept, point])
+    return kept

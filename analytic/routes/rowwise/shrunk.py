@@ -14,8 +14,9 @@ from analytic.routes.enumeration import opened
 from analytic.routes.integration.peak import Peak
 from analytic.routes.integration.posterior import IntegratedPosterior
 from analytic.routes.integration.rule import ReferenceIntegrand
+from analytic.routes.rowwise.lattices import choose_lattices
 from analytic.routes.rowwise.route import OverWeights
-from analytic.routes.rowwise.search import Search, choose_lattices
+from analytic.routes.rowwise.search import Search
 from analytic.routes.rowwise.transports import GivenScales, InTurn, Quadratic, Transport
 from analytic.routes.rowwise.working import Normal
 from analytic.structure import Axes
