@@ -26,6 +26,7 @@ _GOALS = ((3e-4, 6e8), (9e-4, 1e10))
 _NEARLY_GAUSSIAN, _CLOSE = 0.97, 0.89
 _PILOTS, _PILOT_NANOSECONDS, _PARENTS = 4, 1e8, 6
 _DEAR_PILOT = 5e8  # nanoseconds, past which a fair fit will do
+_TRIAL_NANOSECONDS, _LARGE_WEIGHT = 5e8, 30  # the second over the mean weight
 _SHARP_SIZE, _SHARP_NANOSECONDS = 100_000, 1e10
 _MOST_NANOSECONDS = 6e11
 _MOST_VALUES = 2**23  # nodes × dimension, which bounds the memory
@@ -143,10 +144,12 @@ class Rule:
             rule = rule.grown(nodes)
         return rule
 
-    def at_goals(self) -> "Rule":
+    def at_goals(self, most_nanoseconds: float = np.inf) -> "Rule":
         rule = self
         for error, nanoseconds in self.integrand.goals:
-            rule = rule.doubled_until(partial(Rule.done, error=error), nanoseconds)
+            rule = rule.doubled_until(
+                partial(Rule.done, error=error), min(nanoseconds, most_nanoseconds)
+            )
         return rule
 
     def first(self, nodes: int) -> Self:
@@ -245,7 +248,14 @@ def integrate(integrand: ReferenceIntegrand) -> Rule:
     """A rule for one mode. Nodes that shape the proposal are dropped, so that it is unbiased."""
     cheap = _USUAL_NODES * integrand.nanoseconds < _GOALS[0][1]
     nodes = _USUAL_NODES if cheap else _LEAST_NODES
-    return Rule.of(integrand, _adapted(integrand), 0, nodes).at_goals()
+    rule = Rule.of(integrand, _adapted(integrand), 0, nodes).at_goals(_TRIAL_NANOSECONDS)
+    # Rare large weights show mass that the pilots were too small to see.
+    if rule.weights.max() * len(rule.weights) > _LARGE_WEIGHT and rule.pareto_k > 0.5:
+        parents = min(_PARENTS, int(np.sqrt(rule.size / 5 / rule.folded.shape[1])))
+        df, weights = 2 + rule.folded.shape[1] / 3, rule.tempered(nodes / 8)
+        heavy = SmoothMap.fitted(rule.folded, weights, df, parents, integrand.scores)
+        rule = Rule.of(integrand, heavy, 2 + _PILOTS, nodes)
+    return rule.at_goals()
 
 
 def _adapted(integrand: ReferenceIntegrand) -> SmoothMap:

@@ -1,5 +1,7 @@
 """The entry to the route."""
 
+from numpy.linalg import LinAlgError
+
 from analytic.base import NoReferenceError, Posterior
 from analytic.parts.family import RowDensity
 from analytic.parts.joint import Joint
@@ -18,7 +20,10 @@ def over_rows(joint: Joint) -> Posterior | None:
         return None
     likelihood = OuterLikelihood(joint, family)
     kind = SpikedPosterior if isinstance(prior.slopes, Spiked) else IntegratedPosterior
-    posterior = kind((OverSlopes if prior.slopes else OverWeights)(likelihood, prior))
+    try:
+        posterior = kind((OverSlopes if prior.slopes else OverWeights)(likelihood, prior))
+    except LinAlgError:
+        raise NoReferenceError("the posterior has no peak to integrate about") from None
     if doubts := posterior.reference.doubts:
         raise NoReferenceError(doubts[0])
     return posterior

@@ -170,8 +170,11 @@ class OverSlopes(OverWeights):
         following = lower[count:, :count] @ inverse
         # In units of the stand-in, the likelihood's precision is the posterior's less one.
         values, axes = np.linalg.eigh((inverse * sd).T @ (inverse * sd))
-        root = (axes * np.sqrt((values - 1).clip(0))).T / sd
-        slope = (w - mean) / sd**2
+        # Far from its peak it may not be concave, but the rows can gain only about a nat each.
+        slope, rows = (w - mean) / sd**2, self._likelihood.rows.counts.sum()
+        root = (
+            axes * np.sqrt(np.maximum(values - 1, ((slope * sd) @ axes) ** 2 / rows / 4))
+        ).T / sd
         if (flat := self._unbounded(peak)).size:
             # The data would as soon see these slopes at infinity: only the prior's tail holds them.
             along = linalg.pinv(flat[first:] / sd[:, None]) / sd

@@ -17,8 +17,8 @@ from analytic.routes.integration.summits import with_outliers
 from analytic.routes.scales import searched
 
 _SWEEPS = 4
-_DEFENCE = 0.002  # the chance of a cell picked blindly, which bounds the weights
-_SCORE_STEP, _DENSITY_STEP, _DEPTH = 0.25, 0.6, 16.0  # what one cell may span, and how far down
+_DEFENCE = 1e-4  # the least odds of a cell against the best, which bounds the weights
+_SCORE_STEP, _DENSITY_STEP, _DEPTH = 0.3, 0.8, 16.0  # what one cell may span, and how far down
 _MOST_SPLITS = 16
 
 
@@ -122,12 +122,15 @@ class _Cells:
         shares = np.array([[0.12], [0.38], [0.38], [0.12]])
         self.log_prior = special.logsumexp(prior.each.log_prior(inside), axis=0, b=shares)
 
-    def chances(self, pull: FloatArray, precision: float) -> FloatArray:
-        """Of each cell, (pulls, cells), under the prior times a quadratic."""
-        fixed = self.log_prior + self.log_sizes - precision * self.middles**2 / 2
-        logs = np.multiply.outer(pull, self.middles) + fixed
-        odds = np.exp((logs - logs.max(-1, keepdims=True)).clip(-50))
-        return odds / odds.sum(-1, keepdims=True)
+    def odds(self, pull: FloatArray, precision: float) -> FloatArray:
+        """Of each cell against the best, (pulls, cells), under the prior times a quadratic."""
+        logs = np.multiply.outer(pull, self.middles)
+        logs += self.log_prior + self.log_sizes - precision * self.middles**2 / 2
+        logs -= logs.max(-1, keepdims=True)
+        return np.exp(np.maximum(logs, -50, out=logs), out=logs)
+
+    def chances(self, pull: float, precision: float) -> FloatArray:
+        return (odds := self.odds(np.array(pull), precision)) / odds.sum()
 
 
 class InTurn:
@@ -184,7 +187,7 @@ class InTurn:
     def _refit(self, j: int, typical: float) -> None:
         """The sd is the slope's size, and the mean puts the slope where the true prior does."""
         pull, precision, cells = self._alone(j)
-        chances = cells.chances(np.array(pull), precision)
+        chances = cells.chances(pull, precision)
         # A tail that the data leave to the prior may have no moments.
         ends = np.interp([0.002, 0.998], chances.cumsum() - chances / 2, cells.middles)
         first, second = (chances @ cells.middles.clip(*ends) ** k for k in (1, 2))
@@ -197,8 +200,8 @@ class InTurn:
         The more the other slopes narrow this one, the finer they are.
         """
         pull, precision, fine = self._alone(j)
-        chances = fine.chances(np.array(pull / 1.5), precision / 1.5)
-        scores = special.ndtri(np.r_[0, chances.cumsum()].clip(1e-8, 1 - 1e-8))
+        chances = fine.chances(pull / 1.5, precision / 1.5)
+        scores = special.ndtri(np.r_[0, chances.cumsum()].clip(1e-6, 1 - 1e-6))
         heights = np.log(chances) - fine.log_sizes
         heights = heights.clip(heights[chances > 1e-4].min() - _DEPTH / 4)
         changes = (
@@ -218,12 +221,12 @@ class InTurn:
         for i, uniform in zip(reversed(range(w.shape[1])), special.ndtr(scores.T), strict=True):
             row, cells, j = self._upper[i], self._cells[i], self._order[i]
             pull = row[i] * (self._along[i] - w @ row) - self.mean[j] / self.sd[j] ** 2
-            chances = cells.chances(pull, max(row[i] ** 2 - self.sd[j] ** -2, 0))
-            chances = (1 - _DEFENCE) * chances + _DEFENCE / chances.shape[1]
-            below = chances.cumsum(1)
-            k = (below[:, :-1] < uniform[:, None]).sum(1)
-            beyond = ((below[each, k] - uniform) / chances[each, k]).clip(1e-12, 1 - 1e-12)
-            w[:, i] = cells.knots[k + 1] - beyond * cells.widths[k]
-            total += cells.log_sizes[k] - np.log(chances[each, k])
+            odds = cells.odds(pull, max(row[i] ** 2 - self.sd[j] ** -2, 0))
+            odds += _DEFENCE
+            below = odds.cumsum(1)
+            k = (below < (uniform * below[:, -1])[:, None]).argmin(1)
+            beyond = (below[each, k] - uniform * below[:, -1]) / odds[each, k]
+            w[:, i] = cells.knots[k + 1] - beyond.clip(1e-12, 1 - 1e-12) * cells.widths[k]
+            total += cells.log_sizes[k] + np.log(below[:, -1] / odds[each, k])
         w = w[:, np.argsort(self._order)]
         return {}, w, total + self._prior.each.log_prior(w).sum(1)
