@@ -113,8 +113,15 @@ UNSOLVED_MIXES = [
     ),
     analytic.Mixed(slopes=analytic.SpikeAndSlab(inclusion=0.3, sd=2), noise_sd=1, **_INTERCEPT),
 ]
-WITH_REFERENCE = [*MODELS, *SHRINKAGE_MODELS, *UNKNOWN_SCALES, *APPLIED, *SOLVED_MIXES]
-EVERY = WITH_REFERENCE + FAMILIES + UNSOLVED_MIXES
+EVERY = [
+    *MODELS,
+    *SHRINKAGE_MODELS,
+    *UNKNOWN_SCALES,
+    *APPLIED,
+    *FAMILIES,
+    *SOLVED_MIXES,
+    *UNSOLVED_MIXES,
+]
 
 
 def study(kind, seed=0):

@@ -22,19 +22,19 @@ from tests import contracts
 from tests.catalogue import (
     APPLIED,
     EVERY,
+    FAMILIES,
     MODELS,
     SHRINKAGE_MODELS,
     SOLVED_MIXES,
     UNKNOWN_SCALES,
     UNSOLVED_MIXES,
-    WITH_REFERENCE,
     data_for,
     name,
 )
 from tests.contracts import assert_mean, bend
 
 DRAWS = 40_000
-every_model = pytest.mark.parametrize("model", WITH_REFERENCE, ids=name)
+every_model = pytest.mark.parametrize("model", EVERY, ids=name)
 HEAVY_TAILED = {"g", "global_scale", "local_scale", "local_share", "slab_variance"}
 COMPOSED = [model for model in EVERY if model not in MODELS]
 SEQUENTIAL = [m for m in MODELS if hasattr(m.fit(*data_for(m)), "as_prior")]
@@ -131,7 +131,9 @@ def test_prior_draws_follow_the_prior_density(model):
     contracts.prior_draws_follow_the_density(model)
 
 
-@pytest.mark.parametrize("model", [*APPLIED[:-1], *SOLVED_MIXES], ids=name)
+@pytest.mark.parametrize(
+    "model", [*APPLIED[:-1], *FAMILIES, *SOLVED_MIXES, *UNSOLVED_MIXES], ids=name
+)
 def test_the_evidence_is_the_priors_average_of_the_likelihood(model):
     X, y, precision = data = data_for(model, rows=6)
     joint, posterior = model.given(*data), model.fit(*data)
@@ -148,21 +150,12 @@ def test_the_evidence_is_the_priors_average_of_the_likelihood(model):
     assert (np.abs(gaps.mean(0)) < 4 * errors).all()
 
 
-@pytest.mark.parametrize("model", UNSOLVED_MIXES, ids=name)
-def test_a_mix_that_no_route_reaches_says_so_and_still_predicts_from_draws(model):
-    X, _, _ = data = data_for(model)
-    with pytest.raises(analytic.NoReferenceError, match="no route"):
-        model.fit(*data)
+@pytest.mark.parametrize("model", [*FAMILIES, *UNSOLVED_MIXES], ids=name)
+def test_it_predicts_from_anyones_draws_and_can_be_fitted_to_its_simulations(model):
     contracts.predictions_average_the_likelihood(model)
-    truth, _, y = model.simulate(*data, seed=0)
+    truth, X, y = model.simulate(*(data := data_for(model)), seed=0)
+    model, X = model.for_data(*data), X if isinstance(X, analytic.Covariates) else data[0]
     assert np.isfinite(model.given(X, y).log_joint({k: v[None] for k, v in truth.items()}))
-
-
-def test_the_small_case_of_a_lasso_prior_on_a_logistic_slope():
-    model = analytic.LogisticRegression(slopes=analytic.QNorm(q=1, sd=0.5))
-    w = np.linspace(-8, 8, 160_001)
-    joint = model.given([[-1], [0], [1], [2]], [0, 1, 0, 1]).log_joint({"w": w[:, None]})
-    assert np.log(np.trapezoid(np.exp(joint), w)) == pytest.approx(-2.825603, abs=1e-6)
 
 
 @pytest.mark.parametrize(

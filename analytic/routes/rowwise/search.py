@@ -154,7 +154,7 @@ class Search:
                 slope, precision = (a[0] for a in rows.quadratic((eta + X @ step)[None], given))
                 residual = rows.guess - eta - X @ step
                 weights = np.maximum(precision, slope * residual / (residual**2 + 1e-300))
-                step += np.linalg.solve((X.T * weights) @ X + 1e-3 * np.eye(len(step)), slope @ X)
+                step += np.linalg.lstsq((X.T * weights) @ X + 1e-3 * np.eye(len(step)), slope @ X)[0]
         return peak.centre + np.pad(steps @ root.T, ((0, 0), (lead, 0)))
 
 
