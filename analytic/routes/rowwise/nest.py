@@ -17,7 +17,7 @@ from numpy.random import Generator
 from analytic.arrays import LOG_2PI, FloatArray, Parameters
 from analytic.routes.rowwise.rows import Rows
 
-_NEWTON_STEPS, _HALVINGS = 10, 4
+_NEWTON_STEPS, _RESCALINGS = 10, 4
 
 
 class Lattice(NamedTuple):
@@ -146,39 +146,54 @@ class Nest:
             loadings, effects, steps = (
                 [a[left] for a in each] for each in (loadings, effects, steps)
             )
-            if sizes[left].max() > 1:
-                steps = self._damped(eta, loadings, self.rows.given(parameters), effects, steps)
+            if (largest := sizes[left].max()) > 1:
+                given = self.rows.given(parameters)
+                steps = self._searched(eta, loadings, given, effects, steps, largest > 25)
             effects = [b + step for b, step in zip(effects, steps, strict=True)]
         for each in found:  # where the method has left floating point, the prior will do
             lost = ~(np.abs(each) < 1e100).all(0)
             each[0, lost], each[1:, lost] = 1, 0
         return found
 
-    def _damped(
+    def _searched(
         self,
         eta: FloatArray,
         loadings: Sequence[FloatArray],
         given: Any,
         effects: Sequence[FloatArray],
-        steps: list[FloatArray],
+        steps: Sequence[FloatArray],
+        far: bool,
     ) -> list[FloatArray]:
-        """Each top-level group's step, shortened until it goes uphill."""
+        """Each top-level group's step, shortened until it goes uphill.
 
-        def heights(effects: Sequence[FloatArray]) -> FloatArray:
-            total = self.rows.kernel(eta + self._added(loadings, effects), given)
-            for stage, b in zip(self.stages, effects, strict=True):
+        If the mode is `far` it may be lengthened, since Newton's method crawls down an exponential.
+        """
+
+        def scaled(lengths: FloatArray) -> list[FloatArray]:
+            found: list[FloatArray] = []
+            for stage, step in zip(self.stages[::-1], steps[::-1], strict=True):
+                found.insert(0, lengths * step)
+                lengths = stage.down(lengths) if len(found) < len(steps) else lengths
+            return found
+
+        def heights(lengths: FloatArray) -> FloatArray:
+            moved = [b + step for b, step in zip(effects, scaled(lengths), strict=True)]
+            total = self.rows.kernel(eta + self._added(loadings, moved), given)
+            for stage, b in zip(self.stages, moved, strict=True):
                 total = stage.total(total) - b**2 / 2
             return total
 
-        floor = (before := heights(effects)) - 1e-6 - 1e-12 * np.abs(before)
-        for _ in range(_HALVINGS):
-            worse = heights([b + step for b, step in zip(effects, steps, strict=True)]) < floor
-            if not worse.any():
+        lengths = np.ones(steps[-1].shape)
+        floor = (before := heights(0 * lengths)) - 1e-6 - 1e-12 * np.abs(before)
+        for _ in range(_RESCALINGS):
+            if not (worse := (reached := heights(lengths)) < floor).any():
                 break
-            for s in reversed(range(len(steps))):
-                steps[s] = np.where(worse, steps[s] / 4, steps[s])
-                worse = self.stages[s].down(worse)
-        return steps
+            lengths[worse] /= 4
+        for _ in range(_RESCALINGS * far):
+            if not (better := (further := heights(3 * lengths)) > reached + 1).any():
+                break
+            lengths[better], reached[better] = 3 * lengths[better], further[better]
+        return scaled(lengths)
 
 
 @dataclass(frozen=True, eq=False)

@@ -110,18 +110,25 @@ class Search:
         if root is None or not outer.lead:
             point[outer.lead :] = working.weights.mean
             own, scales = self._own_peak(point, working.eta).root, 0.2 * np.eye(outer.scales.size)
-            root = linalg.block_diag(scales, own, linalg.inv(working.weights.root))
+            root = linalg.block_diag(scales, own, np.linalg.inv(working.weights.root))
         if not outer.lead and outer.family.log_concave:
             return Peak(point, root, float(self._heights(point[None])[0]))
-        peak = climb(self._heights, point, root)
+        peak = self._with_noise(climb(self._heights, point, root))
         if outer.scales.size:
             outer.anchor(peak.centre, self.working(peak.centre, working.eta))
         return climb(self._heights, peak.centre, peak.root) if outer.scores else peak
 
+    def _with_noise(self, peak: Peak) -> Peak:
+        """Under heavy tails the noise can vanish though only some of the rows lie on the fit."""
+        sd = self.outer.family.noise_sd(self.outer.unknowns(peak.centre[None])[0])[0]
+        if self.outer.noise and sd < 1e-13 * np.abs(self.outer.rows.y).max():
+            raise ValueError("so many rows can be fitted exactly that the evidence is infinite")
+        return peak
+
     def with_others(self, found: Sequence[Peak]) -> list[Peak]:
         """If rows can be outliers, a mode may lie wherever the fit passes through a few of them."""
         (centre, root, _), size = found[0], self.outer.size
-        inverse = linalg.inv(root)
+        inverse = np.linalg.inv(root)
 
         def heights(z: FloatArray) -> FloatArray:
             return self._heights(centre + z @ root.T)
@@ -136,7 +143,7 @@ class Search:
             summits.scattered = _distinct(starts[np.argsort(-heights(starts))], crowd)
             if not summits.search().complete:
                 raise NoReferenceError("the posterior has too many modes to integrate")
-        return [Peak(centre + root @ c, root @ r, h) for c, r, h in summits.peaks]
+        return [self._with_noise(Peak(centre + root @ c, root @ r, h)) for c, r, h in summits.peaks]
 
     def _through_rows(self, peak: Peak, count: int) -> FloatArray:
         """As in robust regression: exact fits to a random few rows, each then reweighted a little."""
@@ -154,7 +161,9 @@ class Search:
                 slope, precision = (a[0] for a in rows.quadratic((eta + X @ step)[None], given))
                 residual = rows.guess - eta - X @ step
                 weights = np.maximum(precision, slope * residual / (residual**2 + 1e-300))
-                step += np.linalg.lstsq((X.T * weights) @ X + 1e-3 * np.eye(len(step)), slope @ X)[0]
+                step += np.linalg.lstsq((X.T * weights) @ X + 1e-3 * np.eye(len(step)), slope @ X)[
+                    0
+                ]
         return peak.centre + np.pad(steps @ root.T, ((0, 0), (lead, 0)))
 
 

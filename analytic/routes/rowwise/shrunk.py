@@ -123,7 +123,7 @@ class OverSlopes(OverWeights):
         found = [self._settled(wide)]
         if self._likelihood.lead or not self._likelihood.family.log_concave:
             other, (centre, root, _) = self._settled(np.minimum(narrow, wide)), found[0].peak
-            if np.linalg.norm(linalg.solve(root, other.peak.centre - centre)) > _APART:
+            if np.linalg.norm(np.linalg.solve(root, other.peak.centre - centre)) > _APART:
                 found.append(other)
         masses = [self._log_mass(about) for about in found] if found[1:] else [0.0]
         if np.ptp(masses) < _FAINT and found[1:]:
@@ -157,7 +157,7 @@ class OverSlopes(OverWeights):
             mean, sd = about.transport.mean, about.transport.sd
             eta = rows.fixed(peak.centre[self._likelihood.lead :])
             before, peak = peak, self._search(mean, sd).climbed(peak.centre, eta)
-            if np.linalg.norm(linalg.solve(peak.root, peak.centre - before.centre)) < _STILL:
+            if np.linalg.norm(np.linalg.solve(peak.root, peak.centre - before.centre)) < _STILL:
                 break
         return self._expanded(peak, mean, sd)
 
@@ -207,7 +207,7 @@ class OverSlopes(OverWeights):
             return np.empty((self._likelihood.size, 0))
         sd, lead = _WIDE * self._sizes, self._likelihood.lead
         eta = self._likelihood.rows.fixed(peak.centre[lead:])
-        root = linalg.inv(self._search(0 * sd, sd).working(peak.centre, eta).weights.root)
+        root = np.linalg.inv(self._search(0 * sd, sd).working(peak.centre, eta).weights.root)
         _, spreads, axes = np.linalg.svd(root[-len(sd) :] / sd[:, None], full_matrices=False)
         return np.pad(root @ axes[spreads**2 > _UNBOUNDED].T, ((lead, 0), (0, 0)))
 

@@ -63,7 +63,7 @@ class GivenScales:
                 plain = ReferenceIntegrand(self._log_marginal, [first], self.nanoseconds)
                 self.peaks = [*searched(plain, with_outliers(landmarks, rng)).peaks]
         root = self._roots(self.peaks[0].centre[None], np.array([noise_sd]))[2][0]
-        self.mean, self.sd = np.zeros(prior.count), np.linalg.norm(linalg.inv(root), axis=1)
+        self.mean, self.sd = np.zeros(prior.count), np.linalg.norm(np.linalg.inv(root), axis=1)
 
     def _roots(
         self, own: FloatArray, noise_sd: FloatArray
