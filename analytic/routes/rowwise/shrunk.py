@@ -14,8 +14,9 @@ from analytic.routes.enumeration import opened
 from analytic.routes.integration.peak import Peak
 from analytic.routes.integration.posterior import IntegratedPosterior
 from analytic.routes.integration.rule import ReferenceIntegrand
+from analytic.routes.rowwise.lattices import choose_lattices
 from analytic.routes.rowwise.route import OverWeights
-from analytic.routes.rowwise.search import Search, choose_lattices
+from analytic.routes.rowwise.search import Search
 from analytic.routes.rowwise.transports import GivenScales, InTurn, Quadratic, Transport
 from analytic.routes.rowwise.working import Normal
 from analytic.structure import Axes
@@ -122,7 +123,7 @@ class OverSlopes(OverWeights):
         found = [self._settled(wide)]
         if self._likelihood.lead or not self._likelihood.family.log_concave:
             other, (centre, root, _) = self._settled(np.minimum(narrow, wide)), found[0].peak
-            if np.linalg.norm(linalg.solve(root, other.peak.centre - centre)) > _APART:
+            if np.linalg.norm(np.linalg.solve(root, other.peak.centre - centre)) > _APART:
                 found.append(other)
         masses = [self._log_mass(about) for about in found] if found[1:] else [0.0]
         if np.ptp(masses) < _FAINT and found[1:]:
@@ -156,7 +157,7 @@ class OverSlopes(OverWeights):
             mean, sd = about.transport.mean, about.transport.sd
             eta = rows.fixed(peak.centre[self._likelihood.lead :])
             before, peak = peak, self._search(mean, sd).climbed(peak.centre, eta)
-            if np.linalg.norm(linalg.solve(peak.root, peak.centre - before.centre)) < _STILL:
+            if np.linalg.norm(np.linalg.solve(peak.root, peak.centre - before.centre)) < _STILL:
                 break
         return self._expanded(peak, mean, sd)
 
@@ -169,8 +170,11 @@ class OverSlopes(OverWeights):
         following = lower[count:, :count] @ inverse
         # In units of the stand-in, the likelihood's precision is the posterior's less one.
         values, axes = np.linalg.eigh((inverse * sd).T @ (inverse * sd))
-        root = (axes * np.sqrt((values - 1).clip(0))).T / sd
-        slope = (w - mean) / sd**2
+        # Far from its peak it may not be concave, but the rows can gain only about a nat each.
+        slope, rows = (w - mean) / sd**2, self._likelihood.rows.counts.sum()
+        root = (
+            axes * np.sqrt(np.maximum(values - 1, ((slope * sd) @ axes) ** 2 / rows / 4))
+        ).T / sd
         if (flat := self._unbounded(peak)).size:
             # The data would as soon see these slopes at infinity: only the prior's tail holds them.
             along = linalg.pinv(flat[first:] / sd[:, None]) / sd
@@ -203,7 +207,7 @@ class OverSlopes(OverWeights):
             return np.empty((self._likelihood.size, 0))
         sd, lead = _WIDE * self._sizes, self._likelihood.lead
         eta = self._likelihood.rows.fixed(peak.centre[lead:])
-        root = linalg.inv(self._search(0 * sd, sd).working(peak.centre, eta).weights.root)
+        root = np.linalg.inv(self._search(0 * sd, sd).working(peak.centre, eta).weights.root)
         _, spreads, axes = np.linalg.svd(root[-len(sd) :] / sd[:, None], full_matrices=False)
         return np.pad(root @ axes[spreads**2 > _UNBOUNDED].T, ((lead, 0), (0, 0)))
 
