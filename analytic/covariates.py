@@ -112,7 +112,7 @@ class Grouping:
     @cached_property
     def loading(self) -> FloatArray:
         """Z, or one row of it if all are alike."""
-        return self.Z[:1] if (self.Z == self.Z[0]).all() else self.Z
+        return self.Z[:1] if not np.ptp(self.Z, axis=0).any() else self.Z
 
     def nests_in(self, other: "Grouping") -> bool:
         """Whether each of its levels lies within one of the other's."""

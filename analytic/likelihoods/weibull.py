@@ -71,7 +71,7 @@ class Weibull(LogLinked):
         if rows.event is None:
             return rows.X, drawn
         limit = np.where(rows.event == 1, np.inf, y)
-        return replace(rows, event=1.0 * (drawn < limit)), np.minimum(drawn, limit)
+        return replace(rows, event=(drawn < limit).astype(float)), np.minimum(drawn, limit)
 
 
 @dataclass(frozen=True, kw_only=True)

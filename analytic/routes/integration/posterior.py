@@ -98,8 +98,13 @@ class IntegratedPosterior(EnsemblePosterior):
     @cached_property
     def _ensemble(self) -> Parameters:
         affordable = _ENSEMBLE_NANOSECONDS / self._rule.integrand.nanoseconds
-        count = self._effort * int(np.clip(affordable, ENSEMBLE_SIZE // 4, ENSEMBLE_SIZE))
+        count = self._effort * int(np.clip(affordable, self._fewest_draws, ENSEMBLE_SIZE))
         return self._completed(self._rule.spread_evenly(count), _Stratified(np.random.PCG64(0)))
+
+    @property
+    def _fewest_draws(self) -> int:
+        """With so many rows that the rule is this small, the noise hides the draws' error."""
+        return min(ENSEMBLE_SIZE // 4, len(self._rule.weights) // 2)
 
     @property
     def _sample(self) -> Ensemble:

@@ -31,6 +31,7 @@ _SHARP_SIZE, _SHARP_NANOSECONDS = 100_000, 1e10
 _MOST_NANOSECONDS = 6e11
 _MOST_VALUES = 2**23  # nodes × dimension, which bounds the memory
 _LEAST_NODES, _USUAL_NODES = 1024, 4096
+_FIRST_NODES = ((_USUAL_NODES, 6e8), (_LEAST_NODES, 5e9), (_LEAST_NODES // 2, np.inf))
 _LEAST_SIZE, _LEAST_EFFICIENCY, _WORST_ERROR = 200, 0.005, 0.05
 # The spread of a few replicates is itself uncertain, and callers treat the error as a normal's sd.
 _CAUTION = special.stdtrit(REPLICATES - 1, 5e-5) / special.ndtri(5e-5)
@@ -246,8 +247,7 @@ class Rule:
 
 def integrate(integrand: ReferenceIntegrand) -> Rule:
     """A rule for one mode. Nodes that shape the proposal are dropped, so that it is unbiased."""
-    cheap = _USUAL_NODES * integrand.nanoseconds < _GOALS[0][1]
-    nodes = _USUAL_NODES if cheap else _LEAST_NODES
+    nodes = next(n for n, most in _FIRST_NODES if n * integrand.nanoseconds < most)
     rule = Rule.of(integrand, _adapted(integrand), 0, nodes).at_goals(_TRIAL_NANOSECONDS)
     # Rare large weights show mass that the pilots were too small to see.
     if rule.weights.max() * len(rule.weights) > _LARGE_WEIGHT and rule.pareto_k > 0.5:

@@ -30,7 +30,7 @@ class _Column(NamedTuple):
 
 
 class Crossed:
-    """`nested` is the `spread` of the other effects. It and `sds` are those of the working model."""
+    """`nested`, the `spread` of the other effects, and `sds` are the working model's."""
 
     def __init__(
         self,

@@ -9,6 +9,8 @@ cancel, where those of a fixed rule add up, so that three to five nodes are usua
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,8 +68,15 @@ class Stage:
         """Each level's value, for each of those below it."""
         return values if self._is_trivial else values.take(self._parents, axis=-1)
 
-    def for_rows(self, values: FloatArray) -> FloatArray:
-        return values if len(self.codes) == len(self.of_row) else values.take(self.of_row, axis=-1)
+    def added(self, loading: FloatArray, effects: FloatArray) -> FloatArray:
+        """What they add to each row. An intercept's `loading` has one column for all the rows."""
+        alike = loading.shape[-1] == 1
+        values = loading * effects if alike else effects
+        if len(self.of_row) > 8 * len(self.codes):
+            values = values.repeat(np.diff(self.starts, append=len(self.of_row)), axis=-1)
+        elif len(self.of_row) > len(self.codes):
+            values = values.take(self.of_row, axis=-1)
+        return values if alike else loading * values
 
 
 Conditionals = list[FloatArray]
@@ -95,13 +104,16 @@ class Nest:
         self, loadings: Sequence[FloatArray], slope: FloatArray, precision: FloatArray
     ) -> Conditionals:
         """If each row's log density were quadratic in what the effects add, by elimination."""
+        if summed := all(loading.shape[-1] == 1 for loading in loadings):
+            slope, precision = map(self.stages[0].total, (slope, precision))
         weighted = [*(precision * loading for loading in loadings), slope]
         table = np.empty((len(loadings), len(weighted), *slope.shape))
         for s, t in np.ndindex(table.shape[:2]):
             np.multiply(loadings[s], weighted[t], out=table[s, t])
         found = []
-        for stage in self.stages:
-            first, rest = np.split(stage.total(table), [1])
+        for s, stage in enumerate(self.stages):
+            table = table if summed and not s else stage.total(table)
+            first, rest = table[:1], table[1:]
             own = 1 + first[0, :1].clip(0)
             found.append(np.concatenate([own, first[0, 1:] / own]))
             table = rest[:, 1:] - first[0, 1:-1, None] * found[-1][1:]
@@ -116,7 +128,7 @@ class Nest:
 
     def _added(self, loadings: Sequence[FloatArray], effects: Sequence[FloatArray]) -> Any:
         each = zip(self.stages, loadings, effects, strict=True)
-        return sum(loading * stage.for_rows(b) for stage, loading, b in each)
+        return reduce(add, (stage.added(loading, b) for stage, loading, b in each))
 
     @np.errstate(all="ignore")
     def laplace(
@@ -200,7 +212,7 @@ class Nest:
 class Quadrature:
     """A `Nest` at some points, with a `Lattice` for each stage.
 
-    `eta` is the rest of the predictor, (points, rows). Each stage puts an axis of nodes before that.
+    `eta` is the rest of the predictor, (points, rows). Each stage puts an axis of nodes in front.
     """
 
     nest: Nest
@@ -215,7 +227,7 @@ class Quadrature:
     ) -> tuple[FloatArray, FloatArray]:
         """A stage's nodes, and the log of each one's term in its level's integral."""
         stage, conditional = self.nest.stages[s], self.conditionals[s]
-        z, log_weights = (np.expand_dims(a, [*range(1, eta.ndim - 1)]) for a in self.nodes[s])
+        z, log_weights = (np.expand_dims(a, (*range(1, eta.ndim - 1),)) for a in self.nodes[s])
         b = _centre(conditional, above) + z / np.sqrt(conditional[0])
         inner = self._integral(s - 1, *self._descended(s, eta, above, b))
         return b, stage.total(inner) + (
@@ -226,7 +238,7 @@ class Quadrature:
         self, s: int, eta: FloatArray, above: Sequence[FloatArray], b: FloatArray
     ) -> tuple[FloatArray, list[FloatArray]]:
         stage = self.nest.stages[s]
-        eta = eta + self.loadings[s] * stage.for_rows(b)
+        eta = eta + stage.added(self.loadings[s], b)
         return eta, [stage.down(each) for each in (b, *above)] if s else []
 
     def _integral(self, s: int, eta: FloatArray, above: Sequence[FloatArray]) -> FloatArray:

@@ -1,4 +1,4 @@
-"""The likelihood of the few parameters that are left when the groups' effects are integrated out."""
+"""The likelihood of the few parameters that are left once group effects are integrated out."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -87,12 +87,12 @@ class OuterLikelihood:
             return cost
         nodes = prod(lattice.nodes for lattice in self.lattices)
         levels = len(self.rows.covariates.groups[self._nested[0]].levels)
-        newton = rows * (3 * row + 15 * len(self._stages) ** 2) + 150 * levels
+        newton = rows * (2 * row + 15 * len(self._stages) ** 2) + 150 * levels
         return cost + 5000 + newton + nodes * (rows * (row + 5) + 30 * levels) + self.scores**2
 
     def unknowns(self, points: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
         """The family's, as the rows see them; and the log Jacobian."""
-        named, total = {}, np.zeros(len(points))
+        named, total = dict[str, FloatArray](), np.zeros(len(points))
         for each, (start, stop) in zip(self.family.unknowns, pairwise(self._ends), strict=True):
             values, log_jacobian = each.placed(points[:, start:stop])
             named, total = named | values, total + log_jacobian
@@ -128,7 +128,7 @@ class OuterLikelihood:
         given = self.rows.given(self.unknowns(point[None])[0])
         each = [groups[k] for k in order], [roots[k][0] for k in order]
         found = working_model(self.rows, given, prior, *each, eta)
-        return replace(found, squares=[found.squares[j] for j in np.argsort(order)])
+        return replace(found, mean_squares=[found.mean_squares[j] for j in np.argsort(order)])
 
     def anchor(self, point: FloatArray, working: Working) -> None:
         """Take the first guess at the effects from the working model at this point."""

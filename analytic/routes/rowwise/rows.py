@@ -16,7 +16,7 @@ _STEEPEST = 1e100  # past it a row has no probability, and products of derivativ
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Each stands for `counts` rows of the data. Arrays of η have the rows along their last axis."""
+    """Each stands for `counts` rows of the data. Arrays of η have the rows last."""
 
     family: RowDensity
     covariates: Covariates

@@ -84,7 +84,7 @@ class Search:
             point[self._own] = self._own_peak(point, eta).centre
             working = self.working(point, eta)
             point[self.outer.lead :], eta = working.weights.mean, working.eta
-            variances = np.concatenate([np.empty(0), *(each.mean(0) for each in working.squares)])
+            variances = np.concatenate([np.empty(0), *working.mean_squares])
             point[: len(variances)] = np.log(variances) / 2
         return point, working
 
@@ -146,7 +146,7 @@ class Search:
         return [self._with_noise(Peak(centre + root @ c, root @ r, h)) for c, r, h in summits.peaks]
 
     def _through_rows(self, peak: Peak, count: int) -> FloatArray:
-        """As in robust regression: exact fits to a random few rows, each then reweighted a little."""
+        """As in robust regression: exact fits to a random few rows, which are then reweighted."""
         rows, lead = self.outer.rows, self.outer.lead
         given = rows.given(self.outer.unknowns(peak.centre[None])[0])
         root = linalg.cholesky(peak.root[lead:] @ peak.root[lead:].T, lower=True)

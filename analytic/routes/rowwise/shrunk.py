@@ -118,7 +118,7 @@ class OverSlopes(OverWeights):
         return Search(self._likelihood, Normal(np.append(level, mean), root))
 
     def _heaviest(self) -> _Expansion:
-        """Noise may explain what a tight prior forbids the slopes, so a search starts at each end."""
+        """Noise may explain what a tight prior forbids the slopes, so both ends are tried."""
         wide, narrow = 3 * self._sizes, np.full(self._slopes.count, np.median(self._draws))
         found = [self._settled(wide)]
         if self._likelihood.lead or not self._likelihood.family.log_concave:

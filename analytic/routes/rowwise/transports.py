@@ -53,7 +53,7 @@ class GivenScales:
         self, prior: ScaleMixture, fit: Quadratic, size: FloatArray, noise_sd: float
     ) -> None:
         self._prior, self._fit, self._noise_sd = prior, fit, noise_sd
-        self.nanoseconds = 1500 + 40 * prior.count**2 + 2 * prior.nanoseconds
+        self.nanoseconds = 1500.0 + 40 * prior.count**2 + 2 * prior.nanoseconds
         start = prior.start(float(np.median(size)), noise_sd)
         self.peaks = [Peak(start, np.eye(0), 0.0)]
         if start.size:
@@ -171,7 +171,7 @@ class InTurn:
         return linalg.cho_solve(factor, pull), linalg.cho_solve(factor, np.eye(len(pull)))
 
     def _alone(self, j: int) -> tuple[float, float, _Cells]:
-        """The pull and the precision that the rest give slope j, and fine cells to weigh them on."""
+        """The pull and the precision that the rest give slope j, and fine cells for it."""
         (centre, covariance), own = self._posterior(), self.sd[j] ** -2
         variance, steps = covariance[j, j], np.linspace(-12, 12, 241)
         pull, precision = centre[j] / variance - self.mean[j] * own, max(1 / variance - own, 0)

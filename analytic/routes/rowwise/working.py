@@ -4,7 +4,7 @@ About it each row acts as a Gaussian observation of its η, as in reweighted lea
 here need be exact: it only shows the integration where to look.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from scipy.sparse.linalg import splu
 from analytic.arrays import FloatArray
 from analytic.covariates import Grouping
 from analytic.factor import upper_root
+from analytic.parts.family import Pair
 from analytic.routes.rowwise.rows import Rows
 
 _STEPS = 60
@@ -32,13 +33,12 @@ class Normal(NamedTuple):
 class Working:
     """`weights` is their distribution with the effects integrated out.
 
-    Near `eta`, a row's log density is ``pull * η - precision * η² / 2``. `effects` has each term's
-    mode, (levels, width), and `squares` roughly the posterior mean of its square.
+    Near `eta`, a row's log density is ``pull * η - precision * η² / 2``. For each term,
+    `mean_squares` has roughly the posterior mean square of each column's effects.
     """
 
     weights: Normal
-    effects: list[FloatArray]
-    squares: list[FloatArray]
+    mean_squares: list[FloatArray]
     eta: FloatArray
     pull: FloatArray
     precision: FloatArray
@@ -70,43 +70,48 @@ def working_model(
     eta: FloatArray,
 ) -> Working:
     """The first step is taken from `eta`, which need not be one that the model can reach."""
-    X, shift, Z = rows.covariates.X, rows.covariates.shift, spread(groups, roots, len(rows))
+    X, Z = rows.covariates.X, spread(groups, roots, len(rows))
     w, b = prior.mean, np.zeros(Z.shape[1])
 
     def height(w: FloatArray, b: FloatArray) -> float:
-        fit = rows.kernel((X @ w + shift + Z @ b)[None], given).sum()
-        return fit - (b @ b + np.sum((prior.root @ (w - prior.mean)) ** 2)) / 2
+        fit = rows.kernel((rows.fixed(w) + Z @ b)[None], given).sum()
+        return float(fit - (b @ b + np.sum((prior.root @ (w - prior.mean)) ** 2)) / 2)
 
     reached = height(w, b)
     for count in range(_STEPS):
         slope, precision = (each[0] for each in rows.quadratic(eta[None], given))
-        pull, now = slope + precision * eta, X @ w + shift + Z @ b
-        slope = slope + precision * (eta - now)
+        pull = slope + precision * eta
+        slope = slope + precision * (eta - rows.fixed(w) - Z @ b)
         # With the effects following the weights, this is least squares on what is left of X.
         sums = np.column_stack([Z.T @ (precision[:, None] * X), Z.T @ slope - b])
         follow, alone = np.hsplit(eliminated(Z, precision, sums), [-1])
         upper = upper_root(prior.root, follow, (X - Z @ follow) * np.sqrt(precision)[:, None])
         gradient = slope @ X - prior.root.T @ (prior.root @ (w - prior.mean)) - sums[:, -1] @ follow
         step = linalg.cho_solve((upper, False), gradient, check_finite=False)
-        along, before = alone[:, 0] - follow @ step, reached
-        start = w, b
-        for length in _LENGTHS:
-            trial = start[0] + length * step, start[1] + length * along
-            if (found := height(*trial)) > reached:
-                (w, b), reached = trial, found
-            elif reached > before and length > 1:
-                break
-            if reached > before and length != 1:
-                break
+        before = reached
+        reached, w, b = _uphill(height, before, (w, b), (step, alone[:, 0] - follow @ step))
         if count and not reached > before + 1e-6:
             break
-        eta = X @ w + shift + Z @ b
+        eta = rows.fixed(w) + Z @ b
     variances, ends = 1 / (1 + (Z**2).T @ precision), np.cumsum([group.size for group in groups])
-    effects, squares = [], []
+    mean_squares = []
     for group, root, end in zip(groups, roots, ends, strict=True):
         mode, variance = (
-            v[end - group.size : end].reshape(-1, group.width) for v in (b, variances)
+            a[end - group.size : end].reshape(-1, group.width) for a in (b, variances)
         )
-        effects.append(mode @ root.T)
-        squares.append(effects[-1] ** 2 + variance @ root.T**2)
-    return Working(Normal(w, upper), effects, squares, eta, pull, precision)
+        mean_squares.append(((mode @ root.T) ** 2 + variance @ root.T**2).mean(0))
+    return Working(Normal(w, upper), mean_squares, eta, pull, precision)
+
+
+def _uphill(
+    height: Callable[[FloatArray, FloatArray], float], before: float, start: Pair, step: Pair
+) -> tuple[float, FloatArray, FloatArray]:
+    """The better of the step and a longer one; failing those, the first shorter one that rises."""
+    best = before, *start
+    for length in _LENGTHS:
+        w, b = start[0] + length * step[0], start[1] + length * step[1]
+        if (found := height(w, b)) > best[0]:
+            best = found, w, b
+        if best[0] > before and length != 1:
+            break
+    return best
