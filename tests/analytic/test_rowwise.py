@@ -179,6 +179,21 @@ def test_a_prior_on_the_slopes_against_its_own_draws(prior, separated):
     )
 
 
+@pytest.mark.parametrize("apart", [0.1, 0.2])
+def test_under_a_sharp_prior_either_of_two_collinear_slopes_may_be_the_one(apart):
+    rng = np.random.default_rng(8)
+    X = rng.normal(size=(60, 1)) + [0, apart] * rng.normal(size=(60, 1))
+    y, prior = rng.poisson(np.exp(1 + X.mean(1))), stats.t(3, 0, 0.01)
+    w = 0.005 * np.sinh(t := np.arange(-7, 7, 0.025))
+    fit = [
+        stats.poisson.logpmf(y, np.exp(1 + a * X[:, 0] + np.outer(w, X[:, 1]))).sum(1) for a in w
+    ]
+    masses = prior.logpdf(w) + np.log(0.005 * 0.025 * np.cosh(t))
+    model = analytic.PoissonRegression(slopes=analytic.StudentT(df=3, scale=0.01))
+    posterior = model.fit(Covariates(X, offset=np.ones(60)), y)
+    assert_evidence(posterior, special.logsumexp(fit + masses + masses[:, None]), 1e-4)
+
+
 A, B = np.arange(12) // 2, np.arange(12) % 3
 SLOPED = np.column_stack([np.ones(12), np.arange(12) % 2 - 0.3])
 GROUPS = {

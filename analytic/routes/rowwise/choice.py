@@ -1,6 +1,6 @@
 """The entry to the route."""
 
-from numpy.linalg import LinAlgError
+import numpy as np
 
 from analytic.base import NoReferenceError, Posterior
 from analytic.parts.family import RowDensity
@@ -22,7 +22,7 @@ def over_rows(joint: Joint) -> Posterior | None:
     kind = SpikedPosterior if isinstance(prior.slopes, Spiked) else IntegratedPosterior
     try:
         posterior = kind((OverSlopes if prior.slopes else OverWeights)(likelihood, prior))
-    except LinAlgError:
+    except (np.linalg.LinAlgError, FloatingPointError):  # the search has run off
         raise NoReferenceError("the posterior has no peak to integrate about") from None
     if doubts := posterior.reference.doubts:
         raise NoReferenceError(doubts[0])

@@ -163,7 +163,7 @@ class Nest:
                 steps = self._searched(eta, loadings, given, effects, steps, largest > 25)
             effects = [b + step for b, step in zip(effects, steps, strict=True)]
         for each in found:  # where the method has left floating point, the prior will do
-            lost = ~(np.abs(each) < 1e100).all(0)
+            lost = ~(np.abs(each) < 1e40).all(0)
             each[0, lost], each[1:, lost] = 1, 0
         return found
 

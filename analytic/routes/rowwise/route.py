@@ -32,10 +32,12 @@ class OverWeights(Integrable):
         stop = self._likelihood.size
         return points, {}, self._prior.log_gaussian(points[:, stop - len(self._prior.mean) : stop])
 
+    @np.errstate(over="ignore")  # far out, a density rounds to zero
     def _log_density(self, points: FloatArray) -> FloatArray:
         points, _, log_prior = self._placed(points)
         return self._likelihood.log_density(points) + log_prior
 
+    @np.errstate(over="raise", invalid="raise")
     def integrand(self) -> ReferenceIntegrand:
         peaks = Search(self._likelihood, Normal(self._prior.mean, self._prior.root)).peaks()
         choose_lattices(self._likelihood, peaks)

@@ -9,15 +9,16 @@ from scipy import linalg
 
 from analytic.arrays import FloatArray, Parameters, typical_size
 from analytic.base import NoReferenceError
-from analytic.parts.slopes import FixedDensity, ScaleMixture, SlopePrior
+from analytic.parts.slopes import FixedDensity, ScaleMixture, SlopePrior, Spiked
 from analytic.routes.enumeration import opened
 from analytic.routes.integration.peak import Peak
 from analytic.routes.integration.posterior import IntegratedPosterior
 from analytic.routes.integration.rule import ReferenceIntegrand
+from analytic.routes.rowwise.in_turn import InTurn
 from analytic.routes.rowwise.lattices import choose_lattices
 from analytic.routes.rowwise.route import OverWeights
 from analytic.routes.rowwise.search import Search
-from analytic.routes.rowwise.transports import GivenScales, InTurn, Quadratic, Transport
+from analytic.routes.rowwise.transports import BySubset, GivenScales, Quadratic, Transport
 from analytic.routes.rowwise.working import Normal
 from analytic.structure import Axes
 
@@ -79,6 +80,7 @@ class OverSlopes(OverWeights):
     def _noise_sd(self, points: FloatArray) -> FloatArray:
         return self.joint.family.noise_sd(self._likelihood.unknowns(points)[0])
 
+    @np.errstate(over="raise", invalid="raise")
     def integrand(self) -> ReferenceIntegrand:
         if (count := self._slopes.count) > _MOST_SLOPES:
             raise NoReferenceError(f"integration takes up to {_MOST_SLOPES} slopes, not {count}")
@@ -192,6 +194,8 @@ class OverSlopes(OverWeights):
             noise_sd = float(self._noise_sd(peak.centre[None])[0])
             transport = GivenScales(self._slopes, fit, size, noise_sd)
             following[self._likelihood.noise] = 0  # the slopes' prior may scale with it
+        elif isinstance(self._slopes, Spiked):
+            transport = BySubset(self._slopes, fit)
         else:
             assert isinstance(self._slopes, FixedDensity)
             transport = InTurn(self._slopes, fit, size)
