@@ -22,6 +22,7 @@ from validation.evidence.integrand import Integrand
 from validation.evidence.scheme import FlowProposal, Scheme
 
 _KEPT = 4096  # points remembered for the comparison with the draws
+_ASTRAY = 1000.0  # nats below the usual weight
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Weights:
         flattened ``each``, then j if the point is too low in coordinate j, or d + j if too high.
     least_error
         Error that the weights' spread cannot show: rounding, the proposal's mass where the density
-        was undefined, and one point more or fewer on the far side of a boundary.
+        was undefined or the flow broke down, and one point more or fewer past a boundary.
     """
 
     proposal: Array
@@ -88,7 +89,10 @@ def weigh(integrand: Integrand, scheme: Scheme, draws: Array) -> Weights:
         largest = max(largest, (their_misfit + proposal.log_control(outermost)).max())
     # Where the weights differ by rounding alone, that need not average out.
     rounding = 1e-11 + 64 * np.finfo(float).eps * np.abs(values).mean() + min(misfit.std(), 1e-8)
-    lost = sum(part.lost for part in parts) / each.size
+    # A flow that breaks down in a long tail throws its points off the posterior. They stand for
+    # about as much mass as they were meant to find.
+    astray = np.isfinite(each) & (each < np.median(posterior) - _ASTRAY)
+    lost = (sum(part.lost for part in parts) + (astray * np.exp(log_control)).sum()) / each.size
     boundary = 1 / log_control.size if any(part.bounded for part in parts) else 0.0
     note = f"the density is NaN or +inf at {undefined} points far in the tails, counted as zero"
     return Weights(

@@ -10,6 +10,7 @@ import pytest
 from pymc.distributions import transforms
 from scipy import special, stats
 
+from benchmarks.evidence.composed.__main__ import pair
 from benchmarks.evidence.composed.model import Composed
 from tests.validation.backends.fitting import drawn, estimated, right
 from validation import bayes_factor, estimate_evidence
@@ -24,6 +25,11 @@ def test_a_composed_model_is_never_wrong_and_reliable(seed):
     outcome, detail, _ = model.outcome(rng)
     expected = ("right",) if model.has_one_meaning else ("unreliable", "refused")
     assert outcome in expected, (str(model), detail)
+
+
+@pytest.mark.slow
+def test_the_error_allows_for_a_flow_that_breaks_down_in_a_cauchy_tail():
+    assert [outcome for _, outcome, _ in pair(50276, None)[:2]] == ["right", "right"]
 
 
 @pytest.mark.parametrize(
