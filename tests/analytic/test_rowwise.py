@@ -194,6 +194,18 @@ def test_under_a_sharp_prior_either_of_two_collinear_slopes_may_be_the_one(apart
     assert_evidence(posterior, special.logsumexp(fit + masses + masses[:, None]), 1e-4)
 
 
+def test_complete_separation_leaves_a_cone_that_widens_without_end():
+    X = np.random.default_rng(1).normal(size=(14, 2))
+    size, log_tau = np.exp(np.arange(-22, 18, 0.1)), np.arange(-16, 12, 0.4)
+    w = np.r_[-size, size]
+    fit = np.prod([special.expit(np.sign(a) * (a * w[:, None] + b * w)) for a, b in X], axis=0)
+    each = np.exp([analytic.Horseshoe(scale=np.exp(t)).log_prior(w) for t in log_tau]) * np.abs(w)
+    shares = 0.4 / np.pi / np.cosh(log_tau - np.log(0.3))
+    model = analytic.LogisticRegression(slopes=analytic.Horseshoe(global_scale=0.3))
+    expected = np.log(0.01 * shares @ np.vecdot(each @ fit, each))
+    assert_evidence(model.fit(X, X[:, 0] > 0), expected, 5e-4)
+
+
 A, B = np.arange(12) // 2, np.arange(12) % 3
 SLOPED = np.column_stack([np.ones(12), np.arange(12) % 2 - 0.3])
 GROUPS = {

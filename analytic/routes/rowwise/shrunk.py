@@ -24,7 +24,7 @@ from analytic.structure import Axes
 
 _MOST_SLOPES = 60
 _ROUNDS, _STILL, _APART = 5, 0.3, 4.0  # the last two in posterior sds
-_WIDE, _UNBOUNDED = 1e3, 1e-3
+_WIDE, _UNBOUNDED = 1e6, 30.0  # sds of a prior, and of a posterior under it, in `_sizes`
 _HEAVY = 3.5  # the 99.9% point of a slope's size over its 90% point, which is 3 for the lasso's
 _FAINT = 12.0
 
@@ -212,8 +212,8 @@ class OverSlopes(OverWeights):
         sd, lead = _WIDE * self._sizes, self._likelihood.lead
         eta = self._likelihood.rows.fixed(peak.centre[lead:])
         root = np.linalg.inv(self._search(0 * sd, sd).working(peak.centre, eta).weights.root)
-        _, spreads, axes = np.linalg.svd(root[-len(sd) :] / sd[:, None], full_matrices=False)
-        return np.pad(root @ axes[spreads**2 > _UNBOUNDED].T, ((lead, 0), (0, 0)))
+        _, spreads, axes = np.linalg.svd(root[-len(sd) :] / self._sizes[:, None], full_matrices=False)
+        return np.pad(root @ axes[spreads > _UNBOUNDED].T, ((lead, 0), (0, 0)))
 
 
 class SpikedPosterior(IntegratedPosterior):
