@@ -20,7 +20,8 @@ _BLOCK_ROWS = 2**16  # over all models together
 # Below these probabilities a model is left out: of the weights, and of the predictions.
 _FAINT, _NEGLIGIBLE = 1e-6, 1e-17
 _BISECTIONS = 24
-_NO_WEIGHTS = Mixture(np.zeros(0), np.zeros(0), student(np.inf), *np.zeros((2, 0, 1)), np.ones(1))
+_NONE = np.zeros((0, 1))
+_NO_WEIGHTS = Mixture(_NONE[:, 0], _NONE[:, 0], student(np.inf), _NONE, _NONE, np.ones(1))
 
 
 class Member(NamedTuple):

@@ -116,7 +116,7 @@ class Predictions:
             if count > 1:
                 scores["mean_log_density_se"] = values["log_density"].std(ddof=1) / np.sqrt(count)
         if scores["censored"]:
-            scores.update(root_mean_squared_error={}, mean_absolute_error={}, coverage=None)
+            scores |= {"root_mean_squared_error": {}, "mean_absolute_error": {}, "coverage": None}
         return scores
 
     def _by_response(self, values: FloatArray) -> dict[str, float]:

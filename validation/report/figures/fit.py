@@ -105,8 +105,8 @@ def _quantile_residuals(axes: Any, plots: Series, i: int, response: str) -> None
         axes.axhline(height, color=MUTED, lw=0.8, ls=style)
     axes.scatter(x[~censored], y[~censored], s=12, color=SAMPLED, alpha=0.7, lw=0)
     if censored.any():
-        style = {"s": 12, "color": PALETTE[1], "alpha": 0.7, "lw": 0}
-        axes.scatter(x[censored], y[censored], label="censored, placed at random", **style)
+        dots = {"s": 12, "color": PALETTE[1], "alpha": 0.7, "lw": 0}
+        axes.scatter(x[censored], y[censored], label="censored, placed at random", **dots)
         axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98))
     axes.set(xlabel="linear predictor", ylabel="quantile residual")
 
