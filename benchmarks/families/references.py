@@ -50,7 +50,9 @@ def public():
                 [*command, _DATA / f"{table}.csv", *options], check=True, capture_output=True
             )
             seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-            found = json.loads(Path(folder, "run", "results.json").read_text())["cases"][0]["log_evidence"]["reference"]
+            found = json.loads(Path(folder, "run", "results.json").read_text())["cases"][0][
+                "log_evidence"
+            ]["reference"]
         cells = f"{found['value']:.4f} | {found['error']:.4f} | {seconds:.1f}"
         print(f"| {table} | {formula} | {model} | {cells} |", flush=True)
 

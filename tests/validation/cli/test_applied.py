@@ -6,8 +6,10 @@ import pytest
 from scipy import special
 
 import analytic
+from analytic import NoReferenceError
 from tests.command import run
 from validation.data import load_design
+from validation.fit.exact import fit_exactly
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +59,7 @@ def test_two_labels_are_predicted_as_chances(capsys):
         ("sick ~ x", "GPrior(g=3)", 2, "LogisticRegression()"),
         ("y ~ x + (1|g)", "Ridge(penalty=1)", 2, "group terms need Mixed"),
         ("y ~ (x|g)", "JZS()", 2, "no random slopes"),
-        ("count ~ (1|g) + (1|b)", "PoissonRegression()", 2, "single random intercept"),
+        ("count ~ (1|g) + (1|b)", "PoissonRegression()", 0, "group_sd=[1, 1]"),
         ("y ~ a", "JZS()", 0, "against_null"),
     ],
 )
@@ -107,8 +109,15 @@ def test_effects_differences_and_the_curve_under_the_default_prior(capsys, table
     assert worse["difference_se"] == pytest.approx(np.sqrt(24) * (first - second).std(ddof=1))
 
 
-def test_compare_bridges_what_has_no_reference(capsys, table):
-    """With a negligible sd, a second grouping changes nothing, but leaves no reference."""
+def test_compare_bridges_what_has_no_reference(capsys, table, monkeypatch):
+    """With a negligible sd, groups change nothing. Here they leave no reference."""
+
+    def ungrouped(model, design):
+        if design.groups:
+            raise NoReferenceError("it is out of reach")
+        return fit_exactly(model, design)
+
+    monkeypatch.setattr("validation.fit.table.fit_exactly", ungrouped)
     model = "PoissonRegression(precision=1, group_sd=0.0001)"
     formulas = ["count ~ x", "count ~ x + (1|g) + (1|b)"]
     document = command(capsys, "compare", formulas, model, "--predict", "t.csv").document
