@@ -105,7 +105,8 @@ def weights_about_pilot(
     along = pm.Normal(
         "along", number("along_mean", -pilot), scale * number("along_sd", spread), shape=size
     )
-    w = number("pilot", centre + to_weights @ pilot) + pt.dot(
-        number("to_weights", to_weights), along
-    )
+    turn = number("to_weights", to_weights)
+    # A product with one entry would state part of a shape, which Numba refuses under PyTensor 2.
+    moved = turn[:, 0] * along[0] if size == 1 else pt.dot(turn, along)
+    w = number("pilot", centre + to_weights @ pilot) + moved
     return pm.Deterministic("w", w, dims="coefficient")
