@@ -41,6 +41,7 @@ def test_the_help_lists_every_family():
     assert all(name in FAMILY for name in FAMILIES)
 
 
+@pytest.mark.slow
 def test_survival_curves_and_censored_scores(command, capsys):
     (case,) = command("fit", TIMES, "t ~ 1", *WEIBULL, "--predict", "t.csv").document["cases"]
     eta, shape = np.meshgrid(np.linspace(-4, 12, 400), np.linspace(0.01, 8, 400))
