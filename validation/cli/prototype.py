@@ -23,6 +23,10 @@ _SHARED = "What the priors share (by default, weak and scaled to the data)"
 def prototype(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A table or a bundled data set.")],
     formula: Annotated[str, option("F", "Such as 'y ~ scale(a) + scale(b)'.")],
+    family: Annotated[
+        str | None,
+        option("NAME", "The likelihood, such as binomial or poisson. By default, as for fit."),
+    ] = None,
     q: Annotated[
         str | None,
         typer.Option(
@@ -60,6 +64,10 @@ def prototype(
         int | None,
         option("N", "Of a calibration that stands in for a reference; 0 for none.", min=0),
     ] = None,
+    model: Annotated[
+        str | None,
+        option("M", "A family with priors of its own: 'Mixed(group_sd=2)'.", _SHARED),
+    ] = None,
     noise_precision: Annotated[float | None, option("X", "Known noise.", _SHARED)] = None,
     noise_shape: Annotated[
         float | None, option("X", "Of the noise variance's inverse gamma prior.", _SHARED)
@@ -77,8 +85,12 @@ def prototype(
     from validation.data import load_design
     from validation.fit.exact import baseline_notes
     from validation.fit.settings import MANY_CASES_FALSE_ALARM_RATE, Settings
+    from validation.fit.specs import family_model, parse_model
     from validation.priors.sweep import Sweep
 
+    if family and model:
+        raise InputError("--family is short for a --model, so give one or the other")
+    host = family_model(family) if family else model and parse_model(model)
     settings = Settings(draws=draws, seed=run.seed, false_alarm_rate=MANY_CASES_FALSE_ALARM_RATE)
     exponents = _numbers("--q", "0.5,1,2,4" if q is None and not prior else q)
     spreads, design = sorted(_numbers("--scale", scale)), load_design(data, formula, read_options)
@@ -89,11 +101,12 @@ def prototype(
         "intercept_mean": intercept_mean,
         "intercept_precision": intercept_precision,
     }
+    stated = {name: value for name, value in given.items() if value is not None}
     studies = {"settings": settings, "recovery": recovery, "simulations": simulations}
-    sweep = Sweep.planned(design, exponents, prior or [], spreads, match, given, **studies)
-    for note in (*sweep.design.notes, *baseline_notes(sweep.design)):
+    sweep = Sweep.planned(design, exponents, prior or [], spreads, match, host, stated, **studies)
+    for note in dict.fromkeys([*sweep.design.notes, *baseline_notes(sweep.design)]):
         complain(f"warning: {note}")
-    complain("All priors share " + ", ".join(f"{k}={v:g}" for k, v in sweep.shared.items()))
+    complain(f"All priors share {sweep.bench.in_words}")
     run.carry_out(sweep.run, sweep.size)
 
 

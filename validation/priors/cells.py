@@ -14,13 +14,13 @@ from validation.checks.validate.crosscheck import Crosscheck
 from validation.checks.validate.trial import Harness
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.verdict import Fault, decide
-from validation.fit.own_function import NotGaussianError, OwnFunction, alone_of
+from validation.fit.own_function import OwnFunction, alone_of
 from validation.fit.own_prior import OwnPrior
+from validation.fit.prior_alone import NotGaussianError
 from validation.fit.result import Result, coefficients_of
 from validation.fit.settings import PILOT_DRAWS
 from validation.fit.table import TableFit
-from validation.priors.implied import Slopes
-from validation.priors.options import slope_columns
+from validation.priors.bench import Bench
 from validation.runs.folder import Record
 from validation.runs.schema import CellEntry, Inputs
 
@@ -32,6 +32,7 @@ class SweepCell:
     """`simulations` are those of a calibration that stands in for a reference; 0 for none."""
 
     check: Crosscheck
+    bench: Bench
     prior: str
     spread: float
     simulations: int | None = None
@@ -56,9 +57,9 @@ class SweepCell:
             fit = TableFit(model, design, sampled.trace, seed=settings.seed)
         entry: CellEntry = {**result.to_dict(), "prior": self.prior, "spread": self.spread}
         if fit:
-            entry |= _described(fit)
+            entry |= _described(fit, self.bench)
         if any(check.name == "chains" and check.verdict != Verdict.PASS for check in result.checks):
-            entry["advice"] = _mixing_advice(model)
+            entry["advice"] = _mixing_advice(getattr(model, "slopes", model))
         if isinstance(model, QNorm) and not (np.ndim(model.q) or np.ndim(model.sd)):
             mode = model.mode(design.X, design.y, design.row_precision)
             coefficients = coefficients_of(design, mode.coefficients)
@@ -73,7 +74,7 @@ class SweepCell:
             doubt = f"unreliable: {fit.estimate.warnings[0]}"
             checks.append(Check("evidence", Verdict.INCONCLUSIVE, doubt))
         if isinstance(why, NotGaussianError) and self.simulations != 0:
-            data = design.X, design.y, design.row_precision
+            data = design.covariates, design.y, design.row_precision
             ranks = calibrate(fit.model, *data, simulations=self.simulations, seed=fit.seed, jobs=1)
             instead = "calibration stands in, and the evidence is unchecked"
             checks[0] = Check("reference", Verdict.SKIPPED, f"there is none: {why}; {instead}")
@@ -84,10 +85,10 @@ class SweepCell:
         return Result(*decision, tuple(checks), coefficients=means, evidence=fit.estimate)
 
 
-def _described(fit: TableFit) -> CellEntry:
+def _described(fit: TableFit, bench: Bench) -> CellEntry:
     """From the NUTS draws, so that every prior is described alike."""
-    draws, names = fit.drawn.draw(_DESCRIBED_DRAWS), fit.design.columns[slope_columns(fit.design)]
-    slopes = Slopes.of(fit.model, fit.drawn.factor, draws)
+    draws, names = fit.drawn.draw(_DESCRIBED_DRAWS), bench.design.columns[bench.columns]
+    slopes = bench.after(fit.model, draws)
     scales = {k.rpartition("::")[2]: v for k, v in draws.items() if v.ndim == 1} | {"R²": slopes.r2}
     nonzero = dict(zip(names, (slopes.w != 0).mean(0), strict=True))
     return {

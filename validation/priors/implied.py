@@ -3,19 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from scipy import optimize
 
 from analytic import Factor, Shrinkage
-from analytic.arrays import FloatArray, Parameters
+from analytic.arrays import FloatArray
 from analytic.pareto import pareto_k
 from validation.core.errors import InputError
 from validation.runs.schema import Series
 
-_DRAWS = 4000
-_LEVELS = np.linspace(0.01, 0.99, 99)
+LEVELS = np.linspace(0.01, 0.99, 99)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +23,6 @@ class Slopes:
     factor: Factor
     w: FloatArray
     noise_variance: FloatArray
-
-    @classmethod
-    def of(cls, model: Shrinkage, factor: Factor, draws: Parameters | None = None) -> Self:
-        """By default, of the prior."""
-        draws = draws or model.draw_prior(factor, _DRAWS, np.random.default_rng(0))
-        known = np.full(len(draws["w"]), 1 / (model.noise_precision or 1))
-        return cls(
-            factor, draws["w"][:, int(factor.has_intercept) :], draws.get("noise_variance", known)
-        )
 
     @cached_property
     def _centred(self) -> FloatArray:
@@ -64,7 +53,7 @@ class Slopes:
             "effective_slopes": (1 - self.shrinkage).sum(1),
             "shrinkage": self.shrinkage,
         }
-        return {name: np.quantile(each, _LEVELS).round(4) for name, each in values.items()}
+        return {name: np.quantile(each, LEVELS).round(4) for name, each in values.items()}
 
     def spread(self, match: str) -> float:
         """The slopes' "sd" or "median" size, or for "r2" the root of the median odds of R²."""

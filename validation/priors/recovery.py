@@ -1,15 +1,15 @@
 """How well a prior recovers sparse and dense truths on the user's own design."""
 
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
 from scipy import stats
 
-from analytic import Shrinkage
-from analytic.arrays import FloatArray, row_precisions, typical_size
+from analytic.arrays import FloatArray, typical_size
 from validation.backends.sampling import Effort, Sampler, settled_draws
 from validation.calibration.subject import exact_subject
-from validation.data import Design
-from validation.priors.options import slope_columns
+from validation.priors.bench import Bench
 from validation.runs.schema import CellEntry
 
 TRUTHS = ("sparse", "dense")
@@ -17,18 +17,18 @@ _SPARSE_SHARE = 0.2
 _EFFORT = Effort(draws=500, chains=2, tune=400)
 
 
-def recovery(model: Shrinkage, design: Design, repeats: int, seed: int) -> CellEntry:
+def recovery(model: Any, bench: Bench, repeats: int, seed: int) -> CellEntry:
     """Every prior meets the same truths and the same noise."""
-    subject, rows = exact_subject(model, design, "nutpie"), []
+    subject, rows = exact_subject(model, bench.design, "nutpie"), []
     sampler = subject.fitter.sample
     for kind, truth in enumerate(TRUTHS):
         scores, diverged = [], 0
         for repeat in range(repeats):
             rng = np.random.default_rng([seed, kind, repeat])
-            w, units, y = _simulated(design, truth, rng)
-            subject.fitter.load({"y": y})
+            w, units = _true_slopes(bench, truth, rng)
+            subject.fitter.load(bench.simulated(bench.X @ w, rng))
             trace = settled_draws(_seeded_by(rng, sampler), _EFFORT, seed)
-            draws = subject.parameters(trace.end_to_end())["w"][:, slope_columns(design)]
+            draws = subject.parameters(trace.end_to_end())["w"][:, -len(w) :]
             scores.append(_scores(draws, w, units))
             diverged += trace.diverged
         columns = {key: [each[key] for each in scores] for key in scores[0]}
@@ -37,21 +37,15 @@ def recovery(model: Shrinkage, design: Design, repeats: int, seed: int) -> CellE
     return CellEntry(recovery=rows)
 
 
-def _simulated(design: Design, truth: str, rng: Generator) -> tuple[FloatArray, ...]:
-    """Slopes that explain half of y's variance, the units in which they are scored, and y."""
-    columns = slope_columns(design)
-    X, centred = design.X[:, columns], bool(columns.start)
-    spread = float(typical_size(design.y[:, None], centred)[0])
-    units, count = spread / typical_size(X, centred), X.shape[1]
+def _true_slopes(bench: Bench, truth: str, rng: Generator) -> tuple[FloatArray, FloatArray]:
+    """Slopes that explain half of y's variance on η's scale, and the units to score them in."""
+    units, count = bench.spread / bench.sizes, len(bench.terms)
     sizes = rng.normal(size=count)
     if truth == "sparse":
         sizes = np.sign(sizes) * (rng.permutation(count) < np.ceil(_SPARSE_SHARE * count))
-    fit = X @ (sizes * units)
-    factor = spread / np.sqrt(2) / typical_size(fit[:, None], centred)[0]
-    level = (design.y - factor * fit).mean() if centred else 0
-    precision = row_precisions(design.row_precision, len(X))
-    noise = rng.normal(0, spread / np.sqrt(2 * precision * (1 / precision).mean()))
-    return factor * sizes * units, units, level + factor * fit + noise
+    fit = bench.X @ (sizes * units)
+    factor = bench.spread / np.sqrt(2) / typical_size(fit[:, None], bench.centred)[0]
+    return factor * sizes * units, units
 
 
 def _seeded_by(rng: Generator, sampler: Sampler) -> Sampler:

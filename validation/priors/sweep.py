@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 import analytic
-from analytic.arrays import typical_size
 from validation.checks.validate.crosscheck import Crosscheck
 from validation.compare.comparison import standings
 from validation.compare.scales import ScaleCurves
@@ -17,15 +16,15 @@ from validation.core.errors import InputError, require_integer
 from validation.core.text import spread_label
 from validation.data import Design
 from validation.evidence.result import Evidence
+from validation.fit.audit.prior import audit_prior
 from validation.fit.leave_one_out import LeftOut, pair_up
-from validation.fit.result import coefficients_of
 from validation.fit.settings import Settings
 from validation.fit.specs import spell
 from validation.priors import options
-from validation.priors.audit import audit_prior
+from validation.priors.bench import Bench
 from validation.priors.cells import SweepCell
-from validation.priors.implied import Slopes
-from validation.priors.options import MATCHES, Candidate, factor_of, slope_columns
+from validation.priors.choice import bench_for
+from validation.priors.options import MATCHES, Candidate
 from validation.priors.recovery import recovery
 from validation.runs.cases import Runner
 from validation.runs.folder import Finished, Record
@@ -34,7 +33,6 @@ from validation.runs.schema import (
     Entry,
     Inputs,
     LogEvidence,
-    Numbers,
     Series,
     SweepEntry,
     SweptPrior,
@@ -64,14 +62,13 @@ class _Study:
 class Sweep:
     """`match` says what a spread is, as in `Candidate.at`. `recovery` is that study's repeats."""
 
-    design: Design
+    bench: Bench
     families: Sequence[Candidate]
     spreads: Sequence[float]
     settings: Settings
     match: str
     recovery: int = 0
     simulations: int | None = None
-    shared: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def planned(
@@ -81,19 +78,24 @@ class Sweep:
         priors: Sequence[str],
         spreads: Sequence[float],
         match: str | None,
-        given: Mapping[str, float | None],
+        host: Any,
+        given: Mapping[str, float],
         **rest: Any,
     ) -> Self:
-        """With defaults from the data. ``given`` are the noise's and the intercept's settings."""
-        intercept = any(v is not None for k, v in given.items() if k.startswith("intercept_"))
+        """With defaults from the data. `host` and `given` are as for `bench_for`."""
+        intercept = any(key.startswith("intercept_") for key in given)
+        intercept |= any(getattr(host, key, None) is not None for key in ("mean", "precision"))
         if not (spreads or intercept or any(map(options.is_stated, priors))):
             design = design.symmetric()  # since default priors must not single out a level
-        shared = options.shared_settings(design, **given)
-        families = [options.q_family(q, shared) for q in exponents]
-        families += [options.named_family(text, shared, design) for text in priors]
+        bench = bench_for(design, host, given)
+        families = [options.q_family(q, bench.shared) for q in exponents]
+        families += [options.named_family(text, bench.shared, bench) for text in priors]
         match = match or options.default_match(families)
-        spreads = spreads or options.default_spreads(design, match)
-        return cls(design, families, spreads, match=match, shared=shared, **rest)
+        return cls(bench, families, spreads or bench.default_spreads(match), match=match, **rest)
+
+    @property
+    def design(self) -> Design:
+        return self.bench.design
 
     def __post_init__(self) -> None:
         if len(self.families) * len(self.spreads) > MAX_CELLS:
@@ -104,9 +106,10 @@ class Sweep:
             raise InputError("the same prior is listed twice")
         if self.recovery:
             require_integer("--recovery", self.recovery, 2, 10_000)
-        self.settings.most_draws(self.design.X.shape[1])
-        slopes = slope_columns(self.design)
-        sizes = typical_size(self.design.X[:, slopes], bool(slopes.start))
+        self.settings.most_draws(self.design.coefficients)
+        for family in self.families:
+            self.bench.model(family.model)  # which refuses a prior that states its own noise
+        sizes = self.bench.sizes
         if sizes.max() > 20 * sizes.min():
             log.warning(
                 "the columns' sds differ by a factor of %.0f, yet the slopes share one prior: "
@@ -125,7 +128,7 @@ class Sweep:
 
     @cached_property
     def _audits(self) -> list[_Study]:
-        terms, seed = self.design.terms[slope_columns(self.design)], self.settings.seed
+        terms, seed = self.bench.terms, self.settings.seed
         return [
             _Study(
                 f"audit of {family.name}",
@@ -137,14 +140,14 @@ class Sweep:
         ]
 
     def _recovery(self, family: Candidate) -> _Study:
-        model, design = self._middle(family), self.design
+        model = self.bench.model(self._middle(family))
         plan = {"repeats": self.recovery, "seed": self.settings.seed}
-        inputs = {"model": spell(model), "data": design.fingerprint, **plan}
-        work = partial(recovery, model, design, **plan)
+        inputs = {"model": spell(model), "data": self.design.fingerprint, **plan}
+        work = partial(recovery, model, self.bench, **plan)
         return _Study(f"recovery under {family.name}", inputs, work)
 
     def _middle(self, family: Candidate) -> Any:
-        return family.at(self.spreads[len(self.spreads) // 2], self.match, self.design)
+        return family.at(self.spreads[len(self.spreads) // 2], self.match, self.bench)
 
     def run(self, runner: Runner) -> Finished:
         """Nothing is fitted unless every prior passes its audit."""
@@ -167,9 +170,9 @@ class Sweep:
 
     def _cell(self, family: Candidate, spread: float) -> SweepCell:
         name = f"{family.name}, {spread_label(self.match, spread)}"
-        model = family.at(spread, self.match, self.design)
+        model = self.bench.model(family.at(spread, self.match, self.bench))
         check = Crosscheck(name, model, self.design, self.settings)
-        return SweepCell(check, family.name, spread, self.simulations)
+        return SweepCell(check, self.bench, family.name, spread, self.simulations)
 
     def _summary(self, grid: list[CellEntry]) -> SweepEntry | None:
         """Adds each cell's standing to its entry. None if some cell has no evidence."""
@@ -200,7 +203,7 @@ class Sweep:
                 "probability": standing["probability"],
                 "probability_mcse": standing["probability_mcse"],
                 "shape": self._shape(family),
-                "implied": Slopes.of(self._middle(family), factor_of(self.design)).summary(),
+                "implied": self.bench.implied(self._middle(family)),
             }
             for name, family, standing in zip(rows, self.families, ranked, strict=True)
         ]
@@ -211,8 +214,10 @@ class Sweep:
             "leaders": curves.leaders,
             "reliable": odds.reliable,
             "priors": priors,
-            "slopes": self.design.columns[slope_columns(self.design)],
-            "least_squares": self._least_squares(),
+            "slopes": self.design.columns[self.bench.columns],
+            "least_squares": self.bench.least_squares,
+            "shared": self.bench.in_words,
+            "response": self.bench.response,
         }
 
     def _shape(self, family: Candidate) -> Series | None:
@@ -222,14 +227,6 @@ class Sweep:
         w = np.linspace(-4, 4, 160)  # an even count, which steps over a pole at zero
         model: Any = family.at(1.0, self.match)
         return {"w": w.round(4), "log_density": model.log_prior(w).round(4)}
-
-    def _least_squares(self) -> dict[str, Numbers] | None:
-        design = self.design
-        try:
-            fit = analytic.LeastSquares().fit(design.X, design.y, design.row_precision)
-        except ValueError:  # dependent columns: there is nothing to shrink from
-            return None
-        return coefficients_of(design, fit.coefficients)
 
 
 def _audit(prior: Any, terms: Sequence[str], seed: int) -> Entry:

@@ -77,11 +77,36 @@ def _implied(sweep: SweepEntry) -> Iterator[Block]:
     def cell(percentiles: list[float]) -> str:
         return f"{percentiles[49]:.2f} ({percentiles[4]:.2f}, {percentiles[94]:.2f})"
 
+    def in_units(percentiles: list[float]) -> str:
+        middle, low, high = (percentiles[i] for i in (49, 4, 94))
+        if high - low < abs(middle):
+            return interval(middle, low, high)
+        return f"{number(middle, 3)} ({number(low, 3)}, {number(high, 3)})"
+
     if not (implied := {p["name"]: p["implied"] for p in sweep["priors"] if p["implied"]}):
         return
-    rows = [(name, cell(of["r2"]), cell(of["effective_slopes"])) for name, of in implied.items()]
-    yield Tabular(("median (90% interval)", "R²", "effective slopes"), rows)
+    response = sweep["response"]
+    rows = [
+        (name, cell(of["r2"]), cell(of["effective_slopes"]))
+        + ((in_units(of["mean"]),) if response else ())
+        for name, of in implied.items()
+    ]
+    headings = "median (90% interval)", "R²", "effective slopes"
     middle = spread_label(sweep["match"], sweep["spreads"][len(sweep["spreads"]) // 2])
+    if response:
+        note = (
+            f"Scale: {middle}. The {response} is that of a random row, with all else as it fits "
+            "with no slopes or groups. R² is on the linear predictor's scale."
+        )
+        yield Tabular((*headings, response), rows, note=note)
+        yield Plot(
+            "What each prior implies for a row",
+            "A prior that is too wide puts its weight at the extremes, where few real rows lie.",
+            partial(figures.means, implied, response),
+            wide=False,
+        )
+    else:
+        yield Tabular(headings, rows)
     yield Plot(
         "What each prior implies on this design",
         f"Scale: {middle}. A slope's shrinkage is 1 / (1 + (slope / its standard error)²): near 1 "
@@ -94,7 +119,8 @@ def _implied(sweep: SweepEntry) -> Iterator[Block]:
 def _evidence(sweep: SweepEntry, grid: dict[str, list[CellEntry]]) -> Iterator[Block]:
     priors, spreads = sweep["priors"], [spread_label(sweep["match"], s) for s in sweep["spreads"]]
     about = f"For {sweep['formula']}, with the priors {_MATCHED[sweep['match']]}."
-    yield Paragraph(about, detail=True)
+    shared = f" They share {sweep['shared']}." if sweep["shared"] else ""
+    yield Paragraph(about + shared, detail=True)
     rows = [
         (
             prior["name"],
@@ -211,7 +237,8 @@ def _recovery(cases: Sequence[CellEntry]) -> Tabular:
     return Tabular.of(
         records,
         note="A sparse truth has a fifth of the slopes, of equal size; a dense one has them all, "
-        "from a normal. Each explains half of the variance. The error is the root mean square of "
-        "standardised slopes. A discovery is a 95% interval that excludes zero, and is false if "
+        "from a normal. Each explains half of the variance, on the linear predictor's scale. The "
+        "error is the root mean square of standardised slopes. "
+        "A discovery is a 95% interval that excludes zero, and is false if "
         "the truth is zero or of the other sign. Each ± is a standard error over the repeats.",
     )

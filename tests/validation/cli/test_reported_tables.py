@@ -139,7 +139,6 @@ def test_a_response_of_two_values_is_logistic(command, labels):
     assert evidences(command("compare", table, ["y ~ x", "y ~ 1"]))[0] == pytest.approx(
         -4.39, abs=0.006
     )
-    assert command("prototype", table, "y ~ x").status == 2
 
 
 def test_an_offset_that_is_no_logarithm_is_a_question(command):

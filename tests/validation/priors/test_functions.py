@@ -16,7 +16,8 @@ from tests.command import FORMULA, run, write_table
 from validation import audit_prior
 from validation.data import Design
 from validation.fit.own_function import OwnFunction
-from validation.priors.options import Candidate, factor_of
+from validation.priors.conjugate_bench import ConjugateBench
+from validation.priors.options import Candidate
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
@@ -93,8 +94,8 @@ def test_priors_are_matched_on_r2(model, rng):
     design = Design.from_arrays(*data_for(model, rows=30)[:2])
     if name(model) == "SpikeAndSlab":  # at 0.3 half of its draws have no slope at all
         model = replace(model, inclusion=0.7)
-    matched = Candidate("", None, model).at(0.4, "r2", design)
-    drawn = matched.draw_prior(factor_of(design), 4000, rng)
+    matched = Candidate("", None, model).at(0.4, "r2", bench := ConjugateBench(design))
+    drawn = matched.draw_prior(bench.factor, 4000, rng)
     signal = (drawn["w"] @ design.X.T).var(1)
     below = signal / (signal + drawn["noise_variance"]) < 0.4
     assert abs(below.mean() - 0.5) < 4 * np.sqrt(2) * stats.binom.std(4000, 0.5) / 4000

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from validation import audit_prior
-from validation.fit.own_function import PriorAlone
-from validation.priors.audit import check_tallies
-from validation.priors.exchangeable import rank_tallies
+from validation.fit.audit.exchangeable import rank_tallies
+from validation.fit.audit.prior import check_tallies
+from validation.fit.prior_alone import PriorAlone
 
 
 def custom(logp, random):

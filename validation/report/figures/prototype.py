@@ -30,6 +30,21 @@ def implied(priors: Mapping[str, Series]) -> Any:
     return figure
 
 
+def means(priors: Mapping[str, Series], response: str) -> Any:
+    figure, axes = subplots(width=HALF_WIDTH)
+    values = np.array([prior["mean"] for prior in priors.values()], dtype=float).T
+    lines = axes.plot(values, np.arange(1, 100) / 100)
+    # A long tail would squash the bulk, so the axis spans the central 90%, in logs if need be.
+    low, middle, high = values[4].min(), np.median(values[49]), values[94].max()
+    if low > 0 and high > max(1, 10 * middle):
+        axes.set(xscale="log", xlim=(max(low, middle * 1e-6), min(high, middle * 1e6)))
+    elif np.ptp(values) > 3 * (high - low) > 0:
+        axes.set_xlim(low, high)
+    axes.set(xlabel=response, ylabel="prior probability of less")
+    legend(figure, lines, list(priors))
+    return figure
+
+
 def shapes(sweep: SweepEntry) -> Any:
     figure, axes = subplots(width=HALF_WIDTH)
     for shape in filter(None, (prior["shape"] for prior in sweep["priors"])):

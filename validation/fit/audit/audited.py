@@ -18,9 +18,9 @@ from validation.core.arrays import Array
 from validation.core.checks import Verdict
 from validation.core.errors import InputError
 from validation.core.user_code import users_code
-from validation.fit.own_function import SLOPES, PriorAlone
+from validation.fit.audit.exchangeable import Tally, rank_tallies
+from validation.fit.prior_alone import SLOPES, PriorAlone
 from validation.fit.unit_density import UnitDensity
-from validation.priors.exchangeable import Tally, rank_tallies
 
 _DENSITY_DRAWS, _FUNCTION_DRAWS, _GRADIENTS = 400_000, 9000, 500
 _LEVELS = special.ndtr(np.linspace(-3.3, 3.3, 34))

@@ -14,10 +14,10 @@ from validation.core.errors import InputError, require_integer
 from validation.core.series import judge
 from validation.core.user_code import users_code
 from validation.core.verdict import Fault, decide
+from validation.fit.audit.audited import Audited, NotMeasuredError, OneDensity, OneFunction
+from validation.fit.audit.exchangeable import Tally
 from validation.fit.result import Result
 from validation.fit.settings import MAX_PARAMETERS
-from validation.priors.audited import Audited, NotMeasuredError, OneDensity, OneFunction
-from validation.priors.exchangeable import Tally
 
 _FALSE_ALARM_RATE = 1e-6
 
@@ -70,6 +70,12 @@ def audit_prior(
     fault = Fault(Cause.MODEL, "The prior does not pass its audit.")
     agreed = "The prior is normalised, and its draws follow it."
     return Result(*decide(checks, agreed, lambda _: fault), checks)
+
+
+def require_sound(prior: Prior | PriorFunction, terms: Sequence[str] | None = None) -> None:
+    """Both sides of a cross-check use a user's density, so a fault in it would pass unseen."""
+    if (audit := audit_prior(prior, terms=terms)).verdict != Verdict.PASS:
+        raise InputError(audit.reason)
 
 
 def is_function(prior: object) -> TypeGuard[PriorFunction]:
