@@ -21,17 +21,20 @@ def without_slopes(model: Regression, design: Design) -> dict[str, FloatArray]:
     family, weights = joint.family, joint.weights
     assert isinstance(family, RowDensity)
     assert isinstance(weights, WeightPrior)
-    free = len(weights.root)  # 1 with an intercept, whose coordinate is in units of its prior sd
-    edges = np.cumsum([free, *(unknown.size for unknown in family.unknowns)])
+    # A point is any level, and then the unknowns. An intercept's unit is its prior sd.
+    edges = np.cumsum([len(weights.root) + family.has_level, *(u.size for u in family.unknowns)])
 
     def placed(point: FloatArray) -> tuple[dict[str, FloatArray], float]:
         level, *others = np.split(point[None], edges[:-1], axis=1)
-        found, log_jacobian = {"w": weights.mean[None].copy()}, 0.0
-        found["w"][:, :free] += level / weights.root.diagonal()
+        found, w, log_jacobian = dict[str, FloatArray](), weights.mean[None].copy(), 0.0
         for unknown, part in zip(family.unknowns, others, strict=True):
-            values, change = unknown.placed(part, found["w"])
+            values, change = unknown.placed(part)
             found, log_jacobian = found | values, log_jacobian + change[0]
-        return found, log_jacobian
+        if family.has_level:
+            found = family.lowered(found, level[:, 0] - rows.shift.mean())
+        else:
+            w[:, : level.size] += level / weights.root.diagonal()
+        return {"w": w, **found}, log_jacobian
 
     def depth(point: FloatArray) -> float:
         found, log_jacobian = placed(point)
