@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from analytic import NoReferenceError, QNorm
+from validation.backends.evidence import estimate_evidence
 from validation.backends.reader import read_trace
 from validation.backends.sampling import Effort
 from validation.calibration.api import calibrate
@@ -14,6 +15,7 @@ from validation.checks.validate.crosscheck import Crosscheck
 from validation.checks.validate.trial import Harness
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.verdict import Fault, decide
+from validation.evidence.result import Evidence
 from validation.fit.own_function import OwnFunction, alone_of
 from validation.fit.own_prior import OwnPrior
 from validation.fit.prior_alone import NotGaussianError
@@ -25,6 +27,7 @@ from validation.runs.folder import Record
 from validation.runs.schema import CellEntry, Inputs
 
 _DESCRIBED_DRAWS = 8000
+_QUICK_EVALUATIONS, _QUICK_ERROR = 12_000, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,7 @@ class SweepCell:
     def run(self) -> Record:
         model, design, settings = self.check.model, self.check.design, self.check.settings
         harness = Harness(model, design, settings)
-        result, fit = harness.run(), None
+        result, fit = harness.run(estimator=_quick if model.needs_rows else estimate_evidence), None
         if result.trace is not None:
             fit = TableFit(model, design, read_trace(result.trace), seed=settings.seed)
         elif (why := harness.fit.no_reference) and result.verdict != Verdict.FAIL:
@@ -83,6 +86,14 @@ class SweepCell:
         decision = decide(checks, "It is calibrated.", lambda _: fault)
         means = coefficients_of(design, weights.mean(0))
         return Result(*decision, tuple(checks), coefficients=means, evidence=fit.estimate)
+
+
+def _quick(*arguments: Any, **options: Any) -> Evidence:
+    """The reference ranks the cells, so the estimate that checks it need only be sound."""
+    first = estimate_evidence(*arguments, max_evaluations=_QUICK_EVALUATIONS, **options)
+    if first.reliable and first.mcse < _QUICK_ERROR:
+        return first
+    return estimate_evidence(*arguments, **options)
 
 
 def _described(fit: TableFit, bench: Bench) -> CellEntry:

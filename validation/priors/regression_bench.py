@@ -48,8 +48,7 @@ class RegressionBench(Bench):
         scatter = max((likelihood.slope(design.y) ** 2).mean(), weights.mean())
         self.spread = float(min(np.sqrt(scatter) / weights.mean(), self._default_width()))
         self.usual_r2 = float(1 / (1 + 1 / (self.spread**2 * weights.mean())))
-        kind = "probability" if "trials" in joint.family.takes else "mean"
-        self.response = f"{kind} of {design.responses[0]}"
+        self.response = _mean_in_words(design, "trials" in joint.family.takes)
 
     def _default_width(self) -> float:
         """The family's default prior sd for the slope of a column of unit variance."""
@@ -100,6 +99,13 @@ class RegressionBench(Bench):
         recorded, y = joint.family.recorded(rows, joint.data.y, noisy)
         event = getattr(recorded, "event", None)
         return {"y": y} if event is None else {"y": y, "event": event}
+
+
+def _mean_in_words(design: Design, is_chance: bool) -> str:
+    name, labels = design.responses[0], design.outcomes
+    if is_chance:
+        return f"probability of {name}" + (f" = {labels[1]}" if labels else "")
+    return f"mean level of {name}, from {labels[0]} = 0" if labels else f"mean of {name}"
 
 
 def _with_slopes(host: Regression, prior: Shrinkage) -> Regression:

@@ -95,7 +95,7 @@ def _implied(sweep: SweepEntry) -> Iterator[Block]:
     middle = spread_label(sweep["match"], sweep["spreads"][len(sweep["spreads"]) // 2])
     if response:
         note = (
-            f"Scale: {middle}. The {response} is that of a random row, with all else as it fits "
+            f"Scale: {middle}. The last column is for a random row, with all else as it fits "
             "with no slopes or groups. R² is on the linear predictor's scale."
         )
         yield Tabular((*headings, response), rows, note=note)

@@ -80,7 +80,8 @@ def test_shrinkage_is_measured_by_the_standard_error_of_the_link():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_has_scales_and_simulates_data_that_it_can_fit(family, rng):
     groups = (analytic.Grouping.of(np.arange(ROWS) // 20),)
-    bench = bench_of(family, response_for(family, rng), {}, groups=groups)
+    y = np.repeat(response_for(family, rng)[::2], 2)  # so that the column is balanced
+    bench = bench_of(family, y, {}, groups=groups)
     prior = named_family("regularised-horseshoe", bench.shared, bench).model
     assert np.median(np.abs(bench.before(prior).w)) == pytest.approx(bench.spread, rel=1e-3)
     assert np.isfinite(bench.implied(prior)["mean"]).all()
