@@ -23,10 +23,7 @@ _SHARED = "What the priors share (by default, weak and scaled to the data)"
 def prototype(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A table or a bundled data set.")],
     formula: Annotated[str, option("F", "Such as 'y ~ scale(a) + scale(b)'.")],
-    family: Annotated[
-        str | None,
-        option("NAME", "The likelihood, such as binomial or poisson. By default, as for fit."),
-    ] = None,
+    family: options.Family = None,
     q: Annotated[
         str | None,
         typer.Option(
@@ -85,12 +82,11 @@ def prototype(
     from validation.data import load_design
     from validation.fit.exact import baseline_notes
     from validation.fit.settings import MANY_CASES_FALSE_ALARM_RATE, Settings
-    from validation.fit.specs import family_model, parse_model
+    from validation.fit.specs import chosen_model, reading_for
     from validation.priors.sweep import Sweep
 
-    if family and model:
-        raise InputError("--family is short for a --model, so give one or the other")
-    host = family_model(family) if family else model and parse_model(model)
+    host = chosen_model(model, family)
+    read_options = reading_for([host], read_options)
     settings = Settings(draws=draws, seed=run.seed, false_alarm_rate=MANY_CASES_FALSE_ALARM_RATE)
     exponents = _numbers("--q", "0.5,1,2,4" if q is None and not prior else q)
     spreads, design = sorted(_numbers("--scale", scale)), load_design(data, formula, read_options)

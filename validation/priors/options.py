@@ -22,10 +22,11 @@ from validation.data import Design
 from validation.fit.audit.prior import require_sound
 from validation.fit.own_function import OwnFunction
 from validation.fit.own_slopes import REFERENCE, loaded
-from validation.fit.specs import model_classes, parse_model
+from validation.fit.specs import implied_model, model_classes, parse_model
 from validation.priors.bench import Bench
 from validation.priors.choice import bench_for
 from validation.priors.implied import rescaled_to
+from validation.priors.regression_bench import with_slopes
 
 MATCHES = ("sd", "median", "r2", "stated")
 # Priors with unknown scales. By these names each is first scaled to the bench's usual R².
@@ -133,13 +134,15 @@ def default_match(families: Sequence[Candidate]) -> str:
     return "sd" if all(np.isfinite(family.spread("sd", None)) for family in families) else "median"
 
 
-def lab_model(prior: str, design: Design, host: Any = None, *, scale: float | None = None) -> Any:
+def lab_model(prior: str, design: Design, *, scale: float | None = None) -> Any:
     """A model with an audited prior, at the spread `scale` by its `default_match`."""
-    bench = bench_for(design, host)
+    bench = bench_for(design, host := implied_model(design))
     family = named_family(prior, bench.shared, bench)
     if family.prior:
         require_sound(family.prior, bench.terms)
     if scale is not None and not 0 < scale < np.inf:
         raise InputError(f"a scale must be positive, not {scale:g}")
     usual = 1.0 if family.stated else rounded([bench.natural_scale])[0]
-    return bench.model(family.at(scale or usual, default_match([family]), bench))
+    slopes = family.at(scale or usual, default_match([family]), bench)
+    # The host's defaults are left open, since they decide how the design is coded.
+    return with_slopes(host, slopes) if isinstance(host, analytic.Regression) else slopes

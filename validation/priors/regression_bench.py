@@ -34,7 +34,7 @@ class RegressionBench(Bench):
     """
 
     def __init__(self, design: Design, host: Regression) -> None:
-        filled = matched(_with_slopes(host, _STAND_IN), design)[0]
+        filled = matched(with_slopes(host, _STAND_IN), design)[0]
         self._host, design = matched(filled, coded_for(host, design))
         super().__init__(design, host.family.has_level)
         self._joint = joint = self._host.given(design.covariates, design.y, design.row_precision)
@@ -65,7 +65,7 @@ class RegressionBench(Bench):
         return spell(replace(self._host, slopes=None))
 
     def model(self, prior: Shrinkage) -> Regression:
-        return _with_slopes(self._host, prior)
+        return with_slopes(self._host, prior)
 
     def before(self, prior: Shrinkage) -> Slopes:
         noise_sd = np.broadcast_to(self._joint.family.noise_sd(self._null), PRIOR_DRAWS)
@@ -108,7 +108,7 @@ def _mean_in_words(design: Design, is_chance: bool) -> str:
     return f"mean level of {name}, from {labels[0]} = 0" if labels else f"mean of {name}"
 
 
-def _with_slopes(host: Regression, prior: Shrinkage) -> Regression:
+def with_slopes(host: Regression, prior: Shrinkage) -> Regression:
     try:
         return replace(host, slopes=prior)
     except ValueError as error:
