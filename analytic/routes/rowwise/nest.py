@@ -17,20 +17,35 @@ from numpy.random import Generator
 from analytic.arrays import LOG_2PI, FloatArray, Parameters
 from analytic.routes.rowwise.rows import Rows
 
-_NEWTON_STEPS, _HALVINGS = 25, 12
+_NEWTON_STEPS, _HALVINGS = 10, 4
 
 
 class Lattice(NamedTuple):
-    """Equally spaced t in (0, 1), placed at ``width * logit(t)`` sds from the mode."""
+    """Equally spaced t in (0, 1), placed at ``width * logit(t)`` sds from the mode.
+
+    Nodes past `cut` sds count for nothing, which shows how much mass lies there.
+    """
 
     nodes: int
     width: float
+    cut: float = np.inf
 
-    def at(self, shifts: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The nodes along a new first axis, and their log weights, for shifts in (0, 1)."""
-        steps = np.arange(self.nodes)[:, None, None]
+    @property
+    def reach(self) -> float:
+        """Where only one shift in 300 puts a node within an sd."""
+        return self.width * np.log(300 * self.nodes / self.width)
+
+    def at(self, rng: Generator, *shape: int) -> tuple[FloatArray, FloatArray]:
+        """For an array of random shifts, the nodes along a new first axis and their log weights."""
+        steps, shifts = np.arange(self.nodes)[:, None, None], rng.uniform(1e-12, 1 - 1e-12, shape)
         low, high = np.log(steps + shifts), np.log(self.nodes - steps - shifts)
-        return self.width * (low - high), np.log(self.width * self.nodes) - low - high
+        z, log_weights = self.width * (low - high), np.log(self.width * self.nodes) - low - high
+        if self.cut < np.inf:
+            log_weights[np.abs(z) > self.cut] = -np.inf
+        return z, log_weights
+
+
+FEWEST = Lattice(3, 1.18)
 
 
 class Stage:
@@ -103,6 +118,7 @@ class Nest:
         each = zip(self.stages, loadings, effects, strict=True)
         return sum(loading * stage.for_rows(b) for stage, loading, b in each)
 
+    @np.errstate(all="ignore")
     def laplace(
         self,
         eta: FloatArray,
@@ -130,9 +146,12 @@ class Nest:
             loadings, effects, steps = (
                 [a[left] for a in each] for each in (loadings, effects, steps)
             )
-            if sizes.max() > 1:
+            if sizes[left].max() > 1:
                 steps = self._damped(eta, loadings, self.rows.given(parameters), effects, steps)
             effects = [b + step for b, step in zip(effects, steps, strict=True)]
+        for each in found:  # where the method has left floating point, the prior will do
+            lost = ~(np.abs(each) < 1e100).all(0)
+            each[0, lost], each[1:, lost] = 1, 0
         return found
 
     def _damped(

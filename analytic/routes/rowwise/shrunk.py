@@ -14,8 +14,9 @@ from analytic.routes.enumeration import opened
 from analytic.routes.integration.peak import Peak
 from analytic.routes.integration.posterior import IntegratedPosterior
 from analytic.routes.integration.rule import ReferenceIntegrand
+from analytic.routes.rowwise.lattices import choose_lattices
 from analytic.routes.rowwise.route import OverWeights
-from analytic.routes.rowwise.search import Search, choose_lattices
+from analytic.routes.rowwise.search import Search
 from analytic.routes.rowwise.transports import GivenScales, InTurn, Quadratic, Transport
 from analytic.routes.rowwise.working import Normal
 from analytic.structure import Axes
@@ -169,8 +170,11 @@ class OverSlopes(OverWeights):
         following = lower[count:, :count] @ inverse
         # In units of the stand-in, the likelihood's precision is the posterior's less one.
         values, axes = np.linalg.eigh((inverse * sd).T @ (inverse * sd))
-        root = (axes * np.sqrt((values - 1).clip(0))).T / sd
-        slope = (w - mean) / sd**2
+        # Far from its peak it may not be concave, but the rows can gain only about a nat each.
+        slope, rows = (w - mean) / sd**2, self._likelihood.rows.counts.sum()
+        root = (
+            axes * np.sqrt(np.maximum(values - 1, ((slope * sd) @ axes) ** 2 / rows / 4))
+        ).T / sd
         if (flat := self._unbounded(peak)).size:
             # The data would as soon see these slopes at infinity: only the prior's tail holds them.
             along = linalg.pinv(flat[first:] / sd[:, None]) / sd
