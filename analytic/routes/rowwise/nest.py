@@ -9,6 +9,8 @@ cancel, where those of a fixed rule add up, so that three to five nodes are usua
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +19,7 @@ from numpy.random import Generator
 from analytic.arrays import LOG_2PI, FloatArray, Parameters
 from analytic.routes.rowwise.rows import Rows
 
-_NEWTON_STEPS, _HALVINGS = 10, 4
+_NEWTON_STEPS, _RESCALINGS = 10, 4
 
 
 class Lattice(NamedTuple):
@@ -66,8 +68,15 @@ class Stage:
         """Each level's value, for each of those below it."""
         return values if self._is_trivial else values.take(self._parents, axis=-1)
 
-    def for_rows(self, values: FloatArray) -> FloatArray:
-        return values if len(self.codes) == len(self.of_row) else values.take(self.of_row, axis=-1)
+    def added(self, loading: FloatArray, effects: FloatArray) -> FloatArray:
+        """What they add to each row. An intercept's `loading` has one column for all the rows."""
+        alike = loading.shape[-1] == 1
+        values = loading * effects if alike else effects
+        if len(self.of_row) > 8 * len(self.codes):
+            values = values.repeat(np.diff(self.starts, append=len(self.of_row)), axis=-1)
+        elif len(self.of_row) > len(self.codes):
+            values = values.take(self.of_row, axis=-1)
+        return values if alike else loading * values
 
 
 Conditionals = list[FloatArray]
@@ -95,13 +104,16 @@ class Nest:
         self, loadings: Sequence[FloatArray], slope: FloatArray, precision: FloatArray
     ) -> Conditionals:
         """If each row's log density were quadratic in what the effects add, by elimination."""
+        if summed := all(loading.shape[-1] == 1 for loading in loadings):
+            slope, precision = map(self.stages[0].total, (slope, precision))
         weighted = [*(precision * loading for loading in loadings), slope]
         table = np.empty((len(loadings), len(weighted), *slope.shape))
         for s, t in np.ndindex(table.shape[:2]):
             np.multiply(loadings[s], weighted[t], out=table[s, t])
         found = []
-        for stage in self.stages:
-            first, rest = np.split(stage.total(table), [1])
+        for s, stage in enumerate(self.stages):
+            table = table if summed and not s else stage.total(table)
+            first, rest = table[:1], table[1:]
             own = 1 + first[0, :1].clip(0)
             found.append(np.concatenate([own, first[0, 1:] / own]))
             table = rest[:, 1:] - first[0, 1:-1, None] * found[-1][1:]
@@ -116,7 +128,7 @@ class Nest:
 
     def _added(self, loadings: Sequence[FloatArray], effects: Sequence[FloatArray]) -> Any:
         each = zip(self.stages, loadings, effects, strict=True)
-        return sum(loading * stage.for_rows(b) for stage, loading, b in each)
+        return reduce(add, (stage.added(loading, b) for stage, loading, b in each))
 
     @np.errstate(all="ignore")
     def laplace(
@@ -146,46 +158,61 @@ class Nest:
             loadings, effects, steps = (
                 [a[left] for a in each] for each in (loadings, effects, steps)
             )
-            if sizes[left].max() > 1:
-                steps = self._damped(eta, loadings, self.rows.given(parameters), effects, steps)
+            if (largest := sizes[left].max()) > 1:
+                given = self.rows.given(parameters)
+                steps = self._searched(eta, loadings, given, effects, steps, largest > 25)
             effects = [b + step for b, step in zip(effects, steps, strict=True)]
         for each in found:  # where the method has left floating point, the prior will do
             lost = ~(np.abs(each) < 1e100).all(0)
             each[0, lost], each[1:, lost] = 1, 0
         return found
 
-    def _damped(
+    def _searched(
         self,
         eta: FloatArray,
         loadings: Sequence[FloatArray],
         given: Any,
         effects: Sequence[FloatArray],
-        steps: list[FloatArray],
+        steps: Sequence[FloatArray],
+        far: bool,
     ) -> list[FloatArray]:
-        """Each top-level group's step, shortened until it goes uphill."""
+        """Each top-level group's step, shortened until it goes uphill.
 
-        def heights(effects: Sequence[FloatArray]) -> FloatArray:
-            total = self.rows.kernel(eta + self._added(loadings, effects), given)
-            for stage, b in zip(self.stages, effects, strict=True):
+        If the mode is `far` it may be lengthened, since Newton's method crawls down an exponential.
+        """
+
+        def scaled(lengths: FloatArray) -> list[FloatArray]:
+            found: list[FloatArray] = []
+            for stage, step in zip(self.stages[::-1], steps[::-1], strict=True):
+                found.insert(0, lengths * step)
+                lengths = stage.down(lengths) if len(found) < len(steps) else lengths
+            return found
+
+        def heights(lengths: FloatArray) -> FloatArray:
+            moved = [b + step for b, step in zip(effects, scaled(lengths), strict=True)]
+            total = self.rows.kernel(eta + self._added(loadings, moved), given)
+            for stage, b in zip(self.stages, moved, strict=True):
                 total = stage.total(total) - b**2 / 2
             return total
 
-        floor = (before := heights(effects)) - 1e-6 - 1e-12 * np.abs(before)
-        for _ in range(_HALVINGS):
-            worse = heights([b + step for b, step in zip(effects, steps, strict=True)]) < floor
-            if not worse.any():
+        lengths = np.ones(steps[-1].shape)
+        floor = (before := heights(0 * lengths)) - 1e-6 - 1e-12 * np.abs(before)
+        for _ in range(_RESCALINGS):
+            if not (worse := (reached := heights(lengths)) < floor).any():
                 break
-            for s in reversed(range(len(steps))):
-                steps[s] = np.where(worse, steps[s] / 4, steps[s])
-                worse = self.stages[s].down(worse)
-        return steps
+            lengths[worse] /= 4
+        for _ in range(_RESCALINGS * far):
+            if not (better := (further := heights(3 * lengths)) > reached + 1).any():
+                break
+            lengths[better], reached[better] = 3 * lengths[better], further[better]
+        return scaled(lengths)
 
 
 @dataclass(frozen=True, eq=False)
 class Quadrature:
     """A `Nest` at some points, with a `Lattice` for each stage.
 
-    `eta` is the rest of the predictor, (points, rows). Each stage puts an axis of nodes before that.
+    `eta` is the rest of the predictor, (points, rows). Each stage puts an axis of nodes in front.
     """
 
     nest: Nest
@@ -200,7 +227,7 @@ class Quadrature:
     ) -> tuple[FloatArray, FloatArray]:
         """A stage's nodes, and the log of each one's term in its level's integral."""
         stage, conditional = self.nest.stages[s], self.conditionals[s]
-        z, log_weights = (np.expand_dims(a, [*range(1, eta.ndim - 1)]) for a in self.nodes[s])
+        z, log_weights = (np.expand_dims(a, (*range(1, eta.ndim - 1),)) for a in self.nodes[s])
         b = _centre(conditional, above) + z / np.sqrt(conditional[0])
         inner = self._integral(s - 1, *self._descended(s, eta, above, b))
         return b, stage.total(inner) + (
@@ -211,7 +238,7 @@ class Quadrature:
         self, s: int, eta: FloatArray, above: Sequence[FloatArray], b: FloatArray
     ) -> tuple[FloatArray, list[FloatArray]]:
         stage = self.nest.stages[s]
-        eta = eta + self.loadings[s] * stage.for_rows(b)
+        eta = eta + stage.added(self.loadings[s], b)
         return eta, [stage.down(each) for each in (b, *above)] if s else []
 
     def _integral(self, s: int, eta: FloatArray, above: Sequence[FloatArray]) -> FloatArray:
