@@ -36,8 +36,9 @@ def bench_for(design: Design, host: Any = None, given: Mapping[str, float] | Non
             )
         if host.family.has_level:
             raise InputError(f"{name} has no intercept, so it takes no {flag}")
+    stated: dict[str, Any] = {key.removeprefix("intercept_"): given[key] for key in given}
     try:
-        host = replace(host, **{k.removeprefix("intercept_"): v for k, v in given.items()})
+        host = replace(host, **stated)
     except ValueError as error:
         raise InputError(f"the intercept's {error}") from None
     return RegressionBench(design, host)
