@@ -25,8 +25,8 @@ def recovery(model: Any, bench: Bench, repeats: int, seed: int) -> CellEntry:
         scores, diverged = [], 0
         for repeat in range(repeats):
             rng = np.random.default_rng([seed, kind, repeat])
-            w, units = _true_slopes(bench, truth, rng)
-            subject.fitter.load(bench.simulated(bench.X @ w, rng))
+            w, units, fit = _true_slopes(bench, truth, rng)
+            subject.fitter.load(bench.simulated(fit, rng))
             trace = settled_draws(_seeded_by(rng, sampler), _EFFORT, seed)
             draws = subject.parameters(trace.end_to_end())["w"][:, -len(w) :]
             scores.append(_scores(draws, w, units))
@@ -37,15 +37,15 @@ def recovery(model: Any, bench: Bench, repeats: int, seed: int) -> CellEntry:
     return CellEntry(recovery=rows)
 
 
-def _true_slopes(bench: Bench, truth: str, rng: Generator) -> tuple[FloatArray, FloatArray]:
-    """Slopes that explain half of y's variance on η's scale, and the units to score them in."""
+def _true_slopes(bench: Bench, truth: str, rng: Generator) -> tuple[FloatArray, ...]:
+    """Slopes that explain half of y's variance on η's scale, their units, and their fit."""
     units, count = bench.spread / bench.sizes, len(bench.terms)
     sizes = rng.normal(size=count)
     if truth == "sparse":
         sizes = np.sign(sizes) * (rng.permutation(count) < np.ceil(_SPARSE_SHARE * count))
     fit = bench.X @ (sizes * units)
     factor = bench.spread / np.sqrt(2) / typical_size(fit[:, None], bench.centred)[0]
-    return factor * sizes * units, units
+    return factor * sizes * units, units, factor * fit
 
 
 def _seeded_by(rng: Generator, sampler: Sampler) -> Sampler:
