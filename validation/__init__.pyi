@@ -20,5 +20,6 @@ from validation.evidence.estimator import bridge_sample as bridge_sample
 from validation.evidence.odds import bayes_factor as bayes_factor
 from validation.evidence.odds import model_probabilities as model_probabilities
 from validation.evidence.result import Evidence as Evidence
+from validation.fit.audit.prior import audit_prior as audit_prior
+from validation.fit.own_slopes import own_slopes as own_slopes
 from validation.fit.result import Result as Result
-from validation.priors.audit import audit_prior as audit_prior

@@ -18,6 +18,7 @@ from validation.compare.scales import SCALES, across_scales
 from validation.compare.tables import compare_tables, model_entry, summarised
 from validation.core.errors import InputError
 from validation.data import Design, NewRows
+from validation.fit.own_hooks import with_own_slopes
 from validation.fit.table import TableFit
 
 _MAX_RESCALED_SUBSETS = 2**20
@@ -64,7 +65,7 @@ def _one_by_one(
     for held in subsets:
         columns = [j for j, term in enumerate(design.terms) if term in {INTERCEPT, *held}]
         part = _restricted(design, columns)
-        named.append((str(part.formula), _on_columns(model, columns), part))
+        named.append((str(part.formula), with_own_slopes(_on_columns(model, columns), part), part))
         if new:
             rows[part] = replace(new, X=new.X[:, columns])
     prior = [(prior_inclusion / (1 - prior_inclusion)) ** len(held) for held in subsets]

@@ -16,6 +16,7 @@ from validation.core.errors import InputError
 from validation.core.text import listing, quote
 from validation.data import Design, NewRows
 from validation.evidence.result import Evidence
+from validation.fit.own_hooks import with_own_slopes
 from validation.fit.specs import briefly, is_ordinal
 
 _LARGEST_SMALL_COUNT = 20  # counts that never come this low are as good as continuous
@@ -42,6 +43,7 @@ def matched(model: Any, design: Design) -> tuple[Any, Design]:
     labels = bayesian and model.takes_labels
     model = _with_levels(model, design)
     design = coded_for(model, design)
+    model = with_own_slopes(model, design)
     try:
         if bayesian:
             filled = model.for_data(design.covariates, design.y, design.row_precision)

@@ -17,6 +17,8 @@ from validation.core.errors import InputError
 from validation.core.text import LONGEST_SPELLING, closest, quote, shortened
 from validation.data import Design, ReadOptions
 from validation.data.condensed import Totals
+from validation.fit.calls import literal, parse_call
+from validation.fit.own_hooks import as_python, own_part, own_spelling
 
 _EXAMPLE = "NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)"
 _DEFAULT_WIDTH = 10  # the default prior's sd, in units of sd(y) per sd(x)
@@ -88,22 +90,9 @@ def model_classes() -> dict[str, Any]:
     }
 
 
-def parse_call(text: str, what: str = "model", example: str = _EXAMPLE) -> tuple[str, ast.Call]:
-    """A name, with or without arguments."""
-    try:
-        call = ast.parse(text.strip(), mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        call = None
-    if isinstance(call, ast.Name):
-        call = ast.Call(call, [], [])
-    if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
-        raise InputError(f"cannot read the {what} {quote(text)}: write it as in {example}")
-    return call.func.id, call
-
-
 def parse_model(text: str, **defaults: Any) -> Any:
     """A model from its Python spelling. Arguments are literals or priors, never evaluated."""
-    (name, call), known = parse_call(text), model_classes()
+    (name, call), known = parse_call(as_python(text), "model", _EXAMPLE), model_classes()
     if name not in known:
         near = closest(name, list(known))
         hint = f"did you mean {near}?" if near else f"the models are {', '.join(known)}"
@@ -127,19 +116,19 @@ def _arguments(name: str, call: ast.Call, declared: list[Any]) -> dict[str, Any]
         if keyword.arg in arguments:
             raise InputError(f"{name} is given {keyword.arg} twice")
         key, node = str(keyword.arg), keyword.value
-        is_part = allowed[key].metadata.get("part") and isinstance(node, ast.Call | ast.Name)
-        arguments[key] = parse_model(ast.unparse(node)) if is_part else literal(key, node)
+        read = _part if allowed[key].metadata.get("part") else literal
+        arguments[key] = read(key, node)
     if absent := [f.name for f in declared if f.default is MISSING and f.name not in arguments]:
         raise InputError(f"{name} needs {', '.join(absent)}")
     return arguments
 
 
-def literal(name: str, node: ast.expr) -> Any:
-    try:
-        return ast.literal_eval(node)
-    except (ValueError, TypeError):
-        written = quote(ast.unparse(node))
-        raise InputError(f"{name} must be a number or a list of numbers, not {written}") from None
+def _part(name: str, node: ast.expr) -> Any:
+    """An argument that is itself a prior: a user's own, or a shipped one."""
+    if own := own_part(node):
+        return own
+    is_model = isinstance(node, ast.Call | ast.Name)
+    return parse_model(ast.unparse(node)) if is_model else literal(name, node)
 
 
 def spell(model: Any) -> str:
@@ -147,7 +136,7 @@ def spell(model: Any) -> str:
 
     def value(item: Any) -> str:
         if isinstance(item, analytic.Model):
-            return spell(item)
+            return own_spelling(item) or spell(item)
         if isinstance(item, tuple | list):
             return f"[{', '.join(map(value, item))}]"
         return repr(item).removesuffix(".0")

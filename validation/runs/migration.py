@@ -32,6 +32,8 @@ def migrated(run: Any) -> Document[Any]:
             for term, probability in run["inclusion_probabilities"].items()
         }
     if sweep := run.get("sweep"):
+        sweep.setdefault("shared", None)
+        sweep.setdefault("response", None)
         for prior in sweep["priors"]:
             prior.setdefault("implied", None)
     return run

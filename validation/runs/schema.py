@@ -305,6 +305,8 @@ class SweepEntry(TypedDict):
     priors: list[SweptPrior]
     slopes: Sequence[str]
     least_squares: Mapping[str, Numbers] | None
+    shared: str | None
+    response: str | None
 
 
 class PrototypeRun(Document[CellEntry]):
