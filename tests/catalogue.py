@@ -97,14 +97,14 @@ FAMILIES = [
     analytic.BetaRegression(precision=2, centred=True, concentration=(6, 0.5)),
 ]
 _INTERCEPT = {"mean": 0.5, "precision": 2}
-SOLVED_MIXES = [
+GAUSSIAN_MIXES = [
     analytic.Mixed(
         slopes=analytic.Horseshoe(global_scale=0.7), group_sd=0.5, noise_sd=1, **_INTERCEPT
     ),
     analytic.Mixed(slopes=analytic.R2D2(r2_mean=0.3), centred=True, noise_sd=1, **_INTERCEPT),
     analytic.Mixed(slopes=analytic.QNorm(q=(0.7, 2), sd=0.6), noise_sd=1, **_INTERCEPT),
 ]
-UNSOLVED_MIXES = [
+OTHER_MIXES = [
     analytic.LogisticRegression(slopes=analytic.QNorm(q=1, sd=0.5), **_INTERCEPT),
     analytic.LogisticRegression(slopes=analytic.R2D2(), group_sd=[1, 0.5], **_INTERCEPT),
     analytic.ProbitRegression(slopes=analytic.StudentT(df=4, scale=1), centred=True, **_INTERCEPT),
@@ -119,8 +119,8 @@ EVERY = [
     *UNKNOWN_SCALES,
     *APPLIED,
     *FAMILIES,
-    *SOLVED_MIXES,
-    *UNSOLVED_MIXES,
+    *GAUSSIAN_MIXES,
+    *OTHER_MIXES,
 ]
 
 

@@ -62,8 +62,8 @@ class Regression(ComposedModel):
 
     def __post_init__(self) -> None:
         self._check(mean="array", precision="matrix", group_sd="array", correlation="positive")
-        for name in self._own:
-            self._check(**{name: "pair"})
+        pairs: Any = dict.fromkeys(self._own, "pair")
+        self._check(**pairs)
         if self.group_sd is not None and not (np.asarray(self.group_sd) > 0).all():
             raise ValueError("group_sd must be positive")
         if not isinstance(self.centred, bool):

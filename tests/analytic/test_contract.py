@@ -23,11 +23,11 @@ from tests.catalogue import (
     APPLIED,
     EVERY,
     FAMILIES,
+    GAUSSIAN_MIXES,
     MODELS,
+    OTHER_MIXES,
     SHRINKAGE_MODELS,
-    SOLVED_MIXES,
     UNKNOWN_SCALES,
-    UNSOLVED_MIXES,
     data_for,
     name,
 )
@@ -132,7 +132,7 @@ def test_prior_draws_follow_the_prior_density(model):
 
 
 @pytest.mark.parametrize(
-    "model", [*APPLIED[:-1], *FAMILIES, *SOLVED_MIXES, *UNSOLVED_MIXES], ids=name
+    "model", [*APPLIED[:-1], *FAMILIES, *GAUSSIAN_MIXES, *OTHER_MIXES], ids=name
 )
 def test_the_evidence_is_the_priors_average_of_the_likelihood(model):
     X, y, precision = data = data_for(model, rows=6)
@@ -150,7 +150,7 @@ def test_the_evidence_is_the_priors_average_of_the_likelihood(model):
     assert (np.abs(gaps.mean(0)) < 4 * errors).all()
 
 
-@pytest.mark.parametrize("model", [*FAMILIES, *UNSOLVED_MIXES], ids=name)
+@pytest.mark.parametrize("model", [*FAMILIES, *OTHER_MIXES], ids=name)
 def test_it_predicts_from_anyones_draws_and_can_be_fitted_to_its_simulations(model):
     contracts.predictions_average_the_likelihood(model)
     truth, X, y = model.simulate(*(data := data_for(model)), seed=0)
@@ -332,14 +332,14 @@ def calibrated(model):
         ),
         (
             test_prior_draws_follow_the_prior_density,
-            UNSOLVED_MIXES[0],
+            OTHER_MIXES[0],
             WeightPrior,
             "draw_prior",
             wider,
         ),
         (
             test_the_evidence_is_the_priors_average_of_the_likelihood,
-            SOLVED_MIXES[1],
+            GAUSSIAN_MIXES[1],
             HalfNormalNoise,
             "log_prior",
             lambda v: v - np.log(2),

@@ -9,9 +9,9 @@ from tests import contracts
 from tests.catalogue import (
     EVERY,
     MODELS,
+    OTHER_MIXES,
     SHRINKAGE_MODELS,
     UNKNOWN_SCALES,
-    UNSOLVED_MIXES,
     data_for,
     name,
 )
@@ -39,10 +39,10 @@ def test_the_twin_has_the_exact_density(model):
     ("model", "change"),
     [
         (MODELS[0], {"noise_precision": 3.001}),
-        (UNSOLVED_MIXES[0], {"slopes": analytic.QNorm(q=1.001, sd=0.5)}),
-        (UNSOLVED_MIXES[2], {"centred": False}),
-        (UNSOLVED_MIXES[3], {"group_sd": 1.001}),
-        (UNSOLVED_MIXES[4], {"slopes": analytic.SpikeAndSlab(inclusion=0.301, sd=2)}),
+        (OTHER_MIXES[0], {"slopes": analytic.QNorm(q=1.001, sd=0.5)}),
+        (OTHER_MIXES[2], {"centred": False}),
+        (OTHER_MIXES[3], {"group_sd": 1.001}),
+        (OTHER_MIXES[4], {"slopes": analytic.SpikeAndSlab(inclusion=0.301, sd=2)}),
     ],
 )
 def test_the_twin_of_a_slightly_different_model_does_not(model, change):

@@ -155,6 +155,8 @@ def test_a_model_that_is_fitted_to_a_factor_would_use_no_more_of_the_rows():
     for kind in model_classes().values():
         base = analytic.Model if issubclass(kind, analytic.Model) else analytic.Estimator
         names = {"fit", "_fit", "for_data", "sum_coded"} & vars(base).keys()
+        if issubclass(kind, analytic.Shrinkage):
+            names.remove("for_data")  # which only asks that the noise be given
         assert kind.needs_rows == any(getattr(kind, n) != getattr(base, n) for n in names), kind
 
 
