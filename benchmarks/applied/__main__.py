@@ -2,9 +2,9 @@
 
 published  each published case: the gap, the stated error, and the CPU time of `crosscheck fit`
 r          JZS beside R's BayesFactor, on the cases with several g's
-growth     time and memory against rows and levels
+growth     Mixed: time and memory against rows and levels
 predict    the CPU time of 100,000 predictions under Mixed, with their intervals and densities
-errors     stated errors against true ones, on fresh simulated data
+errors     stated errors against true ones, on fresh Gaussian data
 """
 
 import os
@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import analytic
@@ -110,7 +110,6 @@ def _simulated(rng, rows, levels, columns=3, sd=0.7):
     eta = X @ rng.normal(0, 0.5, columns) + rng.normal(0, sd, levels)[codes]
     one, two = analytic.Grouping.of(codes), analytic.Grouping.of(codes, X[:, :2])
     crossed = analytic.Grouping.of(rng.integers(5, size=rows))
-    counts = rng.poisson(np.exp(eta)), rng.binomial(1, special.expit(eta))
     return {
         "Mixed, intercepts": (analytic.Mixed(), [one], rng.normal(eta)),
         "Mixed, slopes": (
@@ -120,16 +119,13 @@ def _simulated(rng, rows, levels, columns=3, sd=0.7):
         ),
         "Mixed, crossed": (analytic.Mixed(), [one, crossed], rng.normal(eta)),
         "JZS": (analytic.JZS(), [one, crossed], rng.normal(eta)),
-        "Logistic": (analytic.LogisticRegression(), [], counts[1]),
-        "Logistic, intercepts": (analytic.LogisticRegression(), [one], counts[1]),
-        "Poisson, intercepts": (analytic.PoissonRegression(), [one], counts[0]),
     }, X
 
 
 def growth():
     sizes = list(product((10**4, 10**5), (100, 1000)))
     print("| Model | " + " | ".join(f"{n:,} × {j:,}" for n, j in sizes) + " |\n" + "|---" * 5 + "|")
-    for name in ("Mixed, intercepts", "Mixed, slopes", "Logistic", "Poisson, intercepts"):
+    for name in ("Mixed, intercepts", "Mixed, slopes"):
         cells = []
         for rows, levels in sizes:
             problems, X = _simulated(np.random.default_rng(0), rows, levels)
