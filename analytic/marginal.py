@@ -71,7 +71,7 @@ def whole_quantile(
         middle = np.ceil((low + high) / 2)
         reached = cdf(middle) >= probability
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return high
+    return high + 0.0  # never −0
 
 
 def solved_quantile(

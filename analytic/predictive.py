@@ -28,8 +28,8 @@ class _Source(Protocol):
 class Predictive:
     """The distribution of new responses, from `Posterior.predict`.
 
-    Arrays have one entry per row, or shape (rows, k) for k responses. For a Poisson count in a new
-    group, `sd` is a lower bound: the true one can be infinite.
+    Arrays have one entry per row, or shape (rows, k) for k responses. Under a log link, a new
+    group's `sd` is a lower bound: the true one can be infinite.
 
     Attributes
     ----------

@@ -41,7 +41,9 @@ class _LogNormalForecaster(DrawnForecaster):
             return plain
         eta, spread = self._predictor(rows)
         unit, linear, quadratic = self._factors(self._sample.draws, rows)
-        first, second = (capped_exp(k * (eta + k * spread**2 / 2)) for k in (1, 2))
+        # The second moment may be infinite, and would then be whatever the widest draw made it.
+        usual = spread.clip(max=spread.mean(0) + 3 * spread.std(0))
+        first, second = capped_exp(eta + spread**2 / 2), capped_exp(2 * (eta + usual**2))
         mean = np.where(fresh, (unit * first).mean(0), marginal.mean)
         weight = np.where(fresh, np.maximum((unit**2 * second).mean(0) - mean**2, weight), weight)
         finer = mean.copy()
