@@ -42,8 +42,9 @@ class _LogNormalForecaster(DrawnForecaster):
         eta, spread = self._predictor(rows)
         unit, linear, quadratic = self._factors(self._sample.draws, rows)
         # The second moment may be infinite, and would then be whatever the widest draw made it.
-        usual = spread.clip(max=spread.mean(0) + 3 * spread.std(0))
-        first, second = capped_exp(eta + spread**2 / 2), capped_exp(2 * (eta + usual**2))
+        logs = eta + spread**2
+        first = capped_exp(eta + spread**2 / 2)
+        second = capped_exp(2 * logs.clip(max=logs.mean(0) + 3 * logs.std(0)))
         mean = np.where(fresh, (unit * first).mean(0), marginal.mean)
         weight = np.where(fresh, np.maximum((unit**2 * second).mean(0) - mean**2, weight), weight)
         finer = mean.copy()
