@@ -43,10 +43,11 @@ class _LogNormalForecaster(DrawnForecaster):
         unit, linear, quadratic = self._factors(self._sample.draws, rows)
         # The second moment may be infinite, and would then be whatever the widest draw made it.
         logs = eta + spread**2
-        first = capped_exp(eta + spread**2 / 2)
-        second = capped_exp(2 * logs.clip(max=logs.mean(0) + 3 * logs.std(0)))
+        logs = logs.clip(max=logs.mean(0) + 3 * logs.std(0))
+        first, second = capped_exp(eta + spread**2 / 2), capped_exp(2 * logs)
+        usual = (unit * capped_exp(logs - spread**2 / 2)).mean(0)
         mean = np.where(fresh, (unit * first).mean(0), marginal.mean)
-        weight = np.where(fresh, np.maximum((unit**2 * second).mean(0) - mean**2, weight), weight)
+        weight = np.where(fresh, np.maximum((unit**2 * second).mean(0) - usual**2, 0), weight)
         finer = mean.copy()
         if self._sample.nodes and (alone := fresh & (np.diff(known.indptr) == 0)).any():
             finer[alone] = self._mean_by_nodes(rows[alone], new[alone], *self._sample.nodes())
