@@ -96,6 +96,7 @@ class Entry(TypedDict, total=False):
     summary: dict[str, dict[str, float]]
     trace: str | None
     error: CrashEntry
+    residuals: "ResidualsEntry"  # only of a model whose residuals were asked for
 
 
 E = TypeVar("E", bound=Entry)
@@ -131,6 +132,33 @@ Row = Mapping[str, Any]
 """A line of a table, by the headings of its columns."""
 Series = Mapping[str, Numbers]
 """The arrays behind one plot."""
+
+
+class FindingEntry(TypedDict):
+    """`severity` is its `size` over one that is large. It is `decisive` if large and sure."""
+
+    kind: str
+    variable: str
+    against: str
+    size: float
+    severity: float
+    p_value: float
+    decisive: bool
+    rows: Sequence[int]
+    text: str
+    advice: str
+
+
+class ResidualsEntry(TypedDict):
+    """`standing` is "misfit", "advice", "none" or "unchecked". A p-value allows for all tests."""
+
+    standing: str
+    p_value: float | None
+    tests: int
+    rows: int
+    findings: Sequence[FindingEntry]
+    notes: Sequence[str]
+    pictures: Sequence[Series]
 
 
 class PredictedRows(TypedDict):
@@ -184,7 +212,8 @@ class DiagnosisEntry(Entry, total=False):
     parameters: int
     slowest: Sequence[Row]
     divergences: Sequence[Row]
-    predictive: Sequence[Row]
+    predictive: Sequence[Row]  # empty, except in runs from before `residuals`
+    left_out_quantiles: Sequence[Series]
     leave_one_out: LeaveOneOut
     influential: Sequence[Row]
     learning: Sequence[Row]
