@@ -106,7 +106,7 @@ class Harness:
     def obstacle(self) -> str | None:
         """Why the draws cannot be held to a reference."""
         if (count := self.design.coefficients) > MAX_PARAMETERS:
-            return f"draws are held to a reference only up to {MAX_PARAMETERS} parameters, not {count:,}"
+            return f"a reference judges at most {MAX_PARAMETERS} parameters, not {count:,}"
         return f"there is no reference: {why}" if (why := self.fit.no_reference) else None
 
     def _twin_of(self, truth: Truth) -> Twin:
@@ -247,9 +247,14 @@ class Harness:
         roles = {each.name: "likelihood" for each in model.potentials}
         seed = self._seed("bridge")
         try:
-            return estimator(density, trace, allow_improper=True, seed=seed, roles=roles)
+            found = estimator(density, trace, allow_improper=True, seed=seed, roles=roles)
         except InputError as error:  # too few draws, say: a reason for doubt, not a user's mistake
             return Evidence(np.nan, np.nan, reliable=False, warnings=(str(error),))
+        if self._own_twin is None or self.identity.check.verdict != Verdict.PASS:
+            return found
+        # A Potential may already hold a constant that the estimator restores, as for sorting.
+        restored = sum(correction.value for correction in found.corrections)
+        return replace(found, log_evidence=found.log_evidence - restored, corrections=())
 
     def control(self) -> list[Check]:
         """The checks of the draws, made on the exact sampler's."""
