@@ -34,7 +34,7 @@ class RegressionBench(Bench):
     """
 
     def __init__(self, design: Design, host: Regression) -> None:
-        filled = matched(_with_slopes(host, _STAND_IN), design)[0]
+        filled = matched(with_slopes(host, _STAND_IN), design)[0]
         self._host, design = matched(filled, coded_for(host, design))
         super().__init__(design, host.family.has_level)
         self._joint = joint = self._host.given(design.covariates, design.y, design.row_precision)
@@ -48,8 +48,7 @@ class RegressionBench(Bench):
         scatter = max((likelihood.slope(design.y) ** 2).mean(), weights.mean())
         self.spread = float(min(np.sqrt(scatter) / weights.mean(), self._default_width()))
         self.usual_r2 = float(1 / (1 + 1 / (self.spread**2 * weights.mean())))
-        kind = "probability" if "trials" in joint.family.takes else "mean"
-        self.response = f"{kind} of {design.responses[0]}"
+        self.response = _mean_in_words(design, "trials" in joint.family.takes)
 
     def _default_width(self) -> float:
         """The family's default prior sd for the slope of a column of unit variance."""
@@ -66,7 +65,7 @@ class RegressionBench(Bench):
         return spell(replace(self._host, slopes=None))
 
     def model(self, prior: Shrinkage) -> Regression:
-        return _with_slopes(self._host, prior)
+        return with_slopes(self._host, prior)
 
     def before(self, prior: Shrinkage) -> Slopes:
         noise_sd = np.broadcast_to(self._joint.family.noise_sd(self._null), PRIOR_DRAWS)
@@ -102,7 +101,14 @@ class RegressionBench(Bench):
         return {"y": y} if event is None else {"y": y, "event": event}
 
 
-def _with_slopes(host: Regression, prior: Shrinkage) -> Regression:
+def _mean_in_words(design: Design, is_chance: bool) -> str:
+    name, labels = design.responses[0], design.outcomes
+    if is_chance:
+        return f"probability of {name}" + (f" = {labels[1]}" if labels else "")
+    return f"mean level of {name}, from {labels[0]} = 0" if labels else f"mean of {name}"
+
+
+def with_slopes(host: Regression, prior: Shrinkage) -> Regression:
     try:
         return replace(host, slopes=prior)
     except ValueError as error:
