@@ -9,7 +9,7 @@ from scipy import sparse
 from validation.core.arrays import Array
 from validation.residuals.variable import Column, Sample
 
-MOST_COLUMNS = 60
+MOST_COLUMNS, _WIDEST = 60, 300  # that are tested, and that are taken for the design
 _WAVES, _ROWS_A_WAVE = 7, 10
 _MOSTLY = 0.7  # of the steps go one way, in a table that is sorted in blocks of four or more
 
@@ -61,7 +61,7 @@ class Shapes:
     def __init__(self, design: Array, information: Array, variance: Array) -> None:
         self._weights = np.sqrt(information + 1e-6 * (information.mean() or 1))[:, None]
         self._scale = np.sqrt(variance.mean() / variance.clip(0.01))[:, None]
-        if design.shape[1] > min(len(design) / 2, 5 * MOST_COLUMNS):  # little would be left
+        if design.shape[1] > min(len(design) / 2, _WIDEST):  # little would be left
             design = design[:, :0]
         every = self._weighted(np.column_stack([np.ones(len(design)), _unit(design)]))
         basis, sizes, _ = np.linalg.svd(every, full_matrices=False)
@@ -116,7 +116,7 @@ def _is_the_response(x: Array, sample: Sample) -> bool:
 def prepared(sample: Sample) -> tuple[list[Against], Array]:
     """The columns that can be tested, those handed in first; and the design."""
     kept: dict[bytes, tuple[Column, Array]] = {}
-    for column in sorted(sample.variable.columns, key=lambda column: column.own):
+    for column in sorted(sample.variable.columns, key=lambda column: column.own)[:_WIDEST]:
         raw = column.values[sample.rows]
         x = _as_numbers(raw)
         if np.ptp(x) and not (_is_the_response(x, sample) or _tells_the_outcome(x, sample)):

@@ -33,7 +33,7 @@ def pictures(survey: Survey, suspects: Sequence[str], rng: Generator) -> Series:
         "quantiles": _quantiles(z),
     }
     replicates = np.vstack(survey.kept)
-    if (sample.censored > 0).any() and not (sample.censored < 0).any():
+    if sample.variable.times or sample.censored.min() == 0 < sample.censored.max():
         found["survival"] = _survival(np.vstack([sample.y, replicates]), sample.high)
     elif survey.binary:
         found["calibration"] = _calibration(ranks.values, fitted)

@@ -39,6 +39,8 @@ class Variable:
         What the user calls a row.
     likelihood, remedies
         What to call the likelihood, and advice by kind of misfit in place of the general advice.
+    times
+        Whether to draw survival curves even if no value is censored.
     """
 
     name: str
@@ -50,6 +52,7 @@ class Variable:
     label: Callable[[int], str] = lambda row: f"row {row + 1}"
     likelihood: str = "the model"
     remedies: Mapping[str, str] = field(default_factory=dict)
+    times: bool = False
 
 
 def some_runs(count: int, rng: Generator) -> np.ndarray:

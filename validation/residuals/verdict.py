@@ -21,7 +21,7 @@ SURE, NOTABLE = 0.005, 0.02  # the most false alarms, of the verdict and of advi
 FEWEST_ROWS = 3
 _FEW_ROWS, _PICTURED, _LISTED = 20, 3, 3
 _FIRST = (Kind.TREND, Kind.STATISTIC)
-_OF_THE_SHAPE = (Kind.LEVEL, Kind.SKEW, Kind.TAILS)
+_OF_THE_SHAPE = (Kind.LEVEL, Kind.SKEW, Kind.TAILS, Kind.OUTLIERS)
 
 
 def unchecked(*why: str) -> ResidualsEntry:
@@ -102,23 +102,35 @@ def _finding(departure: Departure, p_value: float) -> FindingEntry | None:
     }
 
 
-def _most_telling(findings: list[FindingEntry]) -> list[FindingEntry]:
-    """One of each kind, causes first: a wrong mean distorts all else, and any fault the shape."""
+def is_wild_row(finding: FindingEntry) -> bool:
+    """Whether one row outweighs all the others. It can then be the cause of any other finding."""
+    return len(finding["rows"]) == 1 and finding["size"] > 0.5
 
-    def precedence(f: FindingEntry) -> tuple[bool, int, float]:
+
+def _most_telling(findings: list[FindingEntry]) -> list[FindingEntry]:
+    """One of each kind, causes first, and none that is likely to follow from one before it."""
+
+    def precedence(f: FindingEntry) -> tuple[bool, bool, int, float]:
         stage = 0 if f["kind"] in _FIRST else 2 if f["kind"] in _OF_THE_SHAPE else 1
         # A predictor tells the user more than the fitted value does.
-        return not f["decisive"], stage, -f["severity"] / (1.5 if f["against"] == FITTED else 1)
+        severity = f["severity"] / (1.5 if f["against"] == FITTED else 1)
+        return not f["decisive"], not is_wild_row(f), stage, -severity
 
-    kept: dict[tuple[str, str], FindingEntry] = {}
+    kept: list[FindingEntry] = []
     for f in sorted(findings, key=precedence):
-        before = [each for each in kept.values() if each["variable"] == f["variable"]]
-        if f["kind"] in _OF_THE_SHAPE and any(each["kind"] != Kind.OUTLIERS for each in before):
-            continue
-        if f["kind"] == Kind.GROUPS and any(each["against"] == f["against"] for each in before):
-            continue
-        kept.setdefault((f["variable"], f["text"] if f["kind"] == Kind.STATISTIC else f["kind"]), f)
-    return list(kept.values())[:_LISTED]
+        if not any(_follows(f, cause) for cause in kept if cause["variable"] == f["variable"]):
+            kept.append(f)
+    return kept[:_LISTED]
+
+
+def _follows(finding: FindingEntry, cause: FindingEntry) -> bool:
+    kind = finding["kind"]
+    if kind == cause["kind"] or cause["kind"] == Kind.STATISTIC:
+        return kind == cause["kind"] != Kind.STATISTIC
+    if kind in _OF_THE_SHAPE:  # which nearly any other fault distorts
+        return True
+    alike = finding["against"] in (cause["against"], FITTED)
+    return alike and cause["kind"] == Kind.TREND and cause["severity"] > finding["severity"] / 2
 
 
 def _notes(survey: Survey) -> Iterator[str]:
