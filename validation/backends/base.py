@@ -240,6 +240,14 @@ class Backend(ABC):
         """None unless the parameter's prior can be rebuilt with other arguments."""
         return None
 
+    def predictors(self, name: str) -> Arrays:
+        """The arrays of data that an observed variable is computed from. Labels are strings."""
+        return {}
+
+    def replicates(self, point: Array, count: int, rng: Generator) -> dict[str, np.ndarray]:
+        """`count` draws of the data, given one point."""
+        return stacked([self.draw(rng, point) for _ in range(count)])
+
     # What follows from those.
 
     @property
@@ -329,6 +337,10 @@ class Refittable(Backend):
     def total_log_likelihood(self, values: Arrays) -> Array:
         """Of the observed variables, given draws of the parameters."""
         return self.part(list(self.data())).log_density(self.unconstrain(values))
+
+
+def stacked(draws: Sequence[Arrays]) -> dict[str, np.ndarray]:
+    return {name: np.array([each[name] for each in draws]) for name in draws[0]}
 
 
 def labels_of(name: str, axes: Mapping[str, Sequence[Any]]) -> list[str]:

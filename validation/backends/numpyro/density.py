@@ -24,6 +24,7 @@ from validation.backends.numpyro import sites
 from validation.backends.numpyro.arguments import arguments_of
 from validation.backends.numpyro.layout import SiteLayout
 from validation.backends.numpyro.model import NumPyroModel
+from validation.backends.numpyro.predictors import arguments_behind
 from validation.backends.numpyro.program import Execution, Program, drawn, from_free, precisely
 from validation.backends.numpyro.sites import Entries
 from validation.backends.sampling import Effort, Sampler
@@ -177,6 +178,12 @@ class NumPyroDensity(Refittable):
 
     def arguments(self, name: str, point: Array) -> Arguments | None:
         return arguments_of(self, name, point, NumPyroDensity)
+
+    def predictors(self, name: str) -> dict[str, np.ndarray]:
+        found = arguments_behind(self.model, name)
+        if (kept := self.layout.kept.get(name)) is None:
+            return found
+        return {k: v[kept] for k, v in found.items() if v.shape[: kept.ndim] == kept.shape}
 
     def why_undrawable(self) -> str:
         odd = [term.name for term in self.inspect().terms if term.improper or term.unchecked]

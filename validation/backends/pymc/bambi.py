@@ -94,6 +94,17 @@ class BambiDensity(ModelDensity):
             )
         return found
 
+    def predictors(self, name: str) -> dict[str, np.ndarray]:
+        """The columns that the formulas use. Any other may be a consequence of the response."""
+        found = {}
+        for part in self._bambi.backend.distributional_components.values():
+            table, terms = part.component.design.data, part.component.design.model
+            used = {key for term in terms.terms for key in term.var_names}
+            groups = {key for term in terms.group_terms for key in term.factor.var_names}
+            for key in (key for key in table.columns if key in used):
+                found[key] = table[key].to_numpy(str if key in groups else None)
+        return found
+
     def _priors(self) -> dict[str, TermPrior]:
         """By the names in the formula, which an alias does not change."""
         # `set_priors` marks every prior as the user's, so then only those that it set are sure.

@@ -18,6 +18,7 @@ from validation.backends.base import (
     Observation,
     Parameter,
     Part,
+    stacked,
 )
 from validation.backends.pymc import constructs
 from validation.backends.pymc.arguments import arguments_of
@@ -25,6 +26,7 @@ from validation.backends.pymc.batching import BatchedFunction, without_compiler
 from validation.backends.pymc.data import value_of
 from validation.backends.pymc.flat import FlatModel
 from validation.backends.pymc.forward import Forward, forward_sampler
+from validation.backends.pymc.predictors import arrays_behind
 from validation.backends.pymc.samplers import sampler_for
 from validation.backends.pymc.terms import TermGraphs
 from validation.backends.sampling import Sampler
@@ -75,6 +77,13 @@ class ModelDensity(FlatModel, Backend):
         if point is None:
             return self._simulator({}, rng)
         return self._replicator({k: v[0] for k, v in self.constrain(point[None]).items()}, rng)
+
+    def replicates(self, point: Array, count: int, rng: Generator) -> dict[str, np.ndarray]:
+        values = {name: each[0] for name, each in self.constrain(point[None]).items()}
+        return stacked([self._replicator(values, rng) for _ in range(count)])
+
+    def predictors(self, name: str) -> dict[str, np.ndarray]:
+        return arrays_behind(self.model, name)
 
     @cached_property
     def _simulator(self) -> Forward:
