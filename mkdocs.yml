@@ -14,6 +14,7 @@ nav:
   - Jobs:
       - docs/validate.md
       - docs/diagnose.md
+      - docs/residuals.md
       - docs/diff.md
       - docs/calibration.md
       - docs/evidence.md

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from validation.report import parts
+from validation.report import parts, residuals
 from validation.report.blocks import Block, Items, Paragraph, Section, Tabular
 from validation.report.figures import draws
 from validation.report.wording import ABSENT, counted, fixed, interval, number, resolved, with_error
@@ -23,6 +23,7 @@ def describe(run: Document[DiagnosisEntry], trace_of: parts.TraceOf) -> Iterator
 
 def _details(case: DiagnosisEntry, trace_of: parts.TraceOf) -> Iterator[Block]:
     trace = trace_of(case)
+    yield residuals.section(case.get("residuals"), left_out=case["left_out_quantiles"])
     yield from parts.folded_premises("Premises of the evidence", case["log_evidence"]["estimate"])
     yield Section("The chains", _chains(case, trace))
     statistics = Tabular.of(
@@ -34,7 +35,8 @@ def _details(case: DiagnosisEntry, trace_of: parts.TraceOf) -> Iterator[Block]:
         }
         for row in case["predictive"]
     )
-    yield Section("Simulated data", [*draws.simulated(trace), statistics])
+    opened = None if case["predictive"] else False  # only an old run has these statistics
+    yield Section("Simulated data", [*draws.simulated(trace), statistics], opened=opened)
     yield Section("Leaving out one row", _left_out(case))
     yield Section("Prior against posterior", _learning(case["learning"], trace))
     yield from parts.stored_draws(case)

@@ -15,6 +15,8 @@ def migrated(run: Any) -> Document[Any]:
             bridge.setdefault("modes", [])
         if run["command"] == "diagnose" and case["leave_one_out"] is None:
             case["leave_one_out"] = {"value": None, "method": "PSIS", "mcse": 0.0, "warnings": []}
+        if run["command"] == "diagnose":
+            case.setdefault("left_out_quantiles", [])
         if run["command"] == "fit":
             case.setdefault("ratios", None)
             case.setdefault("levels", {})

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special, stats
 
 from validation.checks.battery.health import MAX_RHAT, MIN_ESS, as_series, mixing
+from validation.checks.diagnose.switching import switched_parameters
 from validation.core.chains import autocorrelation_time, split_r_hat
 from validation.core.checks import Check, Verdict
 from validation.core.text import listing
@@ -61,10 +62,18 @@ def check_chains(fit: Fit, rows: list[Row]) -> tuple[Check, list[str]]:
     if not culprits:
         return Check("chains", Verdict.PASS, detail), []
     detail += f", because of {listing(culprits)}"
+    if r_hat > limit and (switched := switched_parameters(fit)):
+        detail = f"they differ only by switched labels, or signs, in {listing(switched)} ({detail})"
+        advice = (
+            f"The labels of {listing(switched)} switch, so their means and intervals mean nothing, "
+            "though predictions are sound. Put one of them in order, as with an ordered transform, "
+            "or hold a sign positive; or report only what no relabelling changes."
+        )
+        return Check("chains", Verdict.INCONCLUSIVE, detail), [advice]
     if r_hat > _STUCK_RHAT:
         advice = (
             f"The chains disagree about {culprits[0]}, so more draws will hardly help. Look for "
-            "separate modes, labels that can swap, or parameters that only matter together."
+            "separate modes, or parameters that only matter together."
         )
         return Check("chains", Verdict.FAIL, detail), [advice]
     times = max(2, int(np.ceil(1.5 * MIN_ESS / max(min(sizes), 1))))

@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from validation.backends.sampling import checked_effort
-from validation.checks.diagnose import chains, learning, predictive
+from validation.checks.diagnose import chains, learning, predictive, suitability
+from validation.core.arrays import Arrays
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.errors import InputError
 from validation.core.text import listing
@@ -17,16 +19,27 @@ from validation.core.verdict import Fault, decide
 from validation.evidence.premises import Claim
 from validation.evidence.result import Evidence
 from validation.fit.base import Fit
+from validation.fit.code_residuals import Observations
 from validation.fit.leave_one_out import LeftOut
 from validation.fit.result import Result
 from validation.report import describe
 from validation.report.blocks import Block
+from validation.residuals.statistics import Statistic
 from validation.runs.schema import DiagnosisEntry, Row
 
 log = logging.getLogger(__name__)
 
 _MEANING = (Claim.ROLES, Claim.PRIOR, Claim.LIKELIHOOD)  # which are no fault of the chains
-_SOUND = "The chains are healthy, and the model reproduces the main features of the data."
+_SOUND = {
+    "none": "The chains are healthy, and the residuals show no misfit.",
+    "advice": "The chains are healthy, and no misfit is both sure and large: see the advice.",
+}
+_MISFIT = Fault(Cause.MODEL, "The model does not suit its data.")
+_UNASKED = Check(
+    "evidence",
+    Verdict.SKIPPED,
+    "skipped as asked, so nothing tests that the draws are this model's",
+)
 _FAULT = Fault(Cause.SAMPLER, "These draws are not from one posterior.")
 
 
@@ -39,7 +52,8 @@ class Diagnosis(Result):
     advice
         What to do next, the most pressing first.
     evidence
-        The estimate from the draws. None if there is none, or if a prior is flat and not allowed.
+        The estimate from the draws. None if there is none, if it was skipped, or if a prior is
+        flat and not allowed.
     """
 
     advice: tuple[str, ...]
@@ -58,35 +72,70 @@ def diagnose(
     draws: int = 2000,
     chains: int = 4,
     seed: int = 0,
+    predictors: Any = None,
+    statistics: Any = None,
+    target_accept: float | None = None,
+    evidence: bool = True,
 ) -> Diagnosis:
-    """Check one fit's chains, predictions, priors and evidence, and say what to do next.
+    """Check one fit's chains, residuals, priors and evidence, and say what to do next.
 
-    Without a trace the model is sampled, with `chains` of `draws`. The other arguments are as for
-    `estimate_evidence`. A pass is weaker than `crosscheck`'s, since nothing exact is known.
+    A pass is weaker than `crosscheck`'s, since nothing exact is known.
+
+    Parameters
+    ----------
+    model, trace, allow_improper, roles, seed
+        As for `estimate_evidence`.
+    draws, chains, target_accept
+        How to sample the model, if there is no trace.
+    predictors
+        A DataFrame, or a mapping of names to arrays, with a number or a label for each observed
+        row. The residuals are tested against these, as well as against the model's own.
+    statistics
+        A function of an observed variable's array that returns a number; or a list of them, or a
+        mapping of names to them. Each is set beside its values on replicates.
+    evidence
+        False skips the evidence, and with it the test that the draws follow the density.
     """
     effort = checked_effort(draws, chains, seed)
+    if target_accept is not None:
+        if not (isinstance(target_accept, Real) and 0 < target_accept < 1):
+            raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}")
+        if trace is not None:
+            raise InputError("target_accept is for sampling, so it has no use with a trace")
+        effort = replace(effort, target_accept=float(target_accept))
     fit = Fit(model, trace, roles=roles, allow_improper=True, effort=effort, seed=seed)
-    return _diagnosis(fit, allow_improper)
+    observed = fit.backend.observed()  # what can be refused is refused before any sampling
+    more = suitability.checked_predictors(predictors, observed)
+    own = suitability.checked_statistics(statistics, observed)
+    return _diagnosis(fit, more, own, allow_improper, with_evidence=evidence)
 
 
-def _diagnosis(fit: Fit, allow_improper: bool) -> Diagnosis:
+def _diagnosis(
+    fit: Fit,
+    more: Arrays,
+    own: Mapping[str, Statistic],
+    allow_improper: bool,
+    *,
+    with_evidence: bool,
+) -> Diagnosis:
     slowest, places = chains.slowest(fit), chains.divergent_places(fit)
     log.info("simulating data")
-    simulated = predictive.Simulations.of(fit, np.random.default_rng([fit.seed, 3]))
-    statistics = simulated.statistics()
-    found = [
-        chains.check_chains(fit, slowest),
-        chains.check_divergences(fit, places),
-        predictive.check_replicates(statistics),
-    ]
-    evidence, of_evidence = _evidence(fit, allow_improper)
-    checks = (*(check for check, _ in found), of_evidence)
+    simulated = predictive.Simulations.of(fit, rng := np.random.default_rng([fit.seed, 3]))
+    observations = Observations(fit.backend, fit.found, fit.roles, fit.flat)
+    residuals = observations.residuals(fit.seed, more, own)
+    found = [chains.check_chains(fit, slowest), chains.check_divergences(fit, places)]
+    evidence, of_evidence = _evidence(fit, allow_improper) if with_evidence else (None, _UNASKED)
+    of_draws = (*(check for check, _ in found), of_evidence)
+    trusted = all(check.verdict in (Verdict.PASS, Verdict.SKIPPED) for check in of_draws)
+    of_residuals, on_residuals = suitability.check_residuals(residuals, trusted)
+    checks = (*of_draws[:2], of_residuals, of_evidence)
     advice = [text for _, each in found for text in each]
     unhealthy = slowest and checks[0].verdict != Verdict.PASS
     if unhealthy and (funnel := chains.funnel_advice(fit, slowest[0]["label"])):
         advice = list(dict.fromkeys([funnel, *advice]))
     if of_evidence.verdict == Verdict.INCONCLUSIVE and not advice:
         advice = ["Make sure that the trace is of this model and these data, then take more draws."]
+    advice += on_residuals
     influential = _influential(score := fit.leave_one_out)
     if doubtful := [row["label"] for row in influential if row["pareto_k"] > score.limit]:
         advice.append(
@@ -112,14 +161,17 @@ def _diagnosis(fit: Fit, allow_improper: bool) -> Diagnosis:
         "parameters": len(labels),
         "slowest": slowest,
         "divergences": places,
-        "predictive": statistics,
+        "predictive": [],
+        "residuals": residuals,
+        "left_out_quantiles": simulated.left_out(fit, observations, rng),
         "leave_one_out": score.entry,
         "influential": influential,
         "learning": taught,
     }
-    decision = decide(checks, _SOUND if statistics else "The chains are healthy.", lambda _: _FAULT)
-    own: Any = {"advice": tuple(advice), "details": details, "seed": fit.seed}
-    return Diagnosis(*decision, checks, evidence=evidence, trace=tree, **own)
+    sound = _SOUND.get(residuals["standing"], "The chains are healthy.")
+    decision = decide(checks, sound, lambda check: _MISFIT if check is of_residuals else _FAULT)
+    rest: Any = {"advice": tuple(advice), "details": details, "seed": fit.seed}
+    return Diagnosis(*decision, checks, evidence=evidence, trace=tree, **rest)
 
 
 def _labelled(values: np.ndarray, labels: list[str]) -> xr.Dataset:

@@ -9,31 +9,27 @@ import xarray as xr
 from numpy.random import Generator
 
 from validation.core.arrays import Array, Arrays, spaced, strided
-from validation.core.checks import Check, Verdict
 from validation.fit.base import Fit
-from validation.runs.schema import Row
+from validation.fit.code_residuals import Observations, first_line
+from validation.residuals.left_out import left_out_quantiles
+from validation.runs.schema import Series
 
 _DRAWS, _LEAST_DRAWS, _ENTRIES = 400, 100, 20_000_000
 _VARIABLES, _STORED_DRAWS, _STORED_ROWS = 4, 40, 500
-_GROSS = 5.0  # sds of the replicates
 _VAGUE = 100  # times the data's spread
-_STATISTICS: dict[str, Callable[[Array], Array]] = {
-    "mean": lambda y: y.mean(-1),
-    "sd": lambda y: y.std(-1),
-    "median": lambda y: np.median(y, axis=-1),
-    "least value": lambda y: y.min(-1),
-    "greatest value": lambda y: y.max(-1),
-    "share of zeros": lambda y: (y == 0).mean(-1),
-}
 
 
 @dataclass(frozen=True, eq=False)
 class Simulations:
-    """Stacks of draws by name. One that could not be made is empty, and `notes` say why."""
+    """Stacks of draws by name. One that could not be made is empty, and `notes` say why.
+
+    Those of the `posterior` are at its `points`.
+    """
 
     observed: Arrays
     prior: Arrays
     posterior: Arrays
+    points: np.ndarray
     notes: list[str]
 
     @classmethod
@@ -42,13 +38,13 @@ class Simulations:
         observed = dict(list(backend.observed().items())[:_VARIABLES])
         size = len(backend.labels) + sum(values.size for values in observed.values())
         count = int(np.clip(_ENTRIES // size, _LEAST_DRAWS, _DRAWS))
+        points = fit.flat[strided(len(fit.flat), count)]
 
         def stacked(what: str, draw: Callable[[Array], Arrays]) -> Arrays:
             try:
-                drawn = [draw(point) for point in fit.flat[strided(len(fit.flat), count)]]
+                drawn = [draw(point) for point in points]
             except Exception as error:  # a distribution may have no way to be drawn from
-                reason = (str(error).splitlines() or [type(error).__name__])[0]
-                notes.append(f"There are no draws from the {what}: {reason}")
+                notes.append(f"There are no draws from the {what}: {first_line(error)}")
                 return {}
             return {name: np.array([each[name] for each in drawn]) for name in drawn[0]}
 
@@ -63,23 +59,17 @@ class Simulations:
             notes.append(f"There are no draws from the prior, as {why}.")
         prior = {} if shaped else stacked("prior", lambda _: backend.simulate(rng))
         posterior = stacked("posterior predictive", lambda at: backend.replicate(at, rng))
-        return cls(observed, prior, posterior, notes)
+        return cls(observed, prior, posterior, points, notes)
 
-    def statistics(self) -> list[Row]:
-        rows: list[Row] = []
-        for name, y in self.observed.items():
-            for label, statistic in _STATISTICS.items() if name in self.posterior else ():
-                value, copies = float(statistic(y.ravel())), statistic(_flat(self.posterior[name]))
-                low, middle, high = np.quantile(copies, [0.025, 0.5, 0.975])
-                if low == high == value:
-                    continue
-                # Each side has its own spread, since an extreme is skewed.
-                reach = (high - middle if value > middle else middle - low) / 2
-                beyond = not copies.min() <= value <= copies.max()
-                gross = bool(beyond and abs(value - middle) > _GROSS * max(reach, copies.std()))
-                row = {"label": f"{label} of {name}", "observed": value}
-                rows.append(row | {"lower": low, "upper": high, "gross": gross})
-        return rows
+    def left_out(self, fit: Fit, observations: Observations, rng: Generator) -> list[Series]:
+        """The leave-one-out PIT of each variable that has one term for each value."""
+        entries, found = {term.name: term.entries for term in fit.found.terms}, []
+        for name in (name for name in self.observed if name in observations.names):
+            drawn, size = self.posterior.get(name), self.observed[name].size
+            if drawn is not None and entries[name] == drawn[0].size == size > 1:
+                terms = fit.backend.part([name]).pointwise(self.points)
+                found.append(left_out_quantiles(observations.variable(name), drawn, terms, rng))
+        return list(filter(None, found))
 
     def prior_advice(self) -> list[str]:
         advice = []
@@ -114,22 +104,3 @@ class Simulations:
 
 def _flat(stack: np.ndarray) -> Array:
     return stack.reshape(len(stack), -1).astype(float)
-
-
-def check_replicates(rows: list[Row]) -> tuple[Check, list[str]]:
-    """Only a gross misfit counts: every model of real data is somewhat wrong."""
-    if not rows:
-        return Check("replicates", Verdict.SKIPPED, "skipped: there are none"), []
-    if not (gross := [row for row in rows if row["gross"]]):
-        detail = f"none of {len(rows)} statistics is far from its replicates"
-        return Check("replicates", Verdict.PASS, detail), []
-    detail = "; ".join(
-        f"the {r['label']} is {r['observed']:.3g}, where the model expects "
-        f"{r['lower']:.3g} to {r['upper']:.3g}"
-        for r in gross[:2]
-    )
-    advice = (
-        f"The model cannot reproduce the {gross[0]['label']}: try a likelihood that allows for "
-        "it, such as one with heavier tails, more dispersion or extra zeros."
-    )
-    return Check("replicates", Verdict.INCONCLUSIVE, detail), [advice]
