@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from validation.cli import model_options
-from validation.cli.options import Families, option, refuse
+from validation.cli.options import Families, Predictors, option, refuse
 from validation.cli.run import RunOptions, with_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
@@ -59,6 +59,7 @@ def compare(
     predict: Annotated[
         str | None, option("NEW", "A table of rows to predict, averaging over the models.")
     ] = None,
+    predictor: Predictors = None,
     trace: Annotated[
         list[str] | None, option("FILE", "The draws of each model in turn; - samples it.", _CODE)
     ] = None,
@@ -81,7 +82,7 @@ def compare(
     """Weigh models by evidence and leave-one-out: each formula under each --model, or your own."""
     if all(map(model_options.is_code, subjects)):
         refuse("applies to a table", formula=formula, model=model, subsets=subsets, predict=predict)
-        refuse("applies to a table", family=family)
+        refuse("applies to a table", predictor=predictor, family=family)
         _compare_code(
             subjects,
             trace,
@@ -101,20 +102,24 @@ def compare(
         raise InputError("--subsets takes one --formula, one --model or --family, and no --prior")
     if prior_inclusion is not None and not subsets:
         raise InputError("--prior-inclusion needs --subsets; for a list of models, use --prior")
+    if subsets:
+        refuse("does not apply to --subsets: put the column in the formula", predictor=predictor)
     if keep_main_effects and not subsets:
         raise InputError("--keep-main-effects needs --subsets")
 
     from validation.compare.candidates import read_candidates
     from validation.compare.subsets import compare_subsets
     from validation.compare.tables import compare_tables
+    from validation.data.further import columns_beside
 
     fits, new = read_candidates(
         subjects[0], formula, model or [], read_options, predict, subsets, run.seed, family or []
     )
+    more = columns_beside(next(iter(fits.values())).design, subjects[0], predictor, read_options)
 
     def work(_: object) -> "Finished":
         if not subsets:
-            return compare_tables(fits, prior=prior or None, new=new).as_run()
+            return compare_tables(fits, prior=prior or None, new=new, predictors=more).as_run()
         (whole,), chance = fits.values(), 0.5 if prior_inclusion is None else prior_inclusion
         return compare_subsets(
             whole, chance, keep_main_effects, new.get(whole.design), run.seed

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from validation.cli.options import Family, option
+from validation.cli.options import Family, Predictors, option
 from validation.cli.run import RunOptions, with_run_options
 from validation.cli.table_options import with_table_options
 
@@ -38,6 +38,7 @@ def fit(
         ),
     ] = None,
     interval: Annotated[float, option("P", "The probability inside each interval.")] = 0.95,
+    predictor: Predictors = None,
     *,
     run: RunOptions,
     read_options: "ReadOptions",
@@ -47,6 +48,15 @@ def fit(
 
     # Before the folder is opened, so that bad input never sets an earlier run aside.
     finished = run_fit(
-        data, formula, model, read_options, predict, validation, interval, run.seed, family
+        data,
+        formula,
+        model,
+        read_options,
+        predict,
+        validation,
+        interval,
+        run.seed,
+        family,
+        predictor,
     )
     run.carry_out(lambda _: finished)

@@ -26,6 +26,15 @@ Families = Annotated[
     list[str] | None, typer.Option("--family", metavar="NAME", help=f"{FAMILY} Repeatable.")
 ]
 
+Predictors = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--predictor",
+        metavar="COLUMN",
+        help="Test the residuals against this column too, though the formula lacks it. Repeatable.",
+    ),
+]
+
 
 def assignments(pairs: list[str] | None, flag: str, form: str) -> dict[str, str]:
     """The mapping that a repeated option spells. `form` shows how to write one."""

@@ -88,7 +88,7 @@ def compare_models(
             for name, curve in each.items()
         ]
     verdict = None if found.reliable else Verdict.INCONCLUSIVE
-    return found.extended([{"verdict": verdict}] * len(fits), summary)
+    return found.extended([{"verdict": verdict}] * len(fits), summary).examined(fits)
 
 
 def _require_proper_priors(fits: Mapping[str, Fit]) -> None:

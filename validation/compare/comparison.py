@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from validation.core.arrays import Arrays
 from validation.core.errors import InputError
 from validation.evidence.odds import (
     BayesFactor,
@@ -74,6 +75,13 @@ class Comparison(Described, ModelProbabilities):
         notes = list(dict.fromkeys([*self._summary["notes"], *summary.get("notes", ())]))
         summary = {**self._summary, **summary, "notes": notes}
         return replace(self, _cases=cases, _summary=summary, _predictions=predictions)
+
+    def examined(self, fits: Mapping[str, Fit], predictors: Arrays | None = None) -> Self:
+        """With the residuals of the most probable model, which may be the best of a bad lot."""
+        best = max(self._cases, key=lambda case: case.entry["probability"])
+        found = {"residuals": fits[best.entry["name"]].residuals(predictors)}
+        entries = [found if case is best else {} for case in self._cases]
+        return self.extended(entries, {}, self._predictions)
 
     def as_run(self) -> Finished:
         cases = [case if case.trace else case.entry for case in self._cases]

@@ -129,7 +129,7 @@ def _all_at_once(
             f"Averages are Monte Carlo figures from {len(result.sample)} of the subsets, "
             "drawn by their probabilities; another --seed shows how much that matters."
         )
-    return compare(fits).extended(entries, summary, predictions)
+    return compare(fits).extended(entries, summary, predictions).examined(fits)
 
 
 def _on_columns(model: Any, columns: Sequence[int]) -> Any:

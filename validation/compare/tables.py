@@ -21,6 +21,7 @@ from validation.compare.candidates import require_comparable
 from validation.compare.comparison import Comparison, compare
 from validation.compare.inclusion import inclusion
 from validation.compare.scales import SCALES, ScaleCurves, across_scales
+from validation.core.arrays import Arrays
 from validation.core.errors import InputError
 from validation.core.text import listing
 from validation.data import Design, NewRows
@@ -43,6 +44,7 @@ def compare_tables(
     *,
     prior: ArrayLike | None = None,
     new: Mapping[Design, NewRows] | None = None,
+    predictors: Arrays | None = None,
 ) -> Comparison:
     """Weigh the fits under `prior` weights, and average their predictions for `new` rows."""
     require_comparable(fits)
@@ -66,7 +68,7 @@ def compare_tables(
     plain = {f.design.formula or f.design: f for f in each if f.from_factor}
     summary["empirical_bayes"] = list(filter(None, map(_empirical_bayes, plain.values())))
     entries = [model_entry(fit, member.labels) for fit, member in zip(each, members, strict=True)]
-    return found.extended(entries, summary, predictions)
+    return found.extended(entries, summary, predictions).examined(fits, predictors)
 
 
 def summarised(

@@ -14,12 +14,14 @@ from validation.backends.frameworks import DEFAULT_EFFORT, as_backend
 from validation.backends.premises.roles import check_roles
 from validation.backends.sampling import Effort, settled_draws
 from validation.backends.trace import Trace
-from validation.core.arrays import Array, side_by_side
+from validation.core.arrays import Array, Arrays, side_by_side
 from validation.core.errors import InputError
 from validation.evidence.result import Evidence
+from validation.fit.code_residuals import Observations
 from validation.fit.exact import as_evidence
 from validation.fit.leave_one_out import LeftOut, from_draws
 from validation.fit.pointwise import Pointwise
+from validation.runs.schema import ResidualsEntry
 
 log = logging.getLogger(__name__)
 
@@ -113,6 +115,11 @@ class Fit:
     @cached_property
     def leave_one_out(self) -> LeftOut:
         return from_draws(Pointwise(self.backend, self.found, self.roles, self.flat), self.flat)
+
+    def residuals(self, predictors: Arrays | None = None) -> ResidualsEntry:
+        """Whether the model suits its data. `predictors` are tested beside its own."""
+        observations = Observations(self.backend, self.found, self.roles, self.flat)
+        return observations.residuals(self.seed, predictors)
 
 
 def share_roles(

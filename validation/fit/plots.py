@@ -8,6 +8,7 @@ from scipy.interpolate import make_interp_spline
 
 from analytic import PointEstimate, Posterior, Regression
 from analytic.estimators.validated import ValidatedEstimate
+from analytic.likelihood import Gaussian
 from validation.core.arrays import spaced
 from validation.core.errors import InputError
 from validation.data import Design
@@ -36,18 +37,17 @@ def plot_data(
     shown = some_rows(len(design.y))
     rows = design.covariates[shown]
     mean = fitted.fitted(rows).mean if isinstance(fitted, Posterior) else fitted.predict(rows.X)
-    own, linked = {}, False
+    levels, linked, gaussian = None, False, True
     if isinstance(model, Regression) and isinstance(fitted, Posterior):
-        some = Shown(model, fitted, design, shown)
-        own, linked = some.plots(), has_link(some.likelihood)
+        some = Shown(fitted, design, shown)
+        levels, linked = some.levels(), has_link(some.likelihood)
+        gaussian = isinstance(some.likelihood, Gaussian)
     effects = _effects(fitted, design, sd, probability)
     return {
-        **own,
+        "levels": levels,
         "effects": effects and {**effects, "on_link_scale": linked},
         "training": _lists({"observed": design.y[shown], "mean": mean}),
-        "curve": _curve(
-            fitted, design, shown, probability, 4 if own.get("quantile_residuals") else 1
-        ),
+        "curve": _curve(fitted, design, shown, probability, 1 if gaussian else 4),
         "held_out": _held_out(predictions) if predictions and not design.levels else None,
         "new_survival": _new_survival(predictions, Chances.of([(model, design)]).times),
         "path": _path(fitted) if isinstance(fitted, ValidatedEstimate) else None,

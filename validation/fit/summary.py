@@ -19,8 +19,8 @@ from validation.core.errors import InputError
 from validation.core.text import listing, quote
 from validation.data import Design, NewRows, ReadOptions, load_design
 from validation.data.condensed import Condensed, load_condensed
+from validation.data.further import columns_beside
 from validation.fit.exact import coded_for, matched, require_possible
-from validation.fit.leave_one_out import at_the_mean
 from validation.fit.plots import plot_data
 from validation.fit.predictions import PROBABILITY, Predictions, notes_on_rows
 from validation.fit.result import coefficients_of, log_evidence_entry
@@ -44,6 +44,7 @@ def run_fit(
     probability: float = PROBABILITY,
     seed: int = 0,
     family: str | None = None,
+    predictors: list[str] | None = None,
 ) -> Finished:
     """Fit a Bayesian model or a point estimator, by default a weak prior, and `predict` a table.
 
@@ -65,6 +66,9 @@ def run_fit(
         raise InputError(
             f"{type(model).__name__} uses no validation rows; to score it on them, use --predict"
         )
+    if predictors and isinstance(model, Estimator):
+        raise InputError("--predictor needs a Bayesian model: a point estimate has no replicates")
+    more = columns_beside(design, source, predictors, reading)
     fitted: Posterior | PointEstimate
     draws = None
     if isinstance(model, Estimator):
@@ -72,6 +76,7 @@ def run_fit(
     else:
         fit = TableFit(model, design, factor=totals.factor, seed=seed)
         fitted, description, draws = fit.posterior, _by_bayes(fit, probability), fit.tree()
+        description["residuals"] = fit.residuals(more)
     chances = Chances.of([(model, design)])
     predictions = (
         Predictions.of(fitted, new, design.responses, probability, chances) if new else None
@@ -126,7 +131,6 @@ def _by_bayes(fit: TableFit, probability: float) -> FitEntry:
         "details": {},
         **(_by_reference(posterior) if fit.exact else _by_draws(fit)),
     }
-    entry["notes"] = [*entry["notes"], *_on_dispersion(fit)]
     return entry
 
 
@@ -168,21 +172,6 @@ def _by_draws(fit: TableFit) -> FitEntry:
         chances = zip(fit.design.columns, (1 - zero.mean(0)).tolist(), strict=True)
         entry["inclusion_probabilities"] = {k: p for k, p in chances if k != INTERCEPT}
     return entry
-
-
-def _on_dispersion(fit: TableFit) -> list[str]:
-    """For counts whose model has no unknown with which to widen them."""
-    design, model = fit.design, fit.model
-    if not model.discrete or model.takes_labels or model.family.supports:
-        return []
-    rows = at_the_mean(fit.posterior, design)
-    pearson = (design.y - rows.mean.ravel()) ** 2 / rows.variance.ravel().clip(1e-300)
-    if not (ratio := pearson.mean()) > max(2, 1 + 5 * np.sqrt(2 / len(pearson))):
-        return []
-    return [
-        f"The counts vary {ratio:.3g} times as much as this model allows, so its intervals are too "
-        "narrow: --family negative-binomial fits such counts."
-    ]
 
 
 def _by_estimator(

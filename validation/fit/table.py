@@ -12,13 +12,15 @@ from validation.backends.base import Backend, points_of
 from validation.backends.frameworks import DEFAULT_EFFORT, as_backend
 from validation.backends.sampling import Effort, settled_draws
 from validation.backends.trace import Trace
-from validation.core.arrays import Array
+from validation.core.arrays import Array, Arrays
 from validation.core.errors import InputError
 from validation.data import Design
 from validation.fit.base import Fit
 from validation.fit.exact import drawn_posterior, fit_exactly
 from validation.fit.leave_one_out import LeftOut, leave_one_out
 from validation.fit.settings import MAX_UNJUDGED_PARAMETERS, Settings
+from validation.fit.table_residuals import table_residuals
+from validation.runs.schema import ResidualsEntry
 
 
 class TableFit(Fit):
@@ -121,3 +123,6 @@ class TableFit(Fit):
     @cached_property
     def leave_one_out(self) -> LeftOut:
         return leave_one_out(self.posterior, self.design, self._rng)
+
+    def residuals(self, predictors: Arrays | None = None) -> ResidualsEntry:
+        return table_residuals(self.model, self.posterior, self.design, self.seed, predictors)

@@ -20,6 +20,7 @@ from validation.fit.audit.prior import audit_prior
 from validation.fit.leave_one_out import LeftOut, pair_up
 from validation.fit.settings import Settings
 from validation.fit.specs import spell
+from validation.fit.table import TableFit
 from validation.priors import options
 from validation.priors.bench import Bench
 from validation.priors.cells import SweepCell
@@ -166,7 +167,11 @@ class Sweep:
         studies = [self._recovery(family) for family in self.families if self.recovery]
         entries = replace(runner, on_done=announce).run([*audits, *cells, *studies])[len(audits) :]
         grid, recovered = entries[: len(cells)], entries[len(cells) :]
-        return Finished([*grid, *audited, *recovered], {"sweep": self._summary(grid)})
+        if summary := self._summary(grid):
+            cell, best = max(zip(cells, grid, strict=True), key=lambda pair: pair[1]["probability"])
+            fit = TableFit(cell.check.model, self.design, seed=self.settings.seed)
+            best["residuals"] = fit.residuals()
+        return Finished([*grid, *audited, *recovered], {"sweep": summary})
 
     def _cell(self, family: Candidate, spread: float) -> SweepCell:
         name = f"{family.name}, {spread_label(self.match, spread)}"

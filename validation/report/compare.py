@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from validation.report import parts
+from validation.report import parts, residuals
 from validation.report.blocks import (
     Block,
     Code,
@@ -41,6 +41,8 @@ def describe(run: CompareRun, _: parts.TraceOf, empirical_bayes: bool = False) -
     yield from map(Remark, run["notes"])
     title = "The most probable subsets" if "subsets" in run else "Evidence and probability"
     yield Section(title, _odds(run))
+    for case in cases:
+        yield residuals.section(case.get("residuals"), f"Residuals of {case['name']}")
     yield Section("Which terms belong", _inclusion(run))
     yield Section("Effects", _effects(run))
     yield Section("Predicting a row that was left out", _left_out(cases))
@@ -80,16 +82,34 @@ def _findings(run: CompareRun) -> Iterator[str]:
     count = run["subsets"]["count"] if "subsets" in run else len(run["cases"])
     if count == 1:
         yield f"The log evidence of {best['name']} is {_evidence(best)}; there is no other model."
+        yield from residuals.headline(best.get("residuals"))
         return
     if not run["reliable"]:
         yield "Not to be trusted: see the warnings."
+    found, chance = (
+        best.get("residuals"),
+        probability(best["probability"], best["probability_mcse"]),
+    )
     yield (
         f"The most probable of {count:,} {'subsets' if 'subsets' in run else 'models'} is "
-        f"{best['name']}, at {probability(best['probability'], best['probability_mcse'])}."
+        f"{best['name']}, at {chance}{_despite(best, run)}."
     )
+    yield from residuals.others(found) if residuals.misfit(found) else residuals.headline(found)
     if run["reliable"]:
         yield from _stability(run["scale"]) if run["scale"] else ()
         yield from _disagreement(best)
+
+
+def _despite(best: ComparedEntry, run: CompareRun) -> str:
+    """A Bayes factor between models that misfit is not to be quoted without that."""
+    if not (misfit := residuals.misfit(best.get("residuals"))):
+        return ""
+    others = sorted((c for c in run["cases"] if c is not best), key=lambda c: -c["probability"])
+    logs = [case["log_bayes_factor"]["value"] for case in (best, *others[:1])]
+    odds = bayes_factor(None if None in logs else logs[0] - logs[-1])
+    return (
+        f" and by a Bayes factor of {odds} over the next, but it does not suit its data: {misfit}"
+    )
 
 
 def _stability(scale: ScaleEntry) -> Iterator[str]:
@@ -172,6 +192,10 @@ def _inclusion(run: CompareRun) -> Iterator[Block]:
         "is how far the data moved the odds of that. Correlated terms can stand in for each "
         "other, so two low figures may still mean that one of the pair is needed.",
     )
+    if run.get("inclusion") and any(residuals.misfit(c.get("residuals")) for c in run["cases"]):
+        yield _footnote(
+            "The best model does not suit its data, so these Bayes factors may mislead."
+        )
     if run.get("inclusion_probabilities"):
         caption = "The dotted line is a term's prior probability, before any rule on interactions."
         draw = partial(figures.inclusion, run["inclusion_probabilities"], run["subsets"])

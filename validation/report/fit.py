@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from validation.core.text import LONGEST_SPELLING, shortened
-from validation.report import parts
+from validation.report import parts, residuals
 from validation.report.blocks import Block, Code, Headline, Note, Section, Tabular
 from validation.report.figures.fit import plots
 from validation.report.wording import (
@@ -27,18 +27,20 @@ _MOST_LEVELS = 10  # whose probabilities fit on a line
 def describe(run: Document[FitEntry], _: parts.TraceOf) -> Iterator[Block]:
     (case,) = run["cases"]
     scores = _held_out(case["held_out"], case) if case["held_out"] else ()
-    yield Headline([*_evidence(case), *scores], case["verdict"], title=case["name"])
+    suits = residuals.headline(found := case.get("residuals"))
+    yield Headline([*_evidence(case), *suits, *scores], case["verdict"], title=case["name"])
     model, formula = case["inputs"]["model"], case["inputs"]["formula"]
     yield Code(
         [shortened(model, LONGEST_SPELLING), f"{formula}, on {counted(case['rows'], 'row')}"]
     )
     estimate = case["log_evidence"]["estimate"]
-    yield Note(
-        f"{'Sampled with' if estimate else 'Fitted without'} PyMC. Nothing here says that the "
-        "model suits the data: look at the residuals."
+    untested = (
+        "" if found else " Nothing tests that the model suits the data: look at the residuals."
     )
+    yield Note(f"{'Sampled with' if estimate else 'Fitted without'} PyMC.{untested}")
     yield from parts.notes(case["notes"])
     yield from plots(case)
+    yield residuals.section(found)
     yield _parameters(case)
     yield from _ratios(case)
     chances = [(name, f"{p:.4f}") for name, p in case.get("inclusion_probabilities", {}).items()]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from validation.core.text import spread_label
-from validation.report import parts
+from validation.report import parts, residuals
 from validation.report.blocks import (
     Block,
     Headline,
@@ -37,7 +37,9 @@ _RECOVERED = {
 
 def describe(run: PrototypeRun, trace_of: parts.TraceOf) -> Iterator[Block]:
     cases, sweep = run["cases"], run["sweep"]
-    yield Headline([outcome(run), *(_findings(sweep) if sweep else ())], run["verdict"])
+    found = next((case["residuals"] for case in cases if "residuals" in case), None)
+    suits = residuals.headline(found, "Under the best prior, the model")
+    yield Headline([outcome(run), *(_findings(sweep) if sweep else ()), *suits], run["verdict"])
     for case in cases:
         if "advice" in case:
             yield Paragraph(f"{case['name']} mixes badly. {case['advice']}")
@@ -47,6 +49,7 @@ def describe(run: PrototypeRun, trace_of: parts.TraceOf) -> Iterator[Block]:
         best = [max(row, key=lambda cell: cell["probability"]) for row in grid.values()]
         yield Section("Before the data", _implied(sweep))
         yield Section("Evidence", _evidence(sweep, grid))
+        yield residuals.section(found, "Residuals under the best prior")
         yield Section("Each prior at its best scale", _at_best(best))
         yield Section("Recovering known slopes on this design", [_recovery(cases)])
     elif not any("prior" in case for case in cases):

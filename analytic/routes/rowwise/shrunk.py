@@ -212,7 +212,9 @@ class OverSlopes(OverWeights):
         sd, lead = _WIDE * self._sizes, self._likelihood.lead
         eta = self._likelihood.rows.fixed(peak.centre[lead:])
         root = np.linalg.inv(self._search(0 * sd, sd).working(peak.centre, eta).weights.root)
-        _, spreads, axes = np.linalg.svd(root[-len(sd) :] / self._sizes[:, None], full_matrices=False)
+        _, spreads, axes = np.linalg.svd(
+            root[-len(sd) :] / self._sizes[:, None], full_matrices=False
+        )
         return np.pad(root @ axes[spreads > _UNBOUNDED].T, ((lead, 0), (0, 0)))
 
 

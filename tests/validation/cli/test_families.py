@@ -59,7 +59,9 @@ def test_survival_curves_and_censored_scores(command, capsys):
     assert found.event.tolist() == TIMES["seen"]
     assert (case["held_out"]["censored"], case["held_out"]["coverage"]) == (3, None)
     assert case["held_out"]["root_mean_squared_error"] == {}
-    assert_allclose(case["plots"]["survival"]["observed"], [1, 5 / 6, 4 / 6, 0.5, 0.5, 0.5, 0.5])
+    curve = case["residuals"]["pictures"][0]["survival"]  # which is stored to five decimals
+    at = np.searchsorted(curve["x"], [1, 2, 3, 5])
+    assert np.take(curve["observed"], at).tolist() == np.round([5 / 6, 4 / 6, 0.5, 0.5], 5).tolist()
     assert run(capsys, "report", "out").status == 0
 
 

@@ -13,11 +13,6 @@ from validation.runs.schema import FitEntry, Series
 
 _LABEL_LENGTH = 34
 _LEVELS = "Each level's fitted share (lines) and observed share (dots), among rows that are alike."
-_SURVIVAL = "The rows' mean fitted survival, and the Kaplan–Meier estimate, which needs no model."
-_QUANTILES = (
-    "Each row's place in its predictive distribution, as a normal score: 95% should lie between "
-    "the dashes, with no trend."
-)
 
 
 def plots(case: FitEntry) -> Iterator[Plot]:
@@ -30,21 +25,14 @@ def plots(case: FitEntry) -> Iterator[Plot]:
     drawings: dict[str, tuple[Callable[..., None], str, str]] = {
         "curve": (_curve, "The fit", f"The fitted function over the data.{sample}"),
         "levels": (_levels, "Levels", f"{_LEVELS}{sample}"),
-        "survival": (_survival, "Survival", f"{_SURVIVAL}{sample}"),
-        "counts": (
-            _counts,
-            "Counts",
-            f"How many rows have each count, and would by the fit.{sample}",
-        ),
         "effects": (_effects, "Effects", "Each weight times the sd of its column."),
         "training": (_residuals, "Residuals", f"A bend or a funnel is a misfit.{sample}"),
-        "quantile_residuals": (_quantile_residuals, "Residuals", f"{_QUANTILES}{sample}"),
         "new_survival": (_new_survival, "Survival of new rows", "The first of predictions.csv."),
         "path": (_path, "Path", "The step of least validation error is kept."),
         "held_out": (_held_out, "Held-out rows", "Perfect predictions lie on the diagonal."),
     }
 
-    if stored.get("quantile_residuals"):
+    if case.get("residuals"):  # which has pictures of its own
         del drawings["training"]
 
     def drawn(draw: Callable[..., None], height: float) -> Any:
@@ -98,19 +86,6 @@ def _residuals(axes: Any, plots: Series, i: int, response: str) -> None:
     axes.set(xlabel=f"fitted {response}", ylabel="observed − fitted")
 
 
-def _quantile_residuals(axes: Any, plots: Series, i: int, response: str) -> None:
-    stored = plots["quantile_residuals"]
-    x, y, censored = (np.array(stored[key]) for key in ("predictor", "score", "censored"))
-    for height, style in ((0, "-"), (1.96, "--"), (-1.96, "--")):
-        axes.axhline(height, color=MUTED, lw=0.8, ls=style)
-    axes.scatter(x[~censored], y[~censored], s=12, color=SAMPLED, alpha=0.7, lw=0)
-    if censored.any():
-        dots = {"s": 12, "color": PALETTE[1], "alpha": 0.7, "lw": 0}
-        axes.scatter(x[censored], y[censored], label="censored, placed at random", **dots)
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98))
-    axes.set(xlabel="linear predictor", ylabel="quantile residual")
-
-
 def _levels(axes: Any, plots: Series, i: int, response: str) -> None:
     from matplotlib import colormaps
 
@@ -125,32 +100,12 @@ def _levels(axes: Any, plots: Series, i: int, response: str) -> None:
     axes.set(xlabel="linear predictor", ylabel=f"share of {response}", ylim=(-0.03, None))
 
 
-def _survival(axes: Any, plots: Series, i: int, response: str) -> None:
-    curves = plots["survival"]
-    axes.step(curves["steps"], curves["observed"], where="post", color=EXACT, label="Kaplan–Meier")
-    axes.plot(curves["times"], curves["fitted"], color=SAMPLED, label="fitted")
-    axes.set(xlabel=response, ylabel="share still without the event", ylim=(0, 1.03))
-    axes.legend()
-
-
 def _new_survival(axes: Any, plots: Series, i: int, response: str) -> None:
     new = plots["new_survival"]
     for row, curve in zip(new["rows"], new["curves"], strict=True):
         axes.plot([0, *new["times"]], [1, *curve], label=f"row {row}")
     axes.set(xlabel=response, ylabel="chance of no event yet", ylim=(0, 1.03))
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-
-
-def _counts(axes: Any, plots: Series, i: int, response: str) -> None:
-    counts = plots["counts"]
-    ends = np.array(counts["ends"])
-    widths = np.diff(ends, prepend=-1)
-    middles, observed, fitted = ends - (widths - 1) / 2, counts["observed"], counts["fitted"]
-    axes.bar(middles, observed / widths, widths, color=MUTED, alpha=0.5, label="observed")
-    axes.plot(middles, fitted / widths, "o-", color=SAMPLED, ms=3, label="fitted")
-    axes.locator_params(axis="x", integer=True)
-    axes.set(xlabel=response, ylabel="rows")
-    axes.legend()
 
 
 def _held_out(axes: Any, plots: Series, i: int, response: str) -> None:
