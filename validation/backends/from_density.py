@@ -93,10 +93,14 @@ class FromDensity:
     def _rules(self, point: Array) -> Iterator[tuple[Array, Array]]:
         """On each sample space that the data allow, keeping the nodes that matter."""
         y = self._y[self._plain]
+
+        def in_units(unit: float, places: Array) -> Array:
+            return self._logs(point, self._plain, unit * places)
+
         for unit, space in product(self._units, self._spaces):
             places = (y / unit).round(6) if space.whole else y
             if space.holds(places).all():
-                lines = space.confined(lambda at, u=unit: self._logs(point, self._plain, u * at))
+                lines = space.confined(partial(in_units, unit))
                 rule = rule_for(lines, places, whole=space.whole)
                 logs = np.nan_to_num(lines(rule.nodes) + rule.log_weights, nan=-np.inf)
                 kept = np.argsort(-logs, axis=0)[:_NODES]

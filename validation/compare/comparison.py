@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -78,7 +78,7 @@ class Comparison(Described, ModelProbabilities):
 
     def examined(self, fits: Mapping[str, Fit], predictors: Arrays | None = None) -> Self:
         """With the residuals of the most probable model, which may be the best of a bad lot."""
-        best = max(self._cases, key=lambda case: case.entry["probability"])
+        best = max(self._cases, key=lambda case: cast(ComparedEntry, case.entry)["probability"])
         found = {"residuals": fits[best.entry["name"]].residuals(predictors)}
         entries = [found if case is best else {} for case in self._cases]
         return self.extended(entries, {}, self._predictions)

@@ -51,10 +51,10 @@ def table_residuals(
     precision = None if design.row_precision is None else design.row_precision[taken]
     draws = posterior.draw(DRAWS, rng)
 
-    def replicates() -> Iterator[np.ndarray]:
+    def replicates() -> Iterator[list[np.ndarray]]:
         for at in range(len(draws["w"])):
             same = {name: values[np.full(REPLICATES, at)] for name, values in draws.items()}
-            yield np.moveaxis(posterior.likelihood(same, rows, precision).draw(rng), 2, 0)
+            yield [*np.moveaxis(posterior.likelihood(same, rows, precision).draw(rng), 2, 0)]
 
     def label(row: int) -> str:
         return design.recipe.where(taken[row]) if design.recipe else f"row {taken[row] + 1}"

@@ -19,7 +19,7 @@ def pictures(survey: Survey, suspects: Sequence[str], rng: Generator) -> Series:
     """The residuals are those of one draw. They are set first against the `suspects`."""
     sample, (ranks, fitted) = survey.sample, survey.first
     z = ranks.normal(rng)
-    against = {FITTED: fitted} if survey.has_fitted else {}
+    against: dict[str, np.ndarray] = {FITTED: fitted} if survey.has_fitted else {}
     against |= {each.column.name: each.column.values for each in survey.columns}
     if survey.has_order:
         against[ORDER] = sample.rows + 1
@@ -48,7 +48,7 @@ def _short(values: Array) -> list[float]:
     return np.round(values, 4 - int(np.floor(np.log10(reach)))).tolist()
 
 
-def banded(x: Array, lines: Array, tail: float = 0.025) -> Series:
+def banded(x: Array, lines: np.ndarray, tail: float = 0.025) -> Series:
     """The first line is the data's, and the others are its replicates'."""
     lower, middle, upper = np.quantile(lines[1:], [tail, 0.5, 1 - tail], axis=0)
     named = {"x": x, "observed": lines[0], "lower": lower, "expected": middle, "upper": upper}
@@ -63,9 +63,10 @@ def _bins(x: Array, count: int) -> Array:
 
 
 def _panel(name: str, values: np.ndarray, z: Array, shown: np.ndarray) -> Series:
+    levels: list[str] = []
     if is_numeric(values):
         known = np.isfinite(values)
-        x, levels = np.where(known, values, np.median(values[known])).astype(float), []
+        x = np.where(known, values, np.median(values[known])).astype(float)
         means = _bins(x, int(np.clip(len(x) // 12, 2, _BINS)))
         places, heights = means @ x, means @ z
     else:

@@ -170,7 +170,8 @@ def test_families_compare_and_the_poisson_points_to_the_better_one(command):
     )
     assert better["probability"] > 0.999
     assert better["leave_one_out"]["difference"] == 0
-    assert "--family negative-binomial" in command("fit", table, "y ~ 1", "--family", "poisson").err
+    (case,) = command("fit", table, "y ~ 1", "--family", "poisson").document["cases"]
+    assert case["residuals"]["findings"][0]["advice"] == "try --family negative-binomial"
 
 
 def test_ordinal_subsets_reach_the_model_with_no_weights(command):

@@ -17,7 +17,7 @@ def arrays_behind(model: pm.Model, name: str) -> dict[str, np.ndarray]:
         for each in variable.owner.inputs if variable.owner else ():
             users.setdefault(each, []).append(variable)
     for leaf in graph:
-        if leaf.owner is None and getattr(leaf, "ndim", 0) and hasattr(leaf, "dtype"):
+        if leaf.owner is None and getattr(leaf, "ndim", 0) > 0 and hasattr(leaf, "dtype"):
             values, node = value_of(leaf), users[leaf][0].owner
             if "Subtensor" in type(node.op).__name__ and node.inputs[0] is not leaf:
                 values = values.astype(str)

@@ -1,6 +1,6 @@
 """The pictures of one variable's residuals, from the numbers stored with a run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -31,7 +31,7 @@ def plots(picture: Series) -> Iterator[Plot]:
     yield Plot(f"Distribution of {name}", caption, partial(_row, drawings), wide=len(held) > 1)
 
 
-def _row(drawings: list[Callable[[Any], None]]) -> Any:
+def _row(drawings: Sequence[Callable[[Any], None]]) -> Any:
     figure, panels = wrapped(len(drawings), 3, _HEIGHT, _WIDTH if len(drawings) == 1 else None)
     for axes, draw in zip(panels, drawings, strict=True):
         axes.locator_params(nbins=5)
