@@ -59,7 +59,9 @@ def test_survival_curves_and_censored_scores(command, capsys):
     assert found.event.tolist() == TIMES["seen"]
     assert (case["held_out"]["censored"], case["held_out"]["coverage"]) == (3, None)
     assert case["held_out"]["root_mean_squared_error"] == {}
-    assert_allclose(case["plots"]["survival"]["observed"], [1, 5 / 6, 4 / 6, 0.5, 0.5, 0.5, 0.5])
+    curve = case["residuals"]["pictures"][0]["survival"]  # which is stored to five decimals
+    at = np.searchsorted(curve["x"], [1, 2, 3, 5])
+    assert np.take(curve["observed"], at).tolist() == np.round([5 / 6, 4 / 6, 0.5, 0.5], 5).tolist()
     assert run(capsys, "report", "out").status == 0
 
 
@@ -168,7 +170,8 @@ def test_families_compare_and_the_poisson_points_to_the_better_one(command):
     )
     assert better["probability"] > 0.999
     assert better["leave_one_out"]["difference"] == 0
-    assert "--family negative-binomial" in command("fit", table, "y ~ 1", "--family", "poisson").err
+    (case,) = command("fit", table, "y ~ 1", "--family", "poisson").document["cases"]
+    assert case["residuals"]["findings"][0]["advice"] == "try --family negative-binomial"
 
 
 def test_ordinal_subsets_reach_the_model_with_no_weights(command):
