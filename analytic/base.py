@@ -20,6 +20,7 @@ from analytic.marginal import Marginal
 from analytic.positive_matrix import PositiveMatrix
 from analytic.predictive import Predictive
 from analytic.structure import Axes, Structure, Support
+from analytic.tabled import Tabled, labels_of
 
 
 class NoReferenceError(ValueError):
@@ -50,7 +51,7 @@ class Reference:
     doubts: tuple[str, ...] = ()
 
 
-class Posterior(ABC):
+class Posterior(Tabled):
     """A posterior over the weights `w` and the model's other parameters, from `Model.fit`.
 
     That of a conjugate model also has ``equivalent_kernel(X_new, X)``, the weight of each training
@@ -115,6 +116,25 @@ class Posterior(ABC):
     @abstractmethod
     def marginals(self) -> dict[str, Marginal]:
         """The distribution of each of the `quantities` for which one is known."""
+
+    def _table(self) -> tuple[str, list[str], dict[str, FloatArray]]:
+        """The table of `crosscheck fit`."""
+        labels, parts = list[str](), []
+        for name, marginal in self.marginals().items():
+            axes = [*self.axes.get(name, {}).values()] or [self.factor.names] * (name == "w")
+            labels += labels_of(name, np.shape(marginal.mean), axes)
+            columns = marginal.mean, marginal.sd, *marginal.interval(0.95)
+            parts.append([np.ravel(column) for column in columns])
+        found = self.reference
+        error = f" ± {found.error:.2g}" if found.error > 1e-6 else ""
+        caption = (
+            f"Log evidence {found.value:.6f}{error} ({'; '.join([found.method, *found.doubts])})."
+        )
+        return (
+            caption,
+            labels,
+            dict(zip(("mean", "sd", "2.5%", "97.5%"), np.hstack(parts), strict=True)),
+        )
 
     @abstractmethod
     def fitted(self, X: ArrayLike) -> Marginal:

@@ -13,6 +13,11 @@ from validation.checks.validate.crosscheck import crosscheck as crosscheck
 from validation.checks.validate.targets import Target as Target
 from validation.compare.code import compare_models as compare_models
 from validation.compare.comparison import Comparison as Comparison
+from validation.compare.hypotheses.api import compare_pairs as compare_pairs
+from validation.compare.hypotheses.api import hypothesis as hypothesis
+from validation.compare.hypotheses.results import Hypotheses as Hypotheses
+from validation.compare.hypotheses.results import Hypothesis as Hypothesis
+from validation.compare.hypotheses.results import Pairs as Pairs
 from validation.compare.sensitivity import Sensitivity as Sensitivity
 from validation.compare.sensitivity import prior_sensitivity as prior_sensitivity
 from validation.core.errors import InputError as InputError

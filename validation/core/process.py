@@ -2,9 +2,15 @@
 
 import atexit
 import gc
+import os
 
 
 def collect_seldom() -> None:
     """Imports make a million lasting objects, which Python would search again and again."""
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+
+
+def draw_unseen() -> None:
+    """Its figures only go into pages, so matplotlib need not look for a screen."""
+    os.environ["MPLBACKEND"] = "agg"

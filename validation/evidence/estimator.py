@@ -134,6 +134,7 @@ def integrate(
         mcse=math.hypot(estimate.mcse, rounded),
         warnings=tuple(dict.fromkeys([*estimate.warnings, *problem.notes])),
         method=method,
+        mirrors=problem.mirrors,
         draws=draws.shape[0] * draws.shape[1],
         evaluations=integrand.evaluations - start,
     )

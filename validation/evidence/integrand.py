@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from validation.core.arrays import Array
 from validation.core.errors import InputError
+from validation.evidence.result import Mirrors
 
 Function = Callable[[Array], ArrayLike]
 _Exact = Callable[[Array], Array]
@@ -153,6 +154,7 @@ class Problem:
     doubts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     placed: _Exact = np.asarray
+    mirrors: Mirrors | None = None
 
     def restated(self, integrand: Integrand, draws: Array, placed: _Exact) -> Self:
         before = self.placed

@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 
 from validation.core.errors import InputError
+from validation.core.shown import Shown
 from validation.core.text import listing
 from validation.evidence.premises import Claim, Premise
 from validation.evidence.result import Evidence
 
 
 @dataclass(frozen=True)
-class BayesFactor:
+class BayesFactor(Shown):
     """The evidence for one model over another.
 
     Attributes
@@ -44,7 +45,7 @@ class BayesFactor:
 
 
 @dataclass(frozen=True)
-class ModelProbabilities:
+class ModelProbabilities(Shown):
     """Posterior probabilities of models.
 
     Attributes

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from validation.core.errors import InputError
+from validation.core.shown import Shown
 from validation.core.text import listing
 from validation.evidence.observed import Observed
 from validation.evidence.premises import Claim, Premise
@@ -38,6 +39,14 @@ class IntegratedOut:
 
 
 @dataclass(frozen=True)
+class Mirrors:
+    """How many mirror images the draws keep to one of, and the coordinates in which they differ."""
+
+    order: int
+    columns: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class TermPrior:
     """A prior as a framework states it, with its numbers apart, and whether it was a default."""
 
@@ -55,7 +64,7 @@ class TermPrior:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Evidence(Shown):
     """A log marginal likelihood with its Monte Carlo error.
 
     Attributes
@@ -91,6 +100,8 @@ class Evidence:
     unvisited
         The share of the posterior's mass that was found where no chain went, in other modes or
         far down a tail. The value includes it. It is 0 if chance could explain the miss.
+    mirrors
+        Relabellings or sign flips that were counted, and that the chains do not move between.
     """
 
     log_evidence: float
@@ -109,6 +120,7 @@ class Evidence:
     priors: Mapping[str, TermPrior] = field(default_factory=dict, repr=False, hash=False)
     premises: tuple[Premise, ...] = field(default=(), repr=False)
     unvisited: float = 0.0
+    mirrors: Mirrors | None = field(default=None, repr=False)
 
     def resting_on(self, *premises: Premise) -> Self:
         """With these premises, and unreliable if any is doubted. Tests of one claim are merged."""

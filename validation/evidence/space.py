@@ -45,6 +45,18 @@ class Space:
         d = self.embedding.shape[0]
         return np.split(np.arange(d), np.cumsum(self.sizes or [1] * d)[:-1])
 
+    def part(self, columns: np.ndarray) -> "Space":
+        """Of some columns alone, in rising order."""
+        used = np.flatnonzero(abs(self.embedding[columns]).sum(axis=0))
+        sizes = (int(np.isin(own, columns).sum()) for own in self.variables)
+        return Space(
+            self.embedding[columns][:, used],
+            self.projection[used][:, columns],
+            tuple(np.flatnonzero(np.isin(columns, self.angles)).tolist()),
+            self.labels[columns].tolist(),
+            list(filter(None, sizes)),
+        )
+
     def embed(self, x: Array) -> Array:
         return self.wrapped(x) @ self.embedding
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from validation.core.errors import InputError
+from validation.core.shown import Shown
 from validation.report import (
     calibrate,
     compare,
@@ -19,6 +20,7 @@ from validation.report import (
     fit,
     gallery,
     html,
+    hypotheses,
     prototype,
     text,
     validate,
@@ -31,20 +33,21 @@ from validation.runs.schema import Document, Entry
 _DESCRIBERS = {
     module.__name__.rpartition(".")[2]: module.describe
     for module in (calibrate, compare, diagnose, diff, evidence, fit, gallery, prototype, validate)
-}
+} | {"hypothesis": hypotheses.describe}
 
 
-class Described:
-    """A result whose one description serves as its repr and as its table in a notebook."""
+class Described(Shown):
+    """A result whose one description serves as its repr, and as all that `Shown` offers."""
 
     def _describe(self) -> Iterable[Block]:
         raise NotImplementedError
 
+    def _describe_in_full(self) -> Iterable[Block]:
+        """With the plots of its page."""
+        return self._describe()
+
     def __repr__(self) -> str:
         return text.as_text(self._describe())
-
-    def _repr_html_(self) -> str:
-        return html.as_fragment(self._describe())
 
 
 def _unstored(case: Entry) -> NoReturn:
@@ -55,7 +58,7 @@ def describe(run: Document[Any], trace_of: TraceOf = _unstored, **options: Any) 
     """A run of any command, as blocks. Only a page's details call on `trace_of`."""
     if run["command"] not in _DESCRIBERS:
         raise InputError(f"this release has no report for a run of {run['command']!r}")
-    return _DESCRIBERS[run["command"]](run, trace_of, **options)
+    return hypotheses.added(_DESCRIBERS[run["command"]](run, trace_of, **options), run)
 
 
 def render(folder: RunFolder, jobs: int | None = 1) -> Path:

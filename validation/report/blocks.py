@@ -67,6 +67,26 @@ class Marked:
     anchor: str | None = None
 
 
+class Numeric(str):
+    """A number as it is shown, which keeps its unrounded `parts` for a data frame.
+
+    The value is under "", beside any "error", "lower" and "upper". Text that is added to it, such
+    as a doubt, becomes its "note".
+    """
+
+    parts: dict[str, Any]
+
+    def __new__(cls, text: str, value: float | None = None, **others: Any) -> Self:
+        self = super().__new__(cls, text)
+        self.parts = {"": value} | {k: v for k, v in others.items() if v is not None}
+        return self
+
+    def __add__(self, more: str) -> str:
+        others = {key: value for key, value in self.parts.items() if key}
+        others["note"] = f"{others.get('note', '')}{more}".strip(" ()") or None
+        return Numeric(f"{self}{more}", self.parts[""], **others)
+
+
 @dataclass(frozen=True)
 class Graphic(Block):
     """A small vector drawing, which may be a cell: `values` go to that macro of graphics.html."""

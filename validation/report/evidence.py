@@ -17,7 +17,9 @@ def describe(run: Document[EvidenceEntry], trace_of: parts.TraceOf) -> Iterator[
     found = f"The log evidence of {case['name']} is {estimated_evidence(estimate)}."
     if estimate["premises"]:
         found += f" Its premises: {parts.tally(estimate['premises'])}."
-    doubt = [f"Do not use this estimate: {estimate['warnings'][0]}."] if run["verdict"] else []
+    doubt = (
+        [] if estimate["reliable"] else [f"Do not use this estimate: {estimate['warnings'][0]}."]
+    )
     yield Headline([*doubt, found], run["verdict"], title="Log evidence")
     # The terminal has had these as they arose.
     yield from (Remark(sentence(text), True, detail=True) for text in estimate["warnings"])

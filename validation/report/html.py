@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from validation.core.text import printable
-from validation.report.blocks import Block, Plot, flattened, shown
+from validation.report.blocks import Block, Numeric, Plot, flattened, shown
 from validation.report.figures import picture
 from validation.runs.schema import Document
 from validation.runs.workers import Workers
@@ -35,7 +35,7 @@ def _templates() -> "Environment":
     environment = Environment(
         loader=PackageLoader("validation.report"),
         autoescape=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: printable(value) if type(value) in (str, Numeric) else value,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

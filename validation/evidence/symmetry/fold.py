@@ -16,6 +16,7 @@ from scipy.special import log_softmax, softmax
 
 from validation.core.arrays import Array
 from validation.evidence.integrand import Integrand
+from validation.evidence.result import Mirrors
 from validation.evidence.space import Space
 from validation.evidence.symmetry.moves import Move, orbits, random_elements, signed, transversal
 
@@ -69,6 +70,20 @@ class SymmetryFold:
     @property
     def order(self) -> int:
         return math.prod(len(level.entries) for level in self.levels)
+
+    def apart(self) -> Mirrors | None:
+        """The part of the group that the chains do not freely move about in."""
+        labels, order, size = self.labels, 1, self.space.embedding.shape[1]
+        moving = np.zeros(size, dtype=bool)
+        for level in reversed(self.levels):
+            count = len(level.entries)
+            labels, picks = labels // count, (labels % count).astype(int)
+            arrivals = picks[:, 1:][picks[:, 1:] != picks[:, :-1]]
+            if np.bincount(arrivals, minlength=count).min() < 0.02 * picks.size / count:
+                order *= count
+                moving |= (level.moves[:, :size] != np.arange(size)).any(axis=0)
+        columns = np.flatnonzero(abs(self.space.embedding) @ moving)
+        return Mirrors(order, tuple(columns.tolist())) if order > 1 else None
 
     def elements(self) -> list[Move]:
         chains = product(*(level.moves for level in self.levels))

@@ -1,6 +1,6 @@
 """Restate an integral so that its mirror modes become one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -68,7 +68,7 @@ def without_mirrors(
             integrand = integrand.plus(
                 average.log_ratio, average.gradient if prior.has_gradient else None
             )
-            draws = average.resampled(fold, rng)
+            draws, problem = average.resampled(fold, rng), replace(problem, mirrors=fold.apart())
             return problem.restated(fold.applied(integrand), draws, fold.placed).noted(
                 f"the likelihood is the same under {fold.order:,} relabellings or sign flips, and "
                 "the prior is not: each is counted with its own prior mass"
@@ -81,6 +81,7 @@ def without_mirrors(
     if not exact:
         return problem
     fold = SymmetryFold.of(exact, draws, space, rng)
+    problem = replace(problem, mirrors=fold.apart())
     return problem.restated(fold.applied(integrand), fold.draws, fold.placed).noted(
         f"the posterior is the same under {fold.order:,} relabellings or sign flips: each counts"
     )

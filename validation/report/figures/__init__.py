@@ -3,8 +3,9 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from validation.core.text import shortened
@@ -13,6 +14,7 @@ from validation.report.blocks import Plot
 EXACT, SAMPLED, MUTED, ALARM, BAND = "#1b1f24", "#3b7dbf", "#8a939e", "#c0392b", "#e3e8ed"
 PALETTE = (SAMPLED, "#e08a1e", "#2e8b57", "#8e5bb5", ALARM, "#17a2a2", "#8c6d46", MUTED)
 FULL_WIDTH, HALF_WIDTH = 9.5, 4.6  # inches
+_THROUGH_PYPLOT = ContextVar("through_pyplot", default=False)
 
 
 class UndrawableError(Exception):
@@ -38,30 +40,65 @@ def house_style() -> Iterator[None]:
         yield
 
 
+def _drawn(draw: Callable[[], Any]) -> Any:
+    from matplotlib import ticker
+
+    figure = draw()
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), ticker.LogFormatter):  # which writes TeX
+            axis.set_major_formatter("{x:g}")
+        if axis.get_scale() != "linear":
+            axis.set_minor_locator(ticker.NullLocator())
+    return figure
+
+
+@contextmanager
+def _unseen() -> Iterator[None]:
+    """ArviZ draws through pyplot. Its figures are kept from the screen, and then closed."""
+    from matplotlib import pyplot
+
+    before = {*pyplot.get_fignums()}
+    try:
+        with pyplot.ioff():
+            yield
+    finally:
+        for number in {*pyplot.get_fignums()} - before:
+            pyplot.close(number)
+
+
 def picture(plot: Plot) -> tuple[str | None, str]:
-    """The `src` of the plot's image, if it can be drawn, and its caption."""
-    import matplotlib as mpl
+    """The `src` of the plot's image, if it can be drawn, and its caption.
 
-    mpl.use("agg")
-    from matplotlib import pyplot, ticker
+    The process may be a notebook's, so matplotlib's back end and open figures stay as they are.
+    """
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    with house_style():
+    with house_style(), _unseen():
         try:
-            figure = plot.draw()
+            figure = _drawn(plot.draw)
         except UndrawableError as error:
             return None, str(error)
-        for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
-            if isinstance(axis.get_major_formatter(), ticker.LogFormatter):  # which writes TeX
-                axis.set_major_formatter("{x:g}")
-            if axis.get_scale() != "linear":
-                axis.set_minor_locator(ticker.NullLocator())
+        if figure.canvas.manager is None:
+            FigureCanvasAgg(figure)
         if engine := figure.get_layout_engine():  # left to `savefig`, it would draw twice
             engine.execute(figure)
             figure.set_layout_engine(None)
-        image = io.BytesIO()
-        figure.savefig(image, format="webp", dpi=110, pil_kwargs={"quality": 85, "method": 2})
-        pyplot.close(figure)
+        image, options = io.BytesIO(), {"quality": 85, "method": 2}
+        figure.savefig(image, format="webp", dpi=110, backend="agg", pil_kwargs=options)
     return "data:image/webp;base64," + base64.b64encode(image.getvalue()).decode(), plot.caption
+
+
+def for_the_user(draw: Callable[[], Any]) -> Any:
+    """A figure that pyplot knows of, so that a notebook or `pyplot.show` shows it."""
+    from matplotlib import pyplot
+
+    pyplot.get_backend()  # a notebook sets itself up now, and our style must not undo that
+    token = _THROUGH_PYPLOT.set(True)
+    try:
+        with house_style():
+            return _drawn(draw)
+    finally:
+        _THROUGH_PYPLOT.reset(token)
 
 
 def subplots(
@@ -69,7 +106,9 @@ def subplots(
 ) -> tuple[Any, Any]:
     from matplotlib import pyplot
 
-    return pyplot.subplots(down, across, figsize=(width, height), layout="constrained", **options)
+    make: Any = pyplot.figure if _THROUGH_PYPLOT.get() else pyplot.Figure
+    figure = make(figsize=(width, height), layout="constrained")
+    return figure, figure.subplots(down, across, **options)
 
 
 def wrapped(

@@ -1,0 +1,1 @@
+"""Bayes factors for restrictions of one model: points, directions, intervals and orders."""
