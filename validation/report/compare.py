@@ -24,6 +24,7 @@ from validation.report.wording import (
     interval,
     number,
     probability,
+    with_error,
 )
 from validation.runs.schema import AveragedEntry, ComparedEntry, CompareRun, Row, ScaleEntry
 
@@ -182,10 +183,8 @@ def _effects(run: CompareRun) -> Iterator[Block]:
     cases, averaged = run["cases"], run.get("averaged_effects", ())
     best = sorted(range(len(cases)), key=lambda i: -cases[i]["probability"])[:_EFFECT_MODELS]
     each = {f"model {i + 1}": cases[i].get("effects", ()) for i in sorted(best)}
-    columns = {
-        heading: {row["name"]: row for row in rows}
-        for heading, rows in ({"averaged": averaged, **each} if len(cases) > 1 else each).items()
-    }
+    each = {"averaged": averaged, **each} if averaged and len(cases) > 1 else each
+    columns = {heading: {row["name"]: row for row in rows} for heading, rows in each.items()}
 
     def cell(row: Row | None) -> str:
         return interval(row["mean"], row["lower"], row["upper"]) if row else ABSENT
@@ -313,10 +312,15 @@ def _predictions(averaged: AveragedEntry) -> Iterator[Block]:
                 f"squared error of {error:.4g}, and its 95% intervals cover "
                 f"{coverage[response]:.0%}."
             )
+    if scores and scores["censored"]:
+        density = with_error(scores["mean_log_density"], scores["mean_log_density_se"])
+        first = f"On the new rows, the average has a mean log predictive density of {density}."
+        yield Paragraph(" ".join([first, *parts.censoring(scores)]))
     yield Plot(
         "The first new rows",
         "The mean and 95% interval of the mixture of the models' predictions, which includes "
-        "their disagreement. A cross is an observed response. All rows are in predictions.csv.",
+        "their disagreement. A cross is an observed response, and a triangle a lower bound. All "
+        "rows are in predictions.csv.",
         partial(figures.predictions, averaged),
     )
 

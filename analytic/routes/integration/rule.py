@@ -21,13 +21,12 @@ from analytic.routes.integration.fold import Fold
 from analytic.routes.integration.peak import LogDensity, Peak
 from analytic.routes.integration.proposal import REPLICATES, Proposal, SmoothMap, sobol
 
-# A rule grows until its error is within each of these, or it has spent the nanoseconds beside it.
 _GOALS = ((3e-4, 6e8), (9e-4, 1e10))
-_NEARLY_GAUSSIAN, _CLOSE = (
-    0.97,
-    0.89,
-)  # efficiencies at which a proposal needs no, or no more, fitting
+# The efficiencies at which a proposal needs no fitting, and no more of it.
+_NEARLY_GAUSSIAN, _CLOSE = 0.97, 0.89
 _PILOTS, _PILOT_NANOSECONDS, _PARENTS = 4, 1e8, 6
+_DEAR_PILOT = 5e8  # nanoseconds, past which a fair fit will do
+_TRIAL_NANOSECONDS, _LARGE_WEIGHT = 5e8, 30  # the second over the mean weight
 _SHARP_SIZE, _SHARP_NANOSECONDS = 100_000, 1e10
 _MOST_NANOSECONDS = 6e11
 _MOST_VALUES = 2**23  # nodes × dimension, which bounds the memory
@@ -51,19 +50,19 @@ class ReferenceIntegrand:
         The rough cost of one point.
     sds
         The columns that hold logs of sds that may be near zero, for a `Fold`.
-    finer
-        If the density is itself a quadrature, the same with more nodes.
-    goal
-        An error below this is not worth any work.
+    goals
+        A rule grows until its error is within each, or it has spent the nanoseconds beside it.
+    scores
+        How many of the last columns are already close to independent standard normals.
     """
 
     log_density: LogDensity
     peaks: Sequence[Peak]
     nanoseconds: float
     sds: Sequence[int] = ()
-    finer: LogDensity | None = None
-    goal: float = 0.0
+    goals: Sequence[tuple[float, float]] = _GOALS
     separate: bool = False
+    scores: int = 0
 
     @cached_property
     def highest(self) -> Peak:
@@ -145,6 +144,14 @@ class Rule:
             rule = rule.grown(nodes)
         return rule
 
+    def at_goals(self, most_nanoseconds: float = np.inf) -> "Rule":
+        rule = self
+        for error, nanoseconds in self.integrand.goals:
+            rule = rule.doubled_until(
+                partial(Rule.done, error=error), min(nanoseconds, most_nanoseconds)
+            )
+        return rule
+
     def first(self, nodes: int) -> Self:
         """The rule as it was at that size."""
         return replace(self, folded=self.folded[:nodes], log_weights=self.log_weights[:nodes])
@@ -177,8 +184,10 @@ class Rule:
         shares = self.weights.reshape(-1, REPLICATES).sum(0)
         return float(_CAUTION * shares.std(ddof=1) * np.sqrt(REPLICATES))
 
-    def within(self, error: float) -> bool:
-        return self.error <= error
+    def done(self, error: float) -> bool:
+        """Whether it is within this error, or so far from it that more nodes would not help."""
+        hopeless = len(self.weights) >= 2 * _USUAL_NODES and self.efficiency < _LEAST_EFFICIENCY / 5
+        return self.error <= error or hopeless
 
     def tempered(self, size: float) -> FloatArray:
         """Its weights, flattened until they are worth `size` draws, enough to fit a proposal to."""
@@ -217,13 +226,6 @@ class Rule:
                 f"integration over {self.points.shape[1]} dimensions reached only "
                 f"{self.size:,.0f} effective draws and an error of {error:.2g}"
             )
-        if integrand.finer:
-            some = self.spread_evenly(int(np.clip(len(self.points) // 64, 16, 256)))
-            fine, usual = (
-                in_blocks(f, integrand.nanoseconds)(some)
-                for f in (integrand.finer, integrand.log_density)
-            )
-            error = float(np.hypot(error, np.abs(fine - usual).mean()))
         doubts = self.tail_doubts(max(1e-3, 30 / len(self.weights)))
         if self.efficiency < _LEAST_EFFICIENCY:
             doubts.append(
@@ -245,12 +247,15 @@ class Rule:
 def integrate(integrand: ReferenceIntegrand) -> Rule:
     """A rule for one mode. Nodes that shape the proposal are dropped, so that it is unbiased."""
     cheap = _USUAL_NODES * integrand.nanoseconds < _GOALS[0][1]
-    rule = Rule.of(integrand, _adapted(integrand), 0, _USUAL_NODES if cheap else _LEAST_NODES)
-    for error, nanoseconds in _GOALS:
-        rule = rule.doubled_until(
-            partial(Rule.within, error=max(error, integrand.goal)), nanoseconds
-        )
-    return rule
+    nodes = _USUAL_NODES if cheap else _LEAST_NODES
+    rule = Rule.of(integrand, _adapted(integrand), 0, nodes).at_goals(_TRIAL_NANOSECONDS)
+    # Rare large weights show mass that the pilots were too small to see.
+    if rule.weights.max() * len(rule.weights) > _LARGE_WEIGHT and rule.pareto_k > 0.5:
+        parents = min(_PARENTS, int(np.sqrt(rule.size / 5 / rule.folded.shape[1])))
+        df, weights = 2 + rule.folded.shape[1] / 3, rule.tempered(nodes / 8)
+        heavy = SmoothMap.fitted(rule.folded, weights, df, parents, integrand.scores)
+        rule = Rule.of(integrand, heavy, 2 + _PILOTS, nodes)
+    return rule.at_goals()
 
 
 def _adapted(integrand: ReferenceIntegrand) -> SmoothMap:
@@ -266,16 +271,20 @@ def _adapted(integrand: ReferenceIntegrand) -> SmoothMap:
     if Rule.of(integrand, laplace, 1, _LEAST_NODES // 4).efficiency > _NEARLY_GAUSSIAN:
         return laplace
 
+    fitted = partial(SmoothMap.fitted, scores=integrand.scores)
+    dimension -= integrand.scores - min(integrand.scores, 10)  # the rest have little to be fitted
     nodes = max(_LEAST_NODES, 2 ** int(np.log2(200 * dimension)))
     pilot = Rule.of(integrand, SmoothMap.at_peak(peak, df / 2), 2, nodes)
-    proposal = SmoothMap.fitted(pilot.folded, pilot.tempered(min(20 * dimension, nodes / 8)), df, 0)
+    proposal = fitted(pilot.folded, pilot.tempered(min(20 * dimension, nodes / 8)), df, 0)
     for seed in range(3, 2 + _PILOTS):
+        if nodes * integrand.nanoseconds > _DEAR_PILOT and pilot.efficiency > 0.4:
+            break
         pilot = Rule.of(integrand, proposal, seed, nodes := 2 * nodes)
         weights = pilot.tempered(min(20 * dimension, nodes / 8))
         if pilot.efficiency > _CLOSE:
-            return SmoothMap.fitted(pilot.folded, weights, 2.5 * df, 0)
+            return fitted(pilot.folded, weights, 2.5 * df, 0)
         parents = min(_PARENTS, int(np.sqrt(pilot.size / 5 / dimension)))
-        proposal = SmoothMap.fitted(pilot.folded, weights, df, parents)
+        proposal = fitted(pilot.folded, weights, df, parents)
         if nodes * integrand.nanoseconds > _PILOT_NANOSECONDS * pilot.efficiency**-3:
             break
     return proposal
