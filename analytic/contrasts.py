@@ -215,7 +215,8 @@ class _OfMixture(Contrasts):
         return rng.choice(grid.nodes, (count, self.size), p=grid.weights)
 
     def _unit_prior_draws(self, count: int, rng: Generator) -> FloatArray:
-        assert isinstance(model := self._model, ConjugateModel)
+        model = self._model
+        assert isinstance(model, ConjugateModel)
         return np.array([model._draw_prior(self._spectrum.factor, rng)["w"] for _ in range(count)])
 
 

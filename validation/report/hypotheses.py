@@ -61,11 +61,13 @@ def _findings(tests: HypothesesEntry) -> Iterator[str]:
     if len(rows) == 1:
         value = rows[0]["log_bayes_factor"]["value"]
         other = f", or {bayes_factor(-value)} the other way" if value < 0 else ""
-        yield f"The Bayes factor for {rows[0]['name']} over {against} is {bayes_factor(value)}{other}."
+        found = f"{bayes_factor(value)}{other}"
+        yield f"The Bayes factor for {rows[0]['name']} over {against} is {found}."
     else:
         best = max(tests["tested"], key=lambda row: row["probability"])
         chance = probability(best["probability"], best["probability_mcse"])
-        yield f"The most probable of {len(tests['tested'])} hypotheses is {best['name']}, at {chance}."
+        count = len(tests["tested"])
+        yield f"The most probable of {count} hypotheses is {best['name']}, at {chance}."
 
 
 def _log_odds(row: Any) -> str:
@@ -93,8 +95,8 @@ def _tested(tests: HypothesesEntry) -> Iterator[Block]:
     weights = [number(row["prior_probability"], 3) for row in rows]
     before = "equally likely" if len({*weights}) == 1 else f"as likely as {', '.join(weights)}"
     yield Note(
-        f"Bayes factors are over {_rivals(tests)[1]}. Posterior over prior is the Bayes factor over "
-        f"{_UNRESTRICTED}. The probabilities take these {len(rows)} as {before} beforehand.",
+        f"Bayes factors are over {_rivals(tests)[1]}. Posterior over prior is the Bayes factor "
+        f"over {_UNRESTRICTED}. The probabilities take these {len(rows)} as {before} beforehand.",
         detail=False,
     )
     if parents := list(dict.fromkeys(name for row in rows for name in row["parents"])):
@@ -160,13 +162,11 @@ def _model(entry: Stated) -> str:
 
 
 def _on_tests(tests: HypothesesEntry) -> Iterator[str]:
-    rows = _rivals(tests)[0]
+    rows, against = _rivals(tests)[0], tests["against"] or "the unrestricted model"
     yield "Each hypothesis had that prior, restricted to where the hypothesis holds."
     for row in rows:
-        yield (
-            f"The Bayes factor for {row['name']} over "
-            f"{tests['against'] or 'the unrestricted model'} was {paper.odds(row['log_bayes_factor'])}."
-        )
+        found = paper.odds(row["log_bayes_factor"])
+        yield f"The Bayes factor for {row['name']} over {against} was {found}."
         if widths := row["by_width"]:
             values = [row["log_bayes_factor"]["value"], *widths["values"]]
             yield paper.over_widths(values, widths["scales"], "the priors")
