@@ -108,7 +108,7 @@ class Restricted:
         if not self._walls:
             return np.full(len(u), np.inf)
         x, pairs = self.points(u), zip(self._walls, self._units, strict=True)
-        return np.min([wall.slack(x) / (unit if unit > 1e-3 else 1) for wall, unit in pairs], 0)
+        return np.min([wall.slack(x) / (unit if 1e-3 < unit < 1 else 1) for wall, unit in pairs], 0)
 
     def _integrand(self, density: Integrand, floor: float = 0.0, smooth: bool = True) -> Integrand:
         def log_density(u: Array) -> Array:

@@ -1,5 +1,6 @@
 """Learning the shape of a function by evaluating it, since a back end shows no formulas."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -80,35 +81,47 @@ def span(rows: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def crossing(function: Function, points: Array, direction: Array, level: float) -> Array:
-    """How far along `direction` a rising function reaches `level`; infinite if it never does.
+def crossing(
+    function: Function, points: Array, direction: Array, level: float, *, last: bool = False
+) -> Array:
+    """How far along `direction` a rising function first reaches `level`; infinite if never.
 
-    The secant method, kept within a bracket. A linear function takes two calls.
+    It may rest there, at a point mass or by underflow, and `last` is then where it leaves. This is
+    the secant method, kept within a bracket. A linear function takes two or three calls.
     """
     if np.isinf(level):
         return np.full(len(points), level)
+    is_below = np.less_equal if last else np.less
+
+    def gaps(x: Array, steps: list[float]) -> Array:
+        return (along(function, x, np.outer(steps, direction)) - level).T
+
     found, todo = np.full(len(points), np.nan), np.arange(len(points))
-    before, now = (along(function, points, np.array([0 * direction, direction])) - level).T
-    last, at = np.zeros(len(points)), np.ones(len(points))
-    low = np.where(now < 0, 1, np.where(before < 0, 0, -np.inf))
-    high = np.where(before >= 0, 0, np.where(now >= 0, 1, np.inf))
-    for turn in range(120):
-        guess = at - now * (at - last) / (now - before)
+    (before, now), was, at = gaps(points, [0, 1]), np.zeros(len(points)), np.ones(len(points))
+    low = np.where(is_below(now, 0), 1, np.where(is_below(before, 0), 0, -np.inf))
+    high = np.where(before > 0, 0, np.where(now > 0, 1, np.inf))
+    for turn in range(150):
+        guess = at - now * (at - was) / (now - before)
         tolerance = 1e-10 * (1 + np.abs(at))
         near = (np.abs(guess - at) < tolerance) & np.isfinite(before) & (turn > 0)
-        found[todo] = np.where(near, guess, at)
+        resting = near & (np.abs(now) <= max(4 * math.ulp(level), 1e-300))
+        if resting.any():
+            around = gaps(points[todo[resting]] + at[resting, None] * direction, [-1e-3, 1e-3])
+            resting[resting] = (around == now[resting]).any(axis=0)
+        found[todo] = np.where(near & ~resting, guess, at)
         found[todo[low >= _FARTHEST]], found[todo[high <= -_FARTHEST]] = np.inf, -np.inf
-        going = ~near & (high - low > tolerance) & (low < _FARTHEST) & (high > -_FARTHEST)
-        if not going.any():
+        going = (resting | ~near) & (high - low > tolerance)
+        if not (going := going & (low < _FARTHEST) & (high > -_FARTHEST)).any():
             break
-        todo, low, high, last, before, at = (a[going] for a in (todo, low, high, at, now, guess))
+        guess[resting] = np.nan
+        todo, low, high, was, before, at = (a[going] for a in (todo, low, high, at, now, guess))
         # Halve in asinh, where a bracket of any size soon closes.
         left, right = np.arcsinh(low), np.arcsinh(high)
-        middle = np.where(np.isinf(low), 2 * right - 2, (left + right) / 2)
-        middle = np.sinh(np.where(np.isinf(high), 2 * left + 2, middle))
+        middle = np.where(np.isinf(low), right - np.abs(right) - 2, (left + right) / 2)
+        middle = np.sinh(np.where(np.isinf(high), left + np.abs(left) + 2, middle))
         trusted = (low <= at) & (at <= high) & np.isfinite(at) & (turn < 8 or turn % 2 == 1)
-        at = np.where(trusted, at, middle).clip(-_FARTHEST, _FARTHEST)
+        at = np.where(trusted, at, np.nan_to_num(middle)).clip(-_FARTHEST, _FARTHEST)
         now = function(points[todo] + at[:, None] * direction) - level
-        below = np.where(np.isnan(now), at < 0, now < 0)  # overflow lies beyond the level
+        below = np.where(np.isnan(now), at < 0, is_below(now, 0))  # overflow lies past the level
         low, high = np.where(below, at, low), np.where(below, high, at)
     return found

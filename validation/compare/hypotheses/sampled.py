@@ -20,6 +20,7 @@ from validation.compare.hypotheses.forms import Bound, Cell, Form
 from validation.compare.hypotheses.measure import GOAL, Measure, Restricted, ratio, total
 from validation.compare.hypotheses.names import Axes, Names
 from validation.compare.hypotheses.prior import Prior, improper
+from validation.compare.hypotheses.probing import Function
 from validation.compare.hypotheses.steps import Limit
 from validation.compare.hypotheses.subject import Weighed
 from validation.core.arrays import Array, strided
@@ -76,17 +77,27 @@ class Sampled:
                 values = self._backend.values(own_names, points)
             return form.at({name: values[own.get(name, name)] for name in names})
 
-        limit = Limit(at, bound.low, bound.high, str(form))
-        probes = self._posterior.cloud.probes(30, 200)
-        if (
-            bound.is_equality
-            and (at(probes) == bound.low).sum() > 1
-            and self._columns([limit]).size
-        ):
-            # A point mass, as of a spike and slab, is a region like any other.
-            low, high = (math.nextafter(bound.low, side * math.inf) for side in (-1, 1))
-            return limit._replace(low=low, high=high)
-        return limit
+        return Limit(at, *self._ends(at, bound), str(form))
+
+    def _ends(self, at: Function, bound: Bound) -> tuple[float, float]:
+        """An end is included only if it has a point mass, as the spike of a spike and slab has.
+
+        An equality there is a region like any other. Underflow far out is no point mass.
+        """
+        cloud = self._posterior.cloud
+        near, far = at(cloud.probes(1, 200)), at(cloud.probes(100, 400))
+
+        def has_mass(value: float) -> bool:
+            is_inner = (far < value).any() and (far > value).any()
+            return bool(1 < ((far if is_inner else near) == value).sum()) and bool(np.ptp(far))
+
+        _, low, high = bound
+        if bound.is_equality:
+            around = math.nextafter(low, -math.inf), math.nextafter(low, math.inf)
+            return around if has_mass(low) else (low, high)
+        inner = ((low, math.nextafter(low, high)), (high, math.nextafter(high, low)))
+        low, high = (end if math.isinf(end) or has_mass(step) else step for end, step in inner)
+        return low, high
 
     def _columns(self, limits: Sequence[Limit]) -> np.ndarray:
         cloud = self._posterior.cloud

@@ -75,8 +75,9 @@ class Step:
         if self.offsets is not None:
             return self.offsets - (points @ self.normals[0])[:, None]
         at, low, high, _ = self.limit
-        found = {level: crossing(at, points, self.direction, level) for level in {low, high}}
-        return np.column_stack([found[low], found[high]])
+        upper = crossing(at, points, self.direction, high)
+        lower = upper if low == high else crossing(at, points, self.direction, low, last=True)
+        return np.column_stack([lower, upper])
 
     def slope(self, points: Array) -> Array:
         if self.rate is not None:
@@ -176,6 +177,8 @@ def _measured(limit: Limit, direction: Array, cloud: Cloud, involved: np.ndarray
     if limit.is_equality:
         met = np.isfinite(ends[:, 0])
         on_it = probes[met] + ends[met, :1] * direction
+        if not (along(limit.at, on_it, direction[None]) > limit.low).any():
+            return None  # it has only reached its limit, by rounding
         bends = differences(lambda x: np.log(step.slope(x)), on_it, axes, 1e-2)
         active = span(np.vstack([normals, bends]))
         if np.allclose(rates := step.slope(on_it), rates[0], 1e-8, 0):
