@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from validation.core.text import listing
 from validation.report import paper
 from validation.report.blocks import Block, Headline, Note, Plot, Remark, Section, Tabular
 from validation.report.figures.hypotheses import regions
@@ -101,7 +100,7 @@ def _tested(tests: HypothesesEntry) -> Iterator[Block]:
     )
     if parents := list(dict.fromkeys(name for row in rows for name in row["parents"])):
         yield Note(
-            f"The prior density depends on {listing(parents)}, whose own prior an equality leaves "
+            f"The prior density depends on {', '.join(parents)}, whose own prior an equality leaves "
             "as it is. The density shown is the mean under the hypothesis, not the plotted height.",
             detail=False,
         )

@@ -87,7 +87,7 @@ class Exact:
             min(mass.log_evidence, 0) + log_density,
             bool(equalities),
             "bridge sampling of the exact density" if found[0].draws else found[0].method,
-            ["the prior's scale"] * varies,
+            ["the noise or the prior's scale"] * varies,
         )
 
     def draws(self, form: Form, rng: Generator) -> tuple[Array | None, Array]:

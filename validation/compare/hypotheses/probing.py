@@ -1,6 +1,5 @@
 """Learning the shape of a function by evaluating it, since a back end shows no formulas."""
 
-import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -87,41 +86,32 @@ def crossing(
     """How far along `direction` a rising function first reaches `level`; infinite if never.
 
     It may rest there, at a point mass or by underflow, and `last` is then where it leaves. This is
-    the secant method, kept within a bracket. A linear function takes two or three calls.
+    Newton's method within a bracket. A root counts only once it has been straddled closely, since
+    an asymptote looks like one. A linear function takes two calls.
     """
     if np.isinf(level):
         return np.full(len(points), level)
-    is_below = np.less_equal if last else np.less
-
-    def gaps(x: Array, steps: list[float]) -> Array:
-        return (along(function, x, np.outer(steps, direction)) - level).T
-
     found, todo = np.full(len(points), np.nan), np.arange(len(points))
-    (before, now), was, at = gaps(points, [0, 1]), np.zeros(len(points)), np.ones(len(points))
-    low = np.where(is_below(now, 0), 1, np.where(is_below(before, 0), 0, -np.inf))
-    high = np.where(before > 0, 0, np.where(now > 0, 1, np.inf))
+    at, low, high = (np.full(len(points), start) for start in (0, -np.inf, np.inf))
     for turn in range(150):
-        guess = at - now * (at - was) / (now - before)
-        tolerance = 1e-10 * (1 + np.abs(at))
-        near = (np.abs(guess - at) < tolerance) & np.isfinite(before) & (turn > 0)
-        resting = near & (np.abs(now) <= max(4 * math.ulp(level), 1e-300))
-        if resting.any():
-            around = gaps(points[todo[resting]] + at[resting, None] * direction, [-1e-3, 1e-3])
-            resting[resting] = (around == now[resting]).any(axis=0)
-        found[todo] = np.where(near & ~resting, guess, at)
+        pair = at + np.array([[-1], [1]]) * (1e-6 * (1 + np.abs(at)) if turn else 1)
+        moved = points[todo] + pair[..., None] * direction
+        gaps = function(moved.reshape(-1, len(direction))).reshape(pair.shape) - level
+        # Overflow lies past the level.
+        below = np.where(np.isnan(gaps), pair < 0, gaps <= 0 if last else gaps < 0)
+        low = np.maximum(low, np.where(below, pair, -np.inf).max(axis=0))
+        high = np.minimum(high, np.where(below, np.inf, pair).min(axis=0))
+        guess = pair[0] - gaps[0] * (pair[1] - pair[0]) / (gaps[1] - gaps[0])
+        trusted = (low <= guess) & (guess <= high) & np.isfinite(guess)
+        found[todo] = np.where(trusted, guess, at)
         found[todo[low >= _FARTHEST]], found[todo[high <= -_FARTHEST]] = np.inf, -np.inf
-        going = (resting | ~near) & (high - low > tolerance)
-        if not (going := going & (low < _FARTHEST) & (high > -_FARTHEST)).any():
+        going = (high - low > 3e-6 * (1 + np.abs(at))) & (low < _FARTHEST) & (high > -_FARTHEST)
+        if not going.any():
             break
-        guess[resting] = np.nan
-        todo, low, high, was, before, at = (a[going] for a in (todo, low, high, at, now, guess))
         # Halve in asinh, where a bracket of any size soon closes.
         left, right = np.arcsinh(low), np.arcsinh(high)
         middle = np.where(np.isinf(low), right - np.abs(right) - 2, (left + right) / 2)
         middle = np.sinh(np.where(np.isinf(high), left + np.abs(left) + 2, middle))
-        trusted = (low <= at) & (at <= high) & np.isfinite(at) & (turn < 8 or turn % 2 == 1)
-        at = np.where(trusted, at, np.nan_to_num(middle)).clip(-_FARTHEST, _FARTHEST)
-        now = function(points[todo] + at[:, None] * direction) - level
-        below = np.where(np.isnan(now), at < 0, is_below(now, 0))  # overflow lies past the level
-        low, high = np.where(below, at, low), np.where(below, high, at)
+        at = np.where(trusted & (turn < 8 or turn % 2 == 1), guess, middle)
+        todo, low, high, at = (a[going] for a in (todo, low, high, at.clip(-_FARTHEST, _FARTHEST)))
     return found

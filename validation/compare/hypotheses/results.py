@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
@@ -37,7 +38,10 @@ class Tested(Described):
                 if isinstance(first, Record)
                 else first | doubt
             )
-        return replace(run, cases=[first, *others], summary={**run.summary, **self._summary})
+        summary: dict[str, Any] = {**run.summary, **self._summary}
+        if "pairs" in run.summary and "pairs" in self._summary:
+            summary["pairs"] = [*cast(Any, run.summary["pairs"]), *summary["pairs"]]
+        return replace(run, cases=[first, *others], summary=summary)
 
     def as_run(self) -> Finished:
         return self.added_to(Finished([{"name": "hypotheses"}]))

@@ -89,7 +89,7 @@ class Sampled:
 
         def has_mass(value: float) -> bool:
             is_inner = (far < value).any() and (far > value).any()
-            return bool(1 < ((far if is_inner else near) == value).sum()) and bool(np.ptp(far))
+            return bool(((far if is_inner else near) == value).sum() > 1) and bool(np.ptp(far))
 
         _, low, high = bound
         if bound.is_equality:
