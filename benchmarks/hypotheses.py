@@ -120,9 +120,7 @@ def main():
         figures = f"{rms:10.1e}{abs(ours).max():10.1e}{peer:10.2g}{peer / rms:8.2g}"
         print(f"{kind:<22}{len(ours):3}{figures}")
     _, _, covered, reliable = np.concatenate([*rows.values()]).T
-    print(
-        f"of {len(covered)}: {reliable.sum():.0f} reliable; 95% intervals cover {covered.mean():.1%}"
-    )
+    print(f"{reliable.sum():.0f} of {len(covered)} reliable; intervals cover {covered.mean():.1%}")
     if refits:
         ours, theirs, *seconds = np.transpose(refits)
         one, sampling, both = np.median(seconds, axis=1)

@@ -100,8 +100,8 @@ def _tested(tests: HypothesesEntry) -> Iterator[Block]:
     )
     if parents := list(dict.fromkeys(name for row in rows for name in row["parents"])):
         yield Note(
-            f"The prior density depends on {', '.join(parents)}, whose own prior an equality leaves "
-            "as it is. The density shown is the mean under the hypothesis, not the plotted height.",
+            f"The prior density depends on {', '.join(parents)}, whose own prior an equality "
+            "leaves as it is. The density shown is its mean under the hypothesis.",
             detail=False,
         )
     if tests["curves"]:

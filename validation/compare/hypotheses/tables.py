@@ -64,7 +64,8 @@ class Levels:
             changed = rows.copy()
             changed[use] = rows[use].array.take(np.full(len(rows), chosen.argmax()))
             means.append(np.average(self._encoder.on(changed).matrix, 0, 1 / counts[cell.ravel()]))
-        effects = np.array(means) - np.mean(means, axis=0)
+        # Cutpoints may have taken the intercept's place.
+        effects = (means - np.mean(means, axis=0))[:, -len(self._design.columns) :]
         return np.where(np.abs(effects) > 1e-12 * np.abs(self._design.X).max(axis=0), effects, 0)
 
     def t_test(self, model: object, factor: str, pair: tuple[str, str]) -> float | None:
