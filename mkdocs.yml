@@ -18,6 +18,7 @@ nav:
       - docs/calibration.md
       - docs/evidence.md
       - docs/compare.md
+      - docs/hypotheses.md
       - docs/priors.md
       - docs/fit.md
   - Background:
@@ -25,6 +26,7 @@ nav:
       - docs/data.md
       - docs/command-line.md
       - docs/results.md
+      - docs/notebooks.md
       - docs/methods.md
       - docs/figures.md
   - Reference:

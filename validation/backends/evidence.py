@@ -80,12 +80,12 @@ def estimate_evidence(
     estimate = integral(backend, found, points, seed, method, max_evaluations)
     names, flat = [p.name for p in backend.parameters], points.reshape(-1, points.shape[2])
     rounding = None if estimate.reliable else coarseness(trace, names)
-    estimate = _with_trace(estimate, trace, backend.observed(), rounding)
+    estimate = with_trace(estimate, trace, backend.observed(), rounding)
     estimate = Meaning(backend, found, roles, flat, allow_improper, seed).applied(estimate)
     return replace(estimate.resting_on(agreement(backend, trace, flat)), priors=found.priors)
 
 
-def _with_trace(
+def with_trace(
     estimate: Evidence, trace: Trace, data: Mapping[str, np.ndarray], rounding: str | None
 ) -> Evidence:
     """What the sampler's own records say. Many divergences mark a region that no draw can enter."""

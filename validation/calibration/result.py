@@ -45,8 +45,9 @@ class Calibration(Result):
         """The case as it stands in results.json."""
         return cast(CalibrationEntry, super().to_dict())
 
-    def plot(self) -> Figure:
+    def plot(self, figure: int | str = 0) -> Figure:
         """The ECDF of each quantity's ranks, less the uniform one, with its band."""
+        from validation.report.figures import for_the_user
         from validation.report.figures.calibrate import ecdf
 
-        return ecdf(self.to_dict())
+        return super().plot(figure) if figure else for_the_user(lambda: ecdf(self.to_dict()))

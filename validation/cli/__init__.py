@@ -9,7 +9,7 @@ import typer
 
 from validation.cli.output import Exit, complain, logging_to_stderr
 from validation.core.errors import InputError, exhausted
-from validation.core.process import collect_seldom
+from validation.core.process import collect_seldom, draw_unseen
 
 _COMMANDS = (
     "validate",
@@ -61,6 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     if arguments is None:
         collect_seldom()
+        draw_unseen()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         with logging_to_stderr():

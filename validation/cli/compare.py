@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from validation.cli import model_options
+from validation.cli.hypothesis_options import Questions, with_hypothesis_options
 from validation.cli.options import Families, option, refuse
 from validation.cli.run import RunOptions, with_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
 
 if TYPE_CHECKING:
+    from validation.compare.comparison import Comparison
     from validation.data import ReadOptions
     from validation.runs.folder import Finished
 
@@ -19,6 +21,7 @@ _CODE = "With models as code"
 
 @with_table_options
 @with_run_options
+@with_hypothesis_options
 def compare(
     subjects: Annotated[
         list[str],
@@ -39,6 +42,12 @@ def compare(
     prior: Annotated[
         list[float] | None,
         option("P", "A prior weight for each combination, in the table's order. Repeat it."),
+    ] = None,
+    null: Annotated[
+        str | None,
+        option(
+            "NAME", "State the Bayes factors against this model: its name, or its place from 1."
+        ),
     ] = None,
     subsets: Annotated[
         bool, typer.Option("--subsets", help="Weigh every subset of the formula's terms.")
@@ -76,17 +85,20 @@ def compare(
     draws: model_options.Draws = 2000,
     *,
     run: RunOptions,
+    questions: Questions,
     read_options: "ReadOptions",
 ) -> None:
     """Weigh models by evidence and leave-one-out: each formula under each --model, or your own."""
     if all(map(model_options.is_code, subjects)):
         refuse("applies to a table", formula=formula, model=model, subsets=subsets, predict=predict)
         refuse("applies to a table", family=family)
+        refuse("of a model as code goes with `crosscheck evidence`", **vars(questions))
         _compare_code(
             subjects,
             trace,
             run,
             prior=prior or None,
+            null=null,
             roles=model_options.roles(role),
             sensitivity=sensitivity,
             same_data=same_data,
@@ -105,6 +117,7 @@ def compare(
         raise InputError("--keep-main-effects needs --subsets")
 
     from validation.compare.candidates import read_candidates
+    from validation.compare.comparison import null_among
     from validation.compare.subsets import compare_subsets
     from validation.compare.tables import compare_tables
 
@@ -112,13 +125,20 @@ def compare(
         subjects[0], formula, model or [], read_options, predict, subsets, run.seed, family or []
     )
 
-    def work(_: object) -> "Finished":
+    if len(fits) > 1:
+        refuse("is about one model: give one --formula and one --model", **vars(questions))
+    if null is not None and not subsets:
+        null_among([*fits], null)
+    answered = questions.put_to(*fits.values()) if questions else lambda finished: finished
+
+    def weighed() -> "Comparison":
         if not subsets:
-            return compare_tables(fits, prior=prior or None, new=new).as_run()
+            return compare_tables(fits, prior=prior or None, new=new)
         (whole,), chance = fits.values(), 0.5 if prior_inclusion is None else prior_inclusion
-        return compare_subsets(
-            whole, chance, keep_main_effects, new.get(whole.design), run.seed
-        ).as_run()
+        return compare_subsets(whole, chance, keep_main_effects, new.get(whole.design), run.seed)
+
+    def work(_: object) -> "Finished":
+        return answered((weighed() if null is None else weighed().against(null)).as_run())
 
     run.carry_out(work, empirical_bayes=empirical_bayes)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from validation.cli import model_options
+from validation.cli.hypothesis_options import Questions, with_hypothesis_options
 from validation.cli.options import option
 from validation.cli.run import RunOptions, with_run_options
 from validation.core.errors import InputError
@@ -16,6 +17,7 @@ def _sampling(help: str, **limits: Any) -> Any:
 
 
 @with_run_options
+@with_hypothesis_options
 def evidence(
     model: Annotated[str, model_options.MODEL],
     trace: Annotated[
@@ -40,6 +42,7 @@ def evidence(
     ] = None,
     *,
     run: RunOptions,
+    questions: Questions,
 ) -> None:
     """Estimate the log evidence of any continuous PyMC, Bambi or NumPyro model.
 
@@ -56,5 +59,6 @@ def evidence(
         "roles": model_options.roles(role),
         "method": method,
         "max_evaluations": max_evaluations,
+        "ask": questions.put_to if questions else None,
     }
     run.carry_out(lambda _: run_evidence(model, trace, seed=run.seed, **estimator | sampling))

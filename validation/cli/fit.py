@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from validation.cli.hypothesis_options import Questions, with_hypothesis_options
 from validation.cli.options import Family, option
 from validation.cli.run import RunOptions, with_run_options
 from validation.cli.table_options import with_table_options
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 @with_table_options
 @with_run_options
+@with_hypothesis_options
 def fit(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A table or a bundled data set.")],
     formula: Annotated[str, option("F", "Such as 'y ~ x1 + x2'.")],
@@ -40,13 +42,15 @@ def fit(
     interval: Annotated[float, option("P", "The probability inside each interval.")] = 0.95,
     *,
     run: RunOptions,
+    questions: Questions,
     read_options: "ReadOptions",
 ) -> None:
     """Fit a model, without sampling if it can be: its posterior, evidence and predictions."""
     from validation.fit.summary import run_fit
 
     # Before the folder is opened, so that bad input never sets an earlier run aside.
+    ask = questions.put_to if questions else None
     finished = run_fit(
-        data, formula, model, read_options, predict, validation, interval, run.seed, family
+        data, formula, model, read_options, predict, validation, interval, run.seed, family, ask
     )
     run.carry_out(lambda _: finished)

@@ -6,7 +6,7 @@ import inspect
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 # These say where and how a run is carried out. They change none of its numbers.
 _WITH_VALUE = ("--out", "--jobs", "--scheduler")
-_FLAGS = ("--resume", "--overwrite", "--json", "--no-report")
+_FLAGS = ("--resume", "--overwrite", "--json", "--no-report", "--csv")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class RunOptions:
     json: bool
     no_report: bool
     overwrite: bool
+    csv: bool
     jobs: int | None
     scheduler: str | None = None
     resume: bool = False
@@ -71,9 +72,14 @@ class RunOptions:
             self._folder() as folder,
             progress(pieces, unit) as advance,
         ):
-            document = folder.finish(
-                work(Runner(folder, workers, lambda entry: advance(_announcement(entry))))
-            )
+            finished = work(Runner(folder, workers, lambda entry: advance(_announcement(entry))))
+            if self.csv:
+                from validation.report.frames import files
+
+                whole = finished.record(folder.document["command"])
+                tables = files(describe({**folder.document, **whole}, **shown))
+                finished = replace(finished, tables={**finished.tables, **tables})
+            document = folder.finish(finished)
         out = None if self.json else console()
         text.show(describe(document, **shown), out, console(stderr=True))
         if self.json:
@@ -129,6 +135,7 @@ _OPTIONS = {
     "seed": (int, 0, option("N", "Seeds all that is random.", _PANEL, min=0)),
     "json": switch("--json", "Print results.json instead of a table.", _PANEL),
     "no_report": switch("--no-report", "Do not render index.html.", _PANEL),
+    "csv": switch("--csv", "Save each printed table as a CSV file.", _PANEL),
     "overwrite": switch("--overwrite", "Replace a run that --out already holds.", _PANEL),
     "jobs": (int | None, None, typer.Option(min=1, hidden=True)),  # most have only one to do
 }

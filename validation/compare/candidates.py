@@ -17,6 +17,7 @@ from validation.data import Design, NewRows, ReadOptions, load_designs
 from validation.fit.exact import matched, require_possible
 from validation.fit.specs import chosen_models, implied_model, reading_for, spell
 from validation.fit.table import TableFit
+from validation.fit.transformed import TransformedFit, on_one_scale, shared_column
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,9 @@ def read_candidates(
     # keep the columns as written only under a prior that is stated for them.
     if for_subsets and not (models[0].states_slopes or models[0].sum_coded):
         designs = [designs[0].balanced()]
-    fits = combinations(designs, models, seed)
+    fits = on_one_scale(combinations(designs, models, seed))
+    if predict and shared_column(designs):
+        raise InputError("predictions of different responses cannot be averaged: drop --predict")
     coded = dict.fromkeys(fit.design for fit in fits.values())
     new = {design: design.new_rows(predict, reading) for design in coded} if predict else {}
     if new:  # an average can score a row that any of its models can
@@ -62,6 +65,8 @@ def _default_for(designs: Sequence[Design]) -> Model[Any]:
     """y ~ 0 against y ~ 1 is the one-sample t-test. Against more, it needs a proper prior."""
     if implied := implied_model(*designs):
         return implied
+    if shared_column(designs):  # a flat intercept would carry the response's units
+        return Mixed()
     if not any(design.is_null for design in designs):
         return ZellnerSiow()
     is_t_test = all(
@@ -127,7 +132,9 @@ def require_comparable(fits: Mapping[str, TableFit]) -> None:
 
 
 def _obstacle(a: TableFit, b: TableFit) -> str | None:
-    if a.design.response_fingerprint != b.design.response_fingerprint:
+    if not isinstance(a, TransformedFit) and (
+        a.design.response_fingerprint != b.design.response_fingerprint
+    ):
         if (a.design.trials is None) != (b.design.trials is None):
             return "a binomial table and its rows as 0 and 1 differ by the binomial coefficients"
         if not np.array_equal(a.design.censored, b.design.censored) and (

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from validation.backends.frameworks import as_backend
 from validation.backends.sampling import checked_effort
-from validation.compare.comparison import MAX_MODELS, Comparison, compare
+from validation.compare.comparison import MAX_MODELS, Comparison, compare, null_among
 from validation.compare.scales import ScaleCurves
 from validation.compare.sensitivity import DEFAULT_SCALES, checked_scales, sensitivity_of
 from validation.core.checks import Verdict
@@ -25,6 +25,7 @@ def compare_models(
     models: Mapping[str, Any],
     prior: ArrayLike | Mapping[str, float] | None = None,
     *,
+    null: str | None = None,
     sensitivity: str | None = None,
     scales: Sequence[float] = DEFAULT_SCALES,
     allow_improper: bool = False,
@@ -43,6 +44,8 @@ def compare_models(
         `draws`; or a ``(model, trace)`` pair.
     prior, same_data
         As for `model_probabilities`.
+    null
+        The model that the Bayes factors are stated against. By default, the best.
     sensitivity, scales
         A parameter whose prior is varied in every model that has it, as in `prior_sensitivity`.
     allow_improper, roles
@@ -63,6 +66,7 @@ def compare_models(
         for i, name in enumerate(models)
     }
     # All that can be refused is refused before any sampling.
+    null = None if null is None else null_among([*fits], null)
     _require_proper_priors(fits)
     if not same_data:
         _require_same_data(fits)
@@ -88,7 +92,8 @@ def compare_models(
             for name, curve in each.items()
         ]
     verdict = None if found.reliable else Verdict.INCONCLUSIVE
-    return found.extended([{"verdict": verdict}] * len(fits), summary)
+    found = found.extended([{"verdict": verdict}] * len(fits), summary)
+    return found if null is None else found.against(null)
 
 
 def _require_proper_priors(fits: Mapping[str, Fit]) -> None:

@@ -9,7 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from validation.core.checks import Verdict
 from validation.core.errors import InputError
+from validation.core.text import listing
 from validation.evidence.odds import (
     BayesFactor,
     ModelProbabilities,
@@ -22,6 +24,7 @@ from validation.fit.base import Fit
 from validation.fit.leave_one_out import pair_up
 from validation.fit.predictions import Predictions
 from validation.fit.result import log_evidence_entry
+from validation.fit.stated import stated
 from validation.report import Described, describe, publish
 from validation.report.blocks import Block
 from validation.runs.folder import Finished, Record
@@ -61,6 +64,21 @@ class Comparison(Described, ModelProbabilities):
         return bayes_factor(
             self.evidences[name], self.evidences[against], same_data=self._same_data
         )
+
+    def against(self, null: str) -> Self:
+        """The same, with the Bayes factors of its table and its report over the model `null`."""
+        null, entries = null_among(self.names, null), []
+        for name in self.names:
+            ratio = self.bayes_factor(name, null)
+            mcse = 0.0 if name == null else ratio.mcse
+            entries.append({"log_bayes_factor": {"value": ratio.log_bayes_factor, "mcse": mcse}})
+        return self.extended(entries, {"null": null}, self._predictions)
+
+    def doubted(self, doubt: str) -> Self:
+        warnings, verdict = (doubt, *self.warnings), {"verdict": Verdict.INCONCLUSIVE}
+        summary: ComparisonSummary = {"reliable": False, "warnings": warnings}
+        marked = self.extended([verdict] * len(self.names), summary, self._predictions)
+        return replace(marked, reliable=False, warnings=warnings)
 
     def extended(
         self,
@@ -108,6 +126,7 @@ def compare(
         estimate = None if fit.reference else fit.estimate
         entry["log_evidence"] = log_evidence_entry(fit.reference, estimate)
         entry["leave_one_out"] = fit.leave_one_out.entry
+        entry["priors"] = stated(fit)["priors"]
     return Comparison(
         **vars(odds),
         evidences=evidences,
@@ -117,6 +136,15 @@ def compare(
         _same_data=same_data,
         _seed=seed,
     )
+
+
+def null_among(names: Sequence[str], null: str) -> str:
+    """By its name, in which spaces do not count, or else by its place from 1."""
+    places = {str(place): name for place, name in enumerate(names, start=1)}
+    spellings = places | {"".join(name.split()): name for name in names}
+    if (found := spellings.get("".join(str(null).split()))) is None:
+        raise InputError(f"the null must be one of {listing(names)}, or its place from 1")
+    return null if null in names else found
 
 
 def standings(

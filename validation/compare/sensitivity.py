@@ -23,7 +23,7 @@ from validation.evidence.modes.atlas import charted
 from validation.evidence.result import Evidence
 from validation.fit.base import Fit
 from validation.report import Described
-from validation.report.blocks import Block, Paragraph, Tabular
+from validation.report.blocks import Block, Numeric, Paragraph, Tabular
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,9 @@ class Sensitivity(Described):
         yield Tabular.of(
             {
                 "scale": f"× {scale:g}",
-                "log evidence": f"{each.log_evidence:.4f} ± {each.mcse:.4f}",
+                "log evidence": Numeric(
+                    f"{each.log_evidence:.4f} ± {each.mcse:.4f}", each.log_evidence, error=each.mcse
+                ),
                 "method": each.method if each.reliable else f"{each.method}, unreliable",
             }
             for scale, each in zip(self.scales, self.evidences, strict=True)

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from validation.compare.comparison import Comparison, compare
 from validation.compare.inclusion import inclusion
 from validation.compare.scales import SCALES, ScaleCurves, across_scales
 from validation.core.errors import InputError
-from validation.core.text import listing
+from validation.core.text import listing, quote
 from validation.data import Design, NewRows
 from validation.evidence.odds import model_probabilities
 from validation.evidence.result import Evidence
@@ -32,6 +33,7 @@ from validation.fit.result import coefficients_of
 from validation.fit.scale import Chances
 from validation.fit.specs import spell
 from validation.fit.table import TableFit
+from validation.fit.transformed import TransformedFit
 from validation.fit.weights import MAX_COLUMNS, intervals, weight_labels
 from validation.runs.schema import ComparedEntry, ComparisonSummary, Row, ScaleEntry
 
@@ -66,7 +68,27 @@ def compare_tables(
     plain = {f.design.formula or f.design: f for f in each if f.from_factor}
     summary["empirical_bayes"] = list(filter(None, map(_empirical_bayes, plain.values())))
     entries = [model_entry(fit, member.labels) for fit, member in zip(each, members, strict=True)]
-    return found.extended(entries, summary, predictions)
+    found = found.extended(entries, summary, predictions)
+    return _with_jacobians(found, fits) if isinstance(each[0], TransformedFit) else found
+
+
+def _with_jacobians(found: Comparison, fits: Mapping[str, Any]) -> Comparison:
+    first = next(iter(fits.values()))
+    column = quote(first.column.name)
+    notes = [
+        f"The log Jacobian of {fit.design.responses[0]}, {fit.log_jacobian:+.3f}, is added to its "
+        f"evidence, fit and leave-one-out, which are then densities of {column}."
+        for fit in fits.values()
+        if fit.design.responses != (first.column.name,)
+    ]
+    entries = [{"log_jacobian": fit.log_jacobian} for fit in fits.values()]
+    found = found.extended(entries, {"notes": notes})
+    if first.model.proper:
+        return found
+    return found.doubted(
+        "an improper prior is flat in each response's own units, so these Bayes factors would "
+        f"change with the units of {column}: use a proper prior, such as --family gaussian"
+    )
 
 
 def summarised(
@@ -75,7 +97,7 @@ def summarised(
     """What all the models share, and their averages."""
     first, chances = fits[0], Chances.of((fit.model, fit.design) for fit in fits)
     predictions = averaged_predictions(members, first.design.responses, chances)
-    alike = len({getattr(fit.model, "ratio", None) for fit in fits}) == 1
+    alike = len({(getattr(fit.model, "ratio", None), fit.design.responses) for fit in fits}) == 1
     apart = "The models' effects are on different scales, so they are not averaged."
     return {
         "rows": len(first.design.y),
@@ -111,9 +133,10 @@ def _fit_and_occam_factor(fit: TableFit) -> ComparedEntry:
         # Least squares then gives the best noise and the best weights in closed form.
         noise = getattr(fit.model, "noise_precision", None)
         height = log_likelihood_at(posterior.factor, posterior.mean, noise)
-        entry["max_log_likelihood"] = max_log_likelihood(posterior.factor, noise)
+        entry["max_log_likelihood"] = max_log_likelihood(posterior.factor, noise) + fit.log_jacobian
     else:
         height = float(likelihood.log_density(design.y).sum())
+    height += fit.log_jacobian
     return entry | {"log_fit": height, "log_occam_factor": fit.evidence.log_evidence - height}
 
 
@@ -134,7 +157,7 @@ def _empirical_bayes(fit: TableFit) -> Row | None:
         "noise_precision": best.noise_precision,
         "effective_parameters": best.effective_parameters,
         "columns": factor.columns,
-        "maximised_log_evidence": best.log_evidence,
+        "maximised_log_evidence": best.log_evidence + fit.log_jacobian,
         "curve": best.curve._asdict(),
         "notes": best.notes,
     }
@@ -168,7 +191,9 @@ def _by_scale(fits: Mapping[str, TableFit], prior: ArrayLike | None) -> ScaleEnt
             other = TableFit(model, fit.design, factor=fit.posterior.factor)
             if other.no_reference:
                 raise other.no_reference
-            return other.evidence
+            return replace(
+                other.evidence, log_evidence=other.evidence.log_evidence + fit.log_jacobian
+            )
 
         return across_scales(fit.model, scales, fit.evidence, weigh) if fit.exact else None
 

@@ -1,7 +1,7 @@
 """`evidence`: the estimate for a user's own model, as a case of a run."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -38,8 +38,12 @@ def run_evidence(
     draws: int = 2000,
     chains: int = 4,
     target_accept: float = 0.9,
+    ask: Callable[[Fit], Callable[[Finished], Finished]] | None = None,
 ) -> Finished:
-    """Estimate the evidence of the model at FILE.py:NAME, sampling it if there is no trace."""
+    """Estimate the evidence of the model at FILE.py:NAME, sampling it if there is no trace.
+
+    `ask` sees the fit before it is sampled, and returns what adds its own results to the run.
+    """
     checked_options(seed, method, max_evaluations)
     if not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept}")
@@ -47,6 +51,7 @@ def run_evidence(
     fit = Fit(
         load_any_model(reference), paths, roles=roles, allow_improper=allow_improper, seed=seed
     )
+    answered = ask(fit) if ask else lambda run: run
     if not paths:  # once, since the user has chosen the acceptance rate
         fit.require_roles()
         log.info("sampling %d chains of %d draws", chains, draws)
@@ -61,7 +66,7 @@ def run_evidence(
         "bridge": _details(estimate, fit.backend.dimension),
         "slowest": _slowest(fit),
     }
-    return Finished([Record(entry, fit.tree())])
+    return answered(Finished([Record(entry, fit.tree())]))
 
 
 def _details(estimate: Evidence, dimension: int) -> BridgeEntry:

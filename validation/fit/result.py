@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from validation.core.checks import Cause, Check, Verdict
-from validation.report import Described, publish
+from validation.report import Described, describe, publish
 from validation.report.blocks import Block
 from validation.report.parts import judgement
 from validation.runs import schema
@@ -108,6 +108,11 @@ class Result(Described):
 
     def _describe(self) -> Iterable[Block]:
         return judgement(self.to_dict())
+
+    def _describe_in_full(self) -> Iterable[Block]:
+        run = self.as_run().record(self.command)
+        run["cases"][0]["trace"] = None if self.trace is None else "its `trace`"
+        return describe(run, lambda _: self.trace)
 
 
 def _check_entry(check: Check) -> schema.CheckEntry:

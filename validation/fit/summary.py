@@ -1,6 +1,7 @@
 """`fit`: one model or estimator on one table, as a case of a run."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import fields, replace
 from numbers import Real
 from pathlib import Path
@@ -44,16 +45,17 @@ def run_fit(
     probability: float = PROBABILITY,
     seed: int = 0,
     family: str | None = None,
+    ask: Callable[[TableFit], Callable[[Finished], Finished]] | None = None,
 ) -> Finished:
     """Fit a Bayesian model or a point estimator, by default a weak prior, and `predict` a table.
 
     `validate_on`, or else `seed`, gives the rows on which an estimator chooses when to stop. A
-    model that has no reference is sampled.
+    model that has no reference is sampled. `ask` is as in `run_evidence`.
     """
     if not 0 < probability < 1:
         raise InputError(f"--interval must lie between 0 and 1, such as 0.9, not {probability:g}")
     given = chosen_model(spelling, family)
-    data = _read(source, formula, given, reading := reading_for([given], reading))
+    data = _read(source, formula, given, reading := reading_for([given], reading), bool(ask))
     totals = data.totals
     model, design = matched(given or default_model(data.design, totals), data.design)
     new, validation = (
@@ -66,11 +68,14 @@ def run_fit(
             f"{type(model).__name__} uses no validation rows; to score it on them, use --predict"
         )
     fitted: Posterior | PointEstimate
-    draws = None
+    draws, answered = None, None
     if isinstance(model, Estimator):
+        if ask:
+            raise InputError(f"{type(model).__name__} has no prior, and so no Bayes factors")
         fitted, description = _by_estimator(model, design, totals.factor, validation, seed)
     else:
         fit = TableFit(model, design, factor=totals.factor, seed=seed)
+        answered = ask(fit) if ask else None
         fitted, description, draws = fit.posterior, _by_bayes(fit, probability), fit.tree()
     chances = Chances.of([(model, design)])
     predictions = (
@@ -96,12 +101,13 @@ def run_fit(
         "plots": plot_data(model, fitted, design, sd, predictions, probability),
     }
     tables = predictions.tables() if predictions else {}
-    return Finished([case if draws is None else Record(case, draws)], tables=tables)
+    run = Finished([case if draws is None else Record(case, draws)], tables=tables)
+    return answered(run) if answered else run
 
 
-def _read(source: str, formula: str, model: Any, reading: ReadOptions) -> Condensed:
-    """In flat memory, unless the model needs every row."""
-    if model and model.needs_rows:
+def _read(source: str, formula: str, model: Any, reading: ReadOptions, whole: bool) -> Condensed:
+    """In flat memory, unless the model needs every row, or they are wanted `whole`."""
+    if whole or (model and model.needs_rows):
         return Condensed.whole(coded_for(model, load_design(source, formula, reading)))
     data = load_condensed(source, formula, reading, gaussian=model is not None)
     if model is None and data.design.groups:

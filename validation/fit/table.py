@@ -29,6 +29,9 @@ class TableFit(Fit):
     sampler by. `rng` serves leave-one-out.
     """
 
+    log_jacobian = 0.0
+    """What its evidence includes, to be a density of a column and not of a function of that."""
+
     def __init__(
         self,
         model: Any,

@@ -1,6 +1,6 @@
 """A model of log(y), or of any other smooth function of y, as a model of y itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -53,7 +53,7 @@ class TransformedFit(TableFit):
         return own._replace(entry=entry, pointwise=own.pointwise + slopes)
 
 
-def shared_column(designs: list[Design]) -> Use | None:
+def shared_column(designs: Sequence[Design]) -> Use | None:
     """The one column of numbers that different responses are all functions of, if there is one."""
     if len({design.responses for design in designs}) < 2:
         return None

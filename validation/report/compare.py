@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from validation.report import parts
+from validation.report import compare_paper, parts
 from validation.report.blocks import (
     Block,
     Code,
     Headline,
     Note,
+    Numeric,
     Paragraph,
     Plot,
     Remark,
@@ -58,21 +59,24 @@ def describe(run: CompareRun, _: parts.TraceOf, empirical_bayes: bool = False) -
         yield Section(title, _empirical_bayes(entries), opened=False, detail=not empirical_bayes)
     if run["predictions"]:
         yield Section("Averaged predictions", _predictions(run["predictions"]))
+    yield from compare_paper.section(run)
     yield Section("What the comparison rests on", _premises(run), detail=True)
 
 
 def _measured(value: float | None, error: float | None) -> str:
-    return fixed(value) + (f" ± {error:.2g}" if error and error >= VISIBLE_ERROR else "")
+    seen = f" ± {error:.2g}" if error and error >= VISIBLE_ERROR else ""
+    return Numeric(f"{fixed(value)}{seen}", value, error=error)
 
 
 def _evidence(case: ComparedEntry) -> str:
     if reference := case["log_evidence"]["reference"]:
         text = _measured(reference["value"], reference["error"])
-        return f"{text} (doubtful)" if reference["doubts"] else text
+        return text + " (doubtful)" if reference["doubts"] else text
     estimate = case["log_evidence"]["estimate"]
     assert estimate is not None
-    text = f"{fixed(estimate['value'])} ± {number(estimate['mcse'], 2)}"
-    return text if estimate["reliable"] else f"{text} (unreliable)"
+    value, error = estimate["value"], estimate["mcse"]
+    text = Numeric(f"{fixed(value)} ± {number(error, 2)}", value, error=error)
+    return text if estimate["reliable"] else text + " (unreliable)"
 
 
 def _findings(run: CompareRun) -> Iterator[str]:
@@ -135,10 +139,8 @@ def _odds(run: CompareRun) -> Iterator[Block]:
         }
         for case in cases
     )
-    yield _footnote(
-        "Bayes factors are against the greatest evidence in the table. Each ± is an error of "
-        "computation."
-    )
+    null = run.get("null") or "the greatest evidence in the table"
+    yield _footnote(f"Bayes factors are against {null}. Each ± is an error of computation.")
     if not run["proper"]:
         yield _footnote(
             "A prior is improper: each log evidence and Occam factor holds the same arbitrary "

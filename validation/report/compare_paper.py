@@ -18,7 +18,9 @@ def section(run: CompareRun) -> Iterator[Block]:
         null = next((case for case in ranked if case["name"] == run.get("null")), None)
         others = [case for case in ranked if case is not null][: _STATED - 1 if null else 1]
         sampled = any(case["log_evidence"]["estimate"] for case in ranked)
-        yield paper.section(run, _sentences(run, others, null or ranked[1]), run["reliable"], sampled)
+        yield paper.section(
+            run, _sentences(run, others, null or ranked[1]), run["reliable"], sampled
+        )
 
 
 def _evidence(case: ComparedEntry) -> tuple[float, float, str]:
@@ -39,7 +41,9 @@ def _sentences(run: CompareRun, others: list[ComparedEntry], null: ComparedEntry
     if len({*priors}) == 1:
         yield f"Each had the model and priors {priors[0]}."
     else:
-        yield from (f"For {c['name']} the priors were {p}." for c, p in zip(named, priors, strict=True))
+        yield from (
+            f"For {c['name']} the priors were {p}." for c, p in zip(named, priors, strict=True)
+        )
     methods = paper.methods(_evidence(case)[2] for case in named)
     yield f"The marginal likelihoods were computed {methods}."
     if any(case.get("log_jacobian") for case in named):
@@ -54,7 +58,12 @@ def _sentences(run: CompareRun, others: list[ComparedEntry], null: ComparedEntry
 def _over_widths(run: CompareRun, name: str, null: str) -> Iterator[str]:
     if not (scale := run["scale"]) or {name, null} <= {*scale["held"]}:
         return
-    each = zip(scale["scales"], scale["reliable"], *(scale["log_evidences"][k] for k in (name, null)), strict=True)
+    each = zip(
+        scale["scales"],
+        scale["reliable"],
+        *(scale["log_evidences"][k] for k in (name, null)),
+        strict=True,
+    )
     near = {s: a - b for s, sound, a, b in each if sound and 1 / _WIDEST <= s <= _WIDEST}
     varied = [k for k in (name, null) if k not in scale["held"]]
     priors = "the priors" if varied[1:] else f"the priors of {varied[0]}"

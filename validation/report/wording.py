@@ -2,6 +2,7 @@
 
 import math
 
+from validation.report.blocks import Numeric
 from validation.runs.schema import EstimateEntry, ReferenceEntry
 
 ABSENT = "–"
@@ -10,12 +11,16 @@ VISIBLE_ERROR = 1e-6  # a quadrature's error is below this
 
 def number(value: float | None, digits: int = 5, missing: str = ABSENT) -> str:
     """Rounded to significant digits, with an exponent only for the very large or small."""
-    return missing if value is None else f"{float(f'{value:.{digits}g}') + 0:.{max(digits, 7)}g}"
+    if value is None:
+        return missing
+    return Numeric(f"{float(f'{value:.{digits}g}') + 0:.{max(digits, 7)}g}", value)
 
 
 def fixed(value: float | None, decimals: int = 3, missing: str = ABSENT) -> str:
     """Rounded to decimals. With none it is a count, so its thousands are marked."""
-    return missing if value is None else format(value, f"z.{decimals}f" if decimals else ",.0f")
+    if value is None:
+        return missing
+    return Numeric(format(value, f"z.{decimals}f" if decimals else ",.0f"), value)
 
 
 def resolved(
@@ -33,7 +38,7 @@ def interval(mean: float | None, lower: float, upper: float) -> str:
     width = upper - lower
     decimals = 2 - math.floor(math.log10(width)) if width else 12
     middle, low, high = (resolved(v and round(v, decimals), width, 1) for v in (mean, lower, upper))
-    return f"{middle} ({low}, {high})"
+    return Numeric(f"{middle} ({low}, {high})", mean, lower=lower, upper=upper)
 
 
 def with_error(value: float | None, error: float | None) -> str:
@@ -41,14 +46,15 @@ def with_error(value: float | None, error: float | None) -> str:
     if value is None:
         return ABSENT
     if not error or error < VISIBLE_ERROR:
-        return f"{value:.6f}" + (f" ± {error:.0e}" if error else "")
+        return Numeric(f"{value:.6f}" + (f" ± {error:.0e}" if error else ""), value, error=error)
     decimals = min(6, max(0, 1 - math.floor(math.log10(error))))
-    return f"{value:.{decimals}f} ± {error:.{decimals}f}"
+    return Numeric(f"{value:.{decimals}f} ± {error:.{decimals}f}", value, error=error)
 
 
 def probability(value: float, error: float | None = None) -> str:
     text = f"{value:.4f}" if value >= 1e-3 else f"{value:.1e}" if value else "0"
-    return text + (f" ± {error:.1g}" if error and error > VISIBLE_ERROR * value else "")
+    text += f" ± {error:.1g}" if error and error > VISIBLE_ERROR * value else ""
+    return Numeric(text, value, error=error)
 
 
 def bayes_factor(log_value: float | None) -> str:
@@ -56,7 +62,7 @@ def bayes_factor(log_value: float | None) -> str:
         return "∞"
     if abs(log_value) < 700:
         return number(math.exp(log_value), 4)
-    return f"10^{log_value / math.log(10):.0f}"
+    return Numeric(f"10^{log_value / math.log(10):.0f}", math.inf if log_value > 0 else 0.0)
 
 
 def exact_evidence(reference: ReferenceEntry | None) -> str:
@@ -70,7 +76,7 @@ def estimated_evidence(estimate: EstimateEntry | None) -> str:
     if not estimate:
         return ABSENT
     text = with_error(estimate["value"], estimate["mcse"])
-    return text if estimate["reliable"] else f"{text} (unreliable)"
+    return text if estimate["reliable"] else text + " (unreliable)"
 
 
 def counted(count: int, noun: str) -> str:

@@ -211,6 +211,8 @@ class ComparedEntry(Entry, total=False):
     probability: float
     probability_mcse: float
     log_bayes_factor: Measured
+    priors: str
+    log_jacobian: float
 
 
 class ScaleEntry(TypedDict):
@@ -263,6 +265,7 @@ class ComparisonSummary(TypedDict, total=False):
     inclusion: Mapping[str, InclusionEntry]
     averaged_effects: Sequence[Row]
     subsets: SubsetsEntry
+    null: str
 
 
 class CompareRun(Document[ComparedEntry], ComparisonSummary): ...

@@ -28,7 +28,9 @@ def test_a_table(capsys, table, command):
     rows = outcome.document["hypotheses"]["tested"]
     assert outcome.status == 0
     assert [row["log_bayes_factor"]["value"] for row in rows] == pytest.approx(truths, abs=2e-6)
-    assert list(pd.read_csv("run/table-hypotheses.csv")["log BF"]) == pytest.approx(truths, abs=2e-6)
+    assert list(pd.read_csv("run/table-hypotheses.csv")["log BF"]) == pytest.approx(
+        truths, abs=2e-6
+    )
 
 
 @pytest.mark.slow
@@ -67,7 +69,8 @@ def test_a_transformed_response_against_a_chosen_null(capsys, table):
     assert logged["log_bayes_factor"]["value"] == pytest.approx(truth, abs=1e-9)
     assert plain["log_bayes_factor"]["value"] == 0
     left_out = (
-        law.logpdf(np.log(Y)) - stats.multivariate_normal.logpdf(np.log(Y[k]), None, SPREAD[k][:, k])
+        law.logpdf(np.log(Y))
+        - stats.multivariate_normal.logpdf(np.log(Y[k]), None, SPREAD[k][:, k])
         for k in ([0, 1], [0, 2], [1, 2])
     )
     assert logged["leave_one_out"]["value"] == pytest.approx(sum(left_out) - np.log(Y).sum())
@@ -86,4 +89,6 @@ def test_a_transformed_response_against_a_chosen_null(capsys, table):
 )
 def test_responses_that_do_not_compare(capsys, table, response, model, status):
     formulas = "--formula", f"{response} ~ x", "--formula", "y ~ x"
-    assert run(capsys, "compare", table, *formulas, "--model", model, "--no-report").status == status
+    assert (
+        run(capsys, "compare", table, *formulas, "--model", model, "--no-report").status == status
+    )

@@ -30,7 +30,7 @@ def integral(
     max_evaluations: int | None,
 ) -> Evidence:
     """From posterior draws, (chain, draw, d)."""
-    budget = _default_budget(backend.cost())
+    budget = default_budget(backend.cost())
     if max_evaluations is not None:
         budget = budget.capped(max_evaluations)
     smooth = method == "flow" and backend.has_gradient
@@ -52,7 +52,7 @@ def integral(
     return estimate
 
 
-def _default_budget(cost: int) -> Budget:
+def default_budget(cost: int) -> Budget:
     """What the model can afford. A gradient costs about three times what the density does."""
     usual = min(max(_WORK // cost, _FEWEST_EVALUATIONS), DEFAULT_BUDGET.usual)
     more = min(max(_WORK // 2 // cost, usual), DEFAULT_BUDGET.most)

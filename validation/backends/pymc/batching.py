@@ -24,7 +24,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 
-from validation.backends.pymc.rewrites import inline, is_elementwise_python, whole_array
+from validation.backends.pymc.rewrites import inline, is_elementwise_python, unwrap, whole_array
 
 _BATCH_BYTES = 2**24
 _COMPILING = 20 * 10**9  # nanoseconds that generating native code is taken to cost
@@ -120,7 +120,9 @@ class BatchedFunction:
         stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in self._inputs]
         # Vectorised as it stands, one point's failed parameter check would fail its whole batch.
         graph = FunctionGraph(outputs=self._pieces, copy_inputs=False)
-        in2out(inline, local_check_parameter_to_ninf_switch, ignore_newtrees=False).rewrite(graph)
+        in2out(inline, unwrap, local_check_parameter_to_ninf_switch, ignore_newtrees=False).rewrite(
+            graph
+        )
         pieces = vectorize_graph(graph.outputs, dict(zip(self._inputs, stacked, strict=True)))
         # Pieces that were joined before they were vectorised would be joined a point at a time.
         output = _joined(

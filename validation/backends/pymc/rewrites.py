@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import node_rewriter
@@ -45,6 +46,12 @@ class _WholeArray(Op):
 def inline(_: Any, node: Apply) -> list[Any] | None:
     """A wrapped graph would be compiled apart and called once per point."""
     return None if isinstance(node.op, pm.SymbolicRandomVariable) else inline_graph(node)
+
+
+@node_rewriter([ViewOp])
+def unwrap(_: Any, node: Apply) -> list[Any]:
+    """A `Deterministic` is a view of its value, which would be taken once per point."""
+    return node.inputs
 
 
 @node_rewriter([Elemwise])

@@ -10,10 +10,9 @@ from numpy.random import Generator
 from scipy.special import logsumexp
 
 from validation.backends.base import Backend
-from validation.backends.evidence import _with_trace as with_trace
+from validation.backends.evidence import with_trace
 from validation.backends.premises.agreement import agreement
-from validation.backends.premises.integral import _default_budget as default_budget
-from validation.backends.premises.integral import column_labels, integral, space_of
+from validation.backends.premises.integral import column_labels, default_budget, integral, space_of
 from validation.compare.hypotheses.cells import NO_PRIOR_MASS
 from validation.compare.hypotheses.conditioning import Conditioning, conditioning_on
 from validation.compare.hypotheses.forms import Bound, Cell, Form

@@ -13,6 +13,7 @@ from validation.compare.hypotheses.names import Names
 from validation.compare.hypotheses.sampled import Sampled
 from validation.compare.hypotheses.subject import Subject
 from validation.core.arrays import Array
+from validation.core.errors import InputError
 from validation.data import Design, load_design
 from validation.fit.exact import fit_exactly, matched
 from validation.fit.table import TableFit
@@ -23,6 +24,9 @@ _MOST_LEVELS = 100
 
 def subject_of(fit: TableFit, names: Names) -> Subject:
     """The model's formulas if it has them, and otherwise its twin."""
+    if fit.model.models_inputs:
+        name = type(fit.model).__name__
+        raise InputError(f"{name}'s weights are not linear in its parameters: choose another model")
     contrasts = fit.exact and Contrasts.of(fit.model, fit.exact)
     return Exact(fit, contrasts, names) if contrasts else Sampled(fit, names)
 

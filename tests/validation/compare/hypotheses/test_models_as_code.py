@@ -47,7 +47,9 @@ def test_numpyro():
         slope = numpyro.sample("slope", numpyro.distributions.Normal())
         numpyro.sample("y", numpyro.distributions.Normal(slope * X), obs=Y)
 
-    assert_right(validation.hypothesis(validation.NumPyroModel(program), SLOPES, [*ANSWERS]), ANSWERS)
+    assert_right(
+        validation.hypothesis(validation.NumPyroModel(program), SLOPES, [*ANSWERS]), ANSWERS
+    )
 
 
 @pytest.mark.slow

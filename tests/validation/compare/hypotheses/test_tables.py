@@ -42,7 +42,10 @@ def assert_drops(model, formula, text, smaller):
         analytic.Hierarchical(weight_shape=2, weight_rate=1, noise_shape=2, noise_rate=1),
         analytic.HyperG(),
         analytic.JZS(),
-        pytest.param(analytic.Horseshoe(global_scale=0.5, intercept_precision=1, **NOISE), marks=pytest.mark.slow),
+        pytest.param(
+            analytic.Horseshoe(global_scale=0.5, intercept_precision=1, **NOISE),
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -55,7 +58,12 @@ def test_a_zero_leaves_the_column_out(model):
     ("model", "formula", "text", "smaller"),
     [
         (analytic.JZS(), "y ~ x + g", "g[a] = g[b] = g[c]", "y ~ x"),
-        (analytic.Mixed(precision=1, noise_sd=2, group_sd=1), "y ~ x + (1|g)", "x = 0", "y ~ (1|g)"),
+        (
+            analytic.Mixed(precision=1, noise_sd=2, group_sd=1),
+            "y ~ x + (1|g)",
+            "x = 0",
+            "y ~ (1|g)",
+        ),
         (analytic.LogisticRegression(precision=0.25), "high ~ x + z", "w[x] = 0", "high ~ z"),
     ],
 )
@@ -95,7 +103,9 @@ def test_a_one_sided_t_test():
         return 2 * stats.cauchy.pdf(size, 0, 0.5**0.5) * stats.nct.pdf(t, 22, size * 6**0.5)
 
     truth = integrate.quad(joint, 0, 6)[0] / stats.t.pdf(t, 22)
-    found = validation.hypothesis(analytic.JZS(), two, "g[c] > g[a]", "g[c] = g[a]", formula="y ~ g")
+    found = validation.hypothesis(
+        analytic.JZS(), two, "g[c] > g[a]", "g[c] = g[a]", formula="y ~ g"
+    )
     assert found.bayes_factor == pytest.approx(truth, rel=1e-6)
 
 
