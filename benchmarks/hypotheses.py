@@ -107,6 +107,7 @@ def main():
             low, high = ours.interval(0.95)
             errors = ours.log_bayes_factor - truth, usual - truth
             rows[kind].append((*errors, low <= truth <= high, ours.reliable))
+        print(f"case {seed}:", *(f"{rows[kind][-1][0]:+.0e}" for kind in asked), flush=True)
         if len(refits) < options.refits:
             truth = next(iter(asked.values()))[1]
             ours, seconds = timed(validation.hypothesis, fit.twin, fit.trace, texts[0])

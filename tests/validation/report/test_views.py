@@ -91,12 +91,14 @@ def program():
 matplotlib.use("svg")
 pyplot.figure()
 threadpoolctl.threadpool_limits(2)
-prior, trace = numpyro.distributions.Normal(), np.random.default_rng(0).normal(0.5, 0.5**0.5, (4, 200))
+prior = numpyro.distributions.Normal()
+trace = np.random.default_rng(0).normal(0.5, 0.5**0.5, (4, 200))
 with pm.Model() as model:
     pm.Normal("y", pm.Normal("m"), observed=[1.0])
 before = state()
 validation.diagnose(model, {"m": trace}).report(sys.argv[1] + "/a")
-validation.hypothesis(validation.NumPyroModel(program), {"m": trace}, "m = 0").report(sys.argv[1] + "/b")
+tested = validation.hypothesis(validation.NumPyroModel(program), {"m": trace}, "m = 0")
+tested.report(sys.argv[1] + "/b")
 print(json.dumps([before, state()]))
 """
 
