@@ -121,7 +121,7 @@ class Posterior(Tabled):
         """The table of `crosscheck fit`."""
         labels, parts = list[str](), []
         for name, marginal in self.marginals().items():
-            axes = [*self.axes.get(name, {}).values()] or [self.factor.names] * (name == "w")
+            axes = [*self.axes.get(name, {}).values()] or [list(self.factor.names)] * (name == "w")
             labels += labels_of(name, np.shape(marginal.mean), axes)
             columns = marginal.mean, marginal.sd, *marginal.interval(0.95)
             parts.append([np.ravel(column) for column in columns])

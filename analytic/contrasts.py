@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -223,7 +223,7 @@ class _OfMixture(Contrasts):
 class _OfScales(Contrasts):
     def __init__(self, model: Model[Any], posterior: IntegratedPosterior) -> None:
         super().__init__(model, posterior)
-        self._route: Any = posterior._integrable
+        self._route = cast(GaussianGivenScales, posterior._integrable)
         self._integrand = posterior._rule.integrand
         self.size = len(self._integrand.highest.centre)
         self._flat = posterior.factor.rows - self._route._df

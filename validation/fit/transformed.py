@@ -14,7 +14,7 @@ from validation.core.text import quote
 from validation.data import Design
 from validation.data.columns import Use
 from validation.evidence.result import Evidence
-from validation.fit.leave_one_out import LeftOut, scored_rows
+from validation.fit.leave_one_out import LeftOut, leave_one_out, scored_rows
 from validation.fit.table import TableFit
 
 
@@ -45,7 +45,7 @@ class TransformedFit(TableFit):
 
     @cached_property
     def leave_one_out(self) -> LeftOut:
-        own, slopes = TableFit.leave_one_out.func(self), self._log_slopes
+        own, slopes = leave_one_out(self.posterior, self.design, self._rng), self._log_slopes
         if (value := own.entry["value"]) is None:
             return own
         slopes = slopes if len(own.pointwise) == len(slopes) else slopes[scored_rows(len(slopes))]

@@ -44,6 +44,9 @@ class Density:
         logs = self.at(points)
         return np.where(logs > _LEAST, -logs, -np.inf)
 
+    def reciprocal_gradient(self, points: Array) -> Array:
+        return -self.gradient(points)
+
 
 @dataclass(frozen=True)
 class Conditioning:
@@ -55,7 +58,7 @@ class Conditioning:
 
     def applied(self, measure: Measure) -> Measure:
         for each in self.densities:
-            measure = times(measure, each.log_reciprocal, lambda x, of=each: -of.gradient(x))
+            measure = times(measure, each.log_reciprocal, each.reciprocal_gradient)
         return measure
 
 

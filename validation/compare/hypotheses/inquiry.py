@@ -1,7 +1,6 @@
 """Hypotheses about one fit, weighed against each other."""
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -99,7 +98,11 @@ class Inquiry:
                 "name": name,
                 "log_bayes_factor": {"value": own.log_evidence, "mcse": own.mcse},
                 "reliable": own.reliable,
-                **_behind(weighed[name], whole),
+                "method": weighed[name].method,
+                "is_density": weighed[name].is_density,
+                "log_prior": weighed[name].log_prior,
+                "log_posterior": _log_posterior(weighed[name], whole),
+                "parents": weighed[name].parents,
                 "prior_probability": before[i],
                 "probability": odds.probabilities[i],
                 "probability_mcse": odds.mcse[i],
@@ -191,7 +194,9 @@ class Inquiry:
                     "log_bayes_factor": {"value": own.log_evidence, "mcse": own.mcse},
                     "reliable": own.reliable,
                     "method": equal.method,
-                    "t_test": self._levels and self._levels.t_test(fit.model, name, (a, b)),
+                    "t_test": self._levels.t_test(fit.model, name, (a, b))
+                    if self._levels
+                    else None,
                 }
             )
         shared: dict[str, Any] = {
@@ -224,15 +229,9 @@ def _plain(evidence: Evidence) -> Evidence:
     return Evidence(evidence.log_evidence, evidence.mcse)
 
 
-def _behind(weighed: Weighed, whole: Evidence) -> Any:
+def _log_posterior(weighed: Weighed, whole: Evidence) -> float:
     after = weighed.log_prior + weighed.evidence.log_evidence - whole.log_evidence
-    return {
-        "method": weighed.method,
-        "is_density": weighed.is_density,
-        "log_prior": weighed.log_prior,
-        "log_posterior": after if weighed.is_density else min(after, 0.0),
-        "parents": weighed.parents,
-    }
+    return after if weighed.is_density else min(after, 0.0)
 
 
 def _result(row: HypothesisEntry, own: Evidence, against: str | None, shared: Any) -> Hypothesis:
@@ -240,7 +239,7 @@ def _result(row: HypothesisEntry, own: Evidence, against: str | None, shared: An
         name=row["name"],
         against=against,
         log_bayes_factor=own.log_evidence,
-        mcse=own.mcse if math.isfinite(own.mcse) else math.inf,
+        mcse=own.mcse,
         error_df=own.error_df,
         reliable=own.reliable,
         warnings=own.warnings,

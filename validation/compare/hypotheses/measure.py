@@ -89,10 +89,7 @@ class Restricted:
     def __init__(self, measure: Measure, steps: Sequence[Step], walls: Sequence[Limit]) -> None:
         self._measure, self._chart, self._walls = measure, Chart(steps, measure.cloud), walls
         self._kept = np.setdiff1d(measure.columns, self._chart.idle)
-        self._units = [wall.at(measure.cloud.points) for wall in walls]
-        self._units = [
-            np.std(u[np.isfinite(u)]) if np.isfinite(u).any() else 0 for u in self._units
-        ]
+        self._units = [_unit(wall.at(measure.cloud.points)) for wall in walls]
         self.draws: Array | None = None
 
     def _whole(self, u: Array) -> Array:
@@ -104,11 +101,11 @@ class Restricted:
         return self._chart.forward(self._whole(u))[0]
 
     def _slack(self, u: Array) -> Array:
-        """From the nearest wall, in its sds."""
+        """From the nearest wall, in its `_unit`."""
         if not self._walls:
             return np.full(len(u), np.inf)
         x, pairs = self.points(u), zip(self._walls, self._units, strict=True)
-        return np.min([wall.slack(x) / (unit if 1e-3 < unit < 1 else 1) for wall, unit in pairs], 0)
+        return np.array([wall.slack(x) / unit for wall, unit in pairs]).min(axis=0)
 
     def _integrand(self, density: Integrand, floor: float = 0.0, smooth: bool = True) -> Integrand:
         def log_density(u: Array) -> Array:
@@ -143,7 +140,7 @@ class Restricted:
         u = u[:, self._kept]
         within_walls = self._slack(u) > 0
         # A flow that is fitted to gradients takes no notice of walls.
-        smooth = within_walls.mean() > 0.05
+        smooth = bool(within_walls.mean() > 0.05)
         given = u[inside & within_walls]
         if measure.drawn and len(given) >= _ENOUGH_INSIDE:
             # A chain's visits to a region are a chain for the density that is cut to it.
@@ -228,6 +225,12 @@ class Restricted:
             if floor == 0:
                 return u
         return None
+
+
+def _unit(values: Array) -> float:
+    """Of a wall's slack. It is at most 1, so that the least slack there is does not underflow."""
+    finite = values[np.isfinite(values)]
+    return float(finite.std()) if finite.size and 1e-3 < finite.std() < 1 else 1.0
 
 
 def _regressed(cloud: Cloud, equalities: Sequence[Limit]) -> Array:

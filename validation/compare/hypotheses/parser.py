@@ -84,7 +84,7 @@ class _Parser:
         return InputError(_HINTS.get(found, f"expected {wanted} {where}"))
 
     def relations(self) -> list[tuple[Form, str, Form]]:
-        found = []
+        found: list[tuple[Form, str, Form]] = []
         while True:
             left, before = self._sum(), len(found)
             while relation := self._take(*_RELATIONS):

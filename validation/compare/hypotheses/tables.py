@@ -38,7 +38,7 @@ class Levels:
     """
 
     def __init__(self, design: Design) -> None:
-        self._design, self._encoder = design, design.recipe and design.recipe.predictors
+        self._design, self._encoder = design, design.recipe.predictors if design.recipe else None
         keys = {key for term in design.written_terms for key in term.factors}
         uses = self._encoder.side.uses if self._encoder and design.y.ndim == 1 else []
         self._uses = {use.name: use for use in uses if f"C({use.name})" in keys}
