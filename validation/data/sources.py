@@ -8,7 +8,7 @@ import warnings
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from glob import escape
 from itertools import islice, zip_longest
@@ -45,7 +45,9 @@ def open_table(source: Source, wanted: Collection[str], options: ReadOptions) ->
         TemporaryDirectory(prefix="crosscheck-") as scratch,
         duckdb.connect(config=_SETTINGS | {"temp_directory": scratch}) as database,
     ):
-        database.execute("SET enable_progress_bar = false")
+        # In a notebook that lacks ipywidgets there is no bar, and the setting is refused.
+        with suppress(duckdb.InvalidInputException):
+            database.execute("SET enable_progress_bar = false")
         # This pass takes time quadratic in the number of columns, and has nothing to find.
         database.execute("SET disabled_optimizers = 'common_subexpressions'")
         if isinstance(source, pd.DataFrame):
