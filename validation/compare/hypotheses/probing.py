@@ -94,7 +94,7 @@ def crossing(
     found, todo = np.full(len(points), np.nan), np.arange(len(points))
     at, low, high = (np.full(len(points), start) for start in (0, -np.inf, np.inf))
     for turn in range(150):
-        pair = at + np.array([[-1], [1]]) * (1e-6 * (1 + np.abs(at)) if turn else 1)
+        pair = at + np.array([[-1], [1]]) * (1e-8 * (1 + np.abs(at)) if turn else 1)
         moved = points[todo] + pair[..., None] * direction
         gaps = function(moved.reshape(-1, len(direction))).reshape(pair.shape) - level
         # Overflow lies past the level.
@@ -105,7 +105,7 @@ def crossing(
         trusted = (low <= guess) & (guess <= high) & np.isfinite(guess)
         found[todo] = np.where(trusted, guess, at)
         found[todo[low >= _FARTHEST]], found[todo[high <= -_FARTHEST]] = np.inf, -np.inf
-        going = (high - low > 3e-6 * (1 + np.abs(at))) & (low < _FARTHEST) & (high > -_FARTHEST)
+        going = (high - low > 3e-8 * (1 + np.abs(at))) & (low < _FARTHEST) & (high > -_FARTHEST)
         if not going.any():
             break
         # Halve in asinh, where a bracket of any size soon closes.
