@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from analytic.arrays import FloatArray, design_matrix, finite, numeric, read_only
 from analytic.factor import Factor
+from analytic.tabled import Tabled, labels_of
 
 
 @dataclass(frozen=True, eq=False)
-class PointEstimate:
+class PointEstimate(Tabled):
     """`coefficients` follow the design's columns: shape (D,), or (D, k) for k responses."""
 
     coefficients: FloatArray
@@ -26,6 +27,10 @@ class PointEstimate:
     def predict(self, X: ArrayLike) -> FloatArray:
         """The fitted value at each row of X."""
         return design_matrix(X, len(self.coefficients)) @ self.coefficients
+
+    def _table(self) -> tuple[str, list[str], dict[str, FloatArray]]:
+        labels = labels_of("coefficients", self.coefficients.shape, [])
+        return "Point estimates.", labels, {"value": self.coefficients.ravel()}
 
 
 E = TypeVar("E", bound=PointEstimate, covariant=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from validation.report import paper
+from validation.report import paper, residuals
 from validation.report.blocks import Block
 from validation.runs.schema import ComparedEntry, CompareRun
 
@@ -48,10 +48,12 @@ def _sentences(run: CompareRun, others: list[ComparedEntry], null: ComparedEntry
     yield f"The marginal likelihoods were computed {methods}."
     if any(case.get("log_jacobian") for case in named):
         yield "Each includes the Jacobian of its response, so that all are of the same data."
+    misfits = [c["name"] for c in named if residuals.misfit(c.get("residuals"))]
+    caveat = "".join(f", but the residuals show that {k} does not suit the data" for k in misfits)
     for case in others:
         (value, error, _), (base, its_error, _) = _evidence(case), _evidence(null)
         found = paper.odds({"value": value - base, "mcse": math.hypot(error, its_error)})
-        yield f"The Bayes factor for {case['name']} over {null['name']} was {found}."
+        yield f"The Bayes factor for {case['name']} over {null['name']} was {found}{caveat}."
         yield from _over_widths(run, case["name"], null["name"])
 
 
