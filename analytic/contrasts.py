@@ -232,7 +232,7 @@ class _OfScales(Contrasts):
         route = self._route
         prior, reduced = route._reduced(t)
         mean, root = route._elimination.weights(reduced)
-        noise, df = (reduced.misfit / route._df, route._df)
+        noise, df = reduced.misfit / route._df, float(route._df)
         if prior.noise_sd is not None:
             noise, df = prior.noise_sd**2, np.inf
         location = (route._origin + mean) @ rows.T

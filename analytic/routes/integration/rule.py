@@ -268,7 +268,8 @@ def _adapted(integrand: ReferenceIntegrand) -> SmoothMap:
     dimension = len(peak.centre)
     df = 4.0 + dimension / 2  # the cost of heavy tails compounds over the dimensions
     laplace = SmoothMap.at_peak(peak, 5 * df)
-    if Rule.of(integrand, laplace, 1, _LEAST_NODES // 4).efficiency > _NEARLY_GAUSSIAN:
+    enough = _CLOSE if _LEAST_NODES * integrand.nanoseconds > 10 * _DEAR_PILOT else _NEARLY_GAUSSIAN
+    if Rule.of(integrand, laplace, 1, _LEAST_NODES // 4).efficiency > enough:
         return laplace
 
     fitted = partial(SmoothMap.fitted, scores=integrand.scores)
