@@ -61,6 +61,8 @@ class PriorRoots(NamedTuple):
 class GaussianGivenScales(Integrable):
     """`origin` is the weights' prior mean, and `flat` of them have a flat prior."""
 
+    is_conditionally_gaussian = True
+
     def __init__(self, joint: Joint, origin: FloatArray, flat: int = 0) -> None:
         data, rows = joint.data, joint.data.rows
         self.joint, self._origin, self._df = joint, origin, joint.factor.rows - flat

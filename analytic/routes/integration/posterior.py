@@ -38,6 +38,8 @@ class Integrable(ABC):
     """A `joint` density as an integral over a few dimensions, given which the rest is easy."""
 
     joint: Joint
+    is_conditionally_gaussian = False
+    """Whether draws with like scales can be summarised by one Gaussian."""
 
     @abstractmethod
     def integrand(self) -> ReferenceIntegrand: ...
@@ -109,9 +111,8 @@ class IntegratedPosterior(EnsemblePosterior):
     @property
     def _sample(self) -> Ensemble:
         scales = [name for name, support in self.supports.items() if support == "positive"]
-        return super()._sample._replace(
-            scales=None if self._effort > 1 else scales, nodes=self._nodes
-        )
+        summarised = self._effort == 1 and self._integrable.is_conditionally_gaussian
+        return super()._sample._replace(scales=scales if summarised else None, nodes=self._nodes)
 
     def _nodes(self) -> tuple[Parameters, FloatArray]:
         rule, rng = self._summarised, np.random.default_rng(0)
