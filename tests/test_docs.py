@@ -49,6 +49,7 @@ def folder_with_the_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 @pages_with("python")
 def test_python_examples(page):
     namespace = {"__name__": "example"}
@@ -75,6 +76,7 @@ def masked(line):
     return words
 
 
+@pytest.mark.slow
 @pages_with("console")
 def test_a_session_prints_what_the_page_shows(page, capsys):
     """Every line, in order, with every figure that is exact."""
@@ -114,6 +116,7 @@ def test_the_reference_shows_every_public_name(package):
     assert [name for name in module.__all__ if id(getattr(module, name)) not in shown] == []
 
 
+@pytest.mark.slow
 def test_mean_field_advi_fails():
     result = runpy.run_path(str(ROOT / "examples/advi_fails.py"))["result"]
     assert (result.verdict, result.cause) == ("fail", "sampler")

@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[1]
 OURS = ("analytic", "pymc_models", "validation")
 
 
+@pytest.mark.slow
 def test_private_names_are_imported_only_by_modules_called_internals():
     for path in (path for package in OURS for path in (ROOT / package).rglob("*.py")):
         imports = [

@@ -67,6 +67,7 @@ def test_conjugate_models_match_high_precision(case):
         assert_matches(model.fit(X, y), log_evidence, mean, inverse * scale / (shape - 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["ordinary", "units 1e12 apart", "n < D", "duplicate columns"])
 @mp.workdps(50)
 def test_semi_conjugate_matches_high_precision_quadrature(case):
@@ -112,6 +113,7 @@ def test_hierarchical_matches_a_two_dimensional_grid_of_dense_gaussians(case):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [3, 1e-5])
 @mp.workdps(40)
 def test_g_priors_match_their_textbook_bayes_factors(noise, rng):

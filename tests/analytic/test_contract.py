@@ -248,6 +248,7 @@ def test_kernel_is_the_response_of_the_prediction_to_y(model):
     assert posterior.equivalent_kernel(X_new, X, precision) @ change == pytest.approx(moved)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS + SHRINKAGE_MODELS, ids=name)
 def test_simulated_truths_are_calibrated(model, rng):
     X, y, precision = data_for(model, rows=6)

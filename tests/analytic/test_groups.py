@@ -20,6 +20,7 @@ from validation.checks.validate.simulated import STUDIES
 from validation.data import load_design
 
 
+@pytest.mark.slow
 def test_published_cases(shared_data):
     for label, case in cases(shared_data).items():
         posterior, value = case.fit(case.design())
@@ -27,6 +28,7 @@ def test_published_cases(shared_data):
         assert abs(value - case.value) < 4 * np.hypot(posterior.reference.error, case.error), label
 
 
+@pytest.mark.slow
 def test_published_posterior_means(shared_data):
     case = cases(shared_data)["orthodont"]
     marginals = case.fit(case.design())[0].marginals().values()
@@ -98,6 +100,7 @@ LIKELIHOODS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", LIKELIHOODS)
 def test_a_random_intercept_against_a_plain_grid(kind):
     y, n, offset = (
@@ -178,6 +181,7 @@ def test_jzs_is_the_t_test_of_a_cauchy_effect(rng):
         assert abs(posterior.log_bayes_factor - expected) < 4 * posterior.reference.error
 
 
+@pytest.mark.slow
 def test_jzs_depends_on_neither_the_labels_nor_the_spelling(rng):
     table = pd.DataFrame(product("abc", "ABCD", range(4)), columns=["a", "b", "id"])[3:]
     table["y"] = rng.normal(size=len(table)) + (table.a == "b")
@@ -191,6 +195,7 @@ def test_jzs_depends_on_neither_the_labels_nor_the_spelling(rng):
         analytic.JZS().fit(load_design(table, "y ~ a").covariates, table.y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "new_group"),
     [*product(STUDIES[:4], [False]), *product(STUDIES[2:4], [True])],
@@ -219,6 +224,7 @@ def test_a_prediction_is_a_ratio_of_evidences(kind, new_group):
         assert analytic.ModelAverage([predictive] * 2, [1, 2]).quantile(0.7) == quantile
 
 
+@pytest.mark.slow
 def test_strata_predict_as_the_draws_that_they_stand_for(rng):
     """To well within the error of 4,096 draws, which is 0.04 sd for these quantiles."""
     x, labels = rng.normal(size=40), np.arange(40) % 8

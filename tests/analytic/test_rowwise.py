@@ -87,6 +87,7 @@ def test_small_cases(model, X, y, expected):
     assert posterior.reference.error < 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("centred", [False, True])
 def test_an_ordinal_level_that_never_occurs(centred):
     x, y = np.array([3.0, 4, 4, 5, 6, 7]), np.array([-1, -1, 1, -1, 1, 1])
@@ -121,6 +122,7 @@ def test_two_clusters_give_a_student_two_modes(apart):
     assert_evidence(posterior, special.logsumexp(fit + prior) + volume)
 
 
+@pytest.mark.slow
 def test_outliers_with_leverage_give_a_second_line():
     x = np.r_[np.linspace(-1, 1, 8), 6, 6.1, 6.2]
     y = np.r_[x[:8] + 0.1 * np.cos(9 * x[:8]), -6, -6.05, -6.1]
@@ -180,6 +182,7 @@ def test_a_prior_on_the_slopes_against_its_own_draws(prior, separated):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("apart", [0.1, 0.2])
 def test_under_a_sharp_prior_either_of_two_collinear_slopes_may_be_the_one(apart):
     rng = np.random.default_rng(8)
@@ -195,6 +198,7 @@ def test_under_a_sharp_prior_either_of_two_collinear_slopes_may_be_the_one(apart
     assert_evidence(posterior, special.logsumexp(fit + masses + masses[:, None]), 1e-4)
 
 
+@pytest.mark.slow
 def test_complete_separation_leaves_a_cone_that_widens_without_end():
     X = np.random.default_rng(1).normal(size=(14, 2))
     size, log_tau = np.exp(np.arange(-22, 18, 0.1)), np.arange(-16, 12, 0.4)
@@ -218,6 +222,7 @@ GROUPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("groups", GROUPS)
 def test_groups_of_counts_against_the_priors_own_draws(groups):
     y = np.array([0, 1, 0, 0, 2, 3, 1, 1, 0, 2, 1, 0])
@@ -259,6 +264,7 @@ def test_under_gaussian_noise_the_effects_integrate_to_the_dense_normal(seed, gr
     assert abs(ratios.mean() - 1) < 5 * ratios.std() / len(ratios) ** 0.5 + 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gap", [1.5, 4])
 def test_a_pair_with_an_outlier_has_an_effect_with_two_modes(gap):
     """Modes that are 40 noise sds apart may be past the quadrature's reach, but never missed."""
@@ -278,6 +284,7 @@ def test_a_pair_with_an_outlier_has_an_effect_with_two_modes(gap):
         assert_evidence(posterior, special.logsumexp(joint) + volume - np.log(0.004), 1e-4)
 
 
+@pytest.mark.slow
 def test_equal_rows_are_pooled_and_their_order_is_nothing():
     rng = np.random.default_rng(0)
     x, labels, y = rng.integers(2, size=60), rng.integers(4, size=60), rng.poisson(1.5, 60)

@@ -34,6 +34,7 @@ def test_small_cases(q, alpha, log_evidence):
         assert posterior.log_evidence == pytest.approx(log_evidence, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_best_route_is_chosen_and_named():
     def method(q, data):
         return QNorm(q=q, sd=1, noise_precision=1).fit(*data).reference.method
@@ -69,6 +70,7 @@ def test_general_routes_reproduce_the_closed_form(noise, columns):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -112,6 +114,7 @@ def test_a_cusp_with_unknown_noise_matches_scipys_quadrature():
     assert posterior.log_evidence == pytest.approx(np.log(expected), abs=1e-8)
 
 
+@pytest.mark.slow
 def test_a_reference_that_cannot_be_trusted_says_so(monkeypatch):
     monkeypatch.setattr("analytic.routes.importance._MAX_VALUES", 1e6)
     assert QNorm(q=0.3, sd=1, noise_precision=100).fit(*correlated(40, rows=12)).reference.doubts
@@ -123,6 +126,7 @@ def test_pareto_k(k, rng):
     assert pareto_k(np.log1p(rng.pareto(1 / k, 100_000))) == pytest.approx(k, abs=4 * error)
 
 
+@pytest.mark.slow
 @given(
     seed=st.integers(0, 10**6), q=st.sampled_from([0.2, 0.5, 0.8, 1.3, 3]), alpha=st.floats(0.5, 60)
 )

@@ -35,6 +35,7 @@ def slopes(model, sigma, rng):
     return 0.6 * z * (rng.random((N, 2)) < 0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", UNKNOWN_SCALES, ids=name)
 def test_the_evidence_and_the_mean(model, rng):
     X, y, precision = data_for(model, rows=6)

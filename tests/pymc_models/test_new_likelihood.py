@@ -79,6 +79,7 @@ SPARSE = replace(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [PLAIN, SPARSE], ids=name)
 def test_it_keeps_every_contract(model):
     for contract in contracts.OF_LIKELIHOODS:

@@ -29,12 +29,14 @@ def test_every_exported_model_is_paired_and_tested():
     assert exported == {type(model) for model in EVERY}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", EVERY, ids=name)
 def test_the_twin_has_the_exact_density(model):
     contracts.twin_has_the_exact_density(model)
     assert parse_model(spell(model)) == model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "change"),
     [
@@ -71,6 +73,7 @@ def test_a_misspelt_mix_names_its_cause(text, cause):
         parse_model(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS + SHRINKAGE_MODELS, ids=name)
 def test_pair(model, monkeypatch):
     # These designs have three columns, at which quadrature takes seconds; it has its own tests.
@@ -83,6 +86,7 @@ def test_pair(model, monkeypatch):
     assert parse_model(spell(model)) == model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", UNKNOWN_SCALES[:-1], ids=name)
 def test_a_twin_with_unknown_scales_has_the_exact_density_and_no_other(model):
     design = Design.from_arrays(*data_for(model))
@@ -93,6 +97,7 @@ def test_a_twin_with_unknown_scales_has_the_exact_density_and_no_other(model):
     assert parse_model(spell(model)) == model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [UNKNOWN_SCALES[2], UNKNOWN_SCALES[-1]], ids=name)
 def test_it_is_sampled_rightly(model):
     result = Harness(model, Design.from_arrays(*data_for(model)), Settings()).run()

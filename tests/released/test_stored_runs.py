@@ -38,6 +38,7 @@ def stored(name):
     return json.loads((FIXTURES / name / "results.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAGES)
 def test_it_renders_whole_and_is_left_unchanged(name, tmp_path, capsys):
     copy = shutil.copytree(FIXTURES / name, tmp_path / "run")

@@ -30,6 +30,7 @@ def lkj_correlations(rng, eta):
     return matrices / sd[..., None] / sd[..., None, :]
 
 
+@pytest.mark.slow
 def test_constrained_parameters_need_no_correction(rng):
     with pm.Model() as model:
         top = pm.Gamma("top", 3, 1)
@@ -50,6 +51,7 @@ def test_constrained_parameters_need_no_correction(rng):
     assert estimate(model, draws).warnings == ()
 
 
+@pytest.mark.slow
 def test_lkj_covariance(rng):
     with pm.Model() as model:
         pm.LKJCholeskyCov("chol", n=3, eta=2, sd_dist=pm.Gamma.dist(3, 1), compute_corr=False)
@@ -58,6 +60,7 @@ def test_lkj_covariance(rng):
     assert len(evidence.corrections) == len(evidence.warnings) <= 1
 
 
+@pytest.mark.slow
 def test_lkj_correlation(rng):
     with pm.Model() as model:
         corr = pm.LKJCorr("corr", n=3, eta=2)
@@ -68,6 +71,7 @@ def test_lkj_correlation(rng):
     estimate(model, {"corr": draws})
 
 
+@pytest.mark.slow
 def test_transforms_that_cut_the_prior_are_corrected(rng):
     with pm.Model() as model:
         centre = pm.Normal("centre")
@@ -95,6 +99,7 @@ def test_an_angle_counts_one_turn_even_across_the_seam(rng):
     estimate(model, {"angle": rng.vonmises([3, 0], [4, 0.3], (*SIZE, 2))})
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
 def test_imputed_data_give_the_evidence_of_the_observed_entries(rng):
     with pm.Model() as model:
@@ -147,6 +152,7 @@ UNKNOWN_MASS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("construct", UNKNOWN_MASS)
 def test_unknown_mass_is_measured(construct):
     with pm.Model() as model:
@@ -155,6 +161,7 @@ def test_unknown_mass_is_measured(construct):
     assert correction.variable == "x"
 
 
+@pytest.mark.slow
 def test_harmless_constructs_raise_no_warning():
     with pm.Model() as model:
         pm.CustomDist("derived", dist=normal_dist)
@@ -171,6 +178,7 @@ ATOMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("construct", ATOMS)
 def test_a_latent_with_point_masses_is_never_reliable(construct, rng):
     with pm.Model() as model:
@@ -197,6 +205,7 @@ UNUSUAL_MEANS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operation", UNUSUAL_MEANS)
 def test_operations_that_do_not_vectorise(operation, rng):
     y = np.array([1.0, -0.5])
@@ -206,6 +215,7 @@ def test_operations_that_do_not_vectorise(operation, rng):
     estimate(model, draws, stats.norm.logpdf(y, scale=2**0.5).sum())
 
 
+@pytest.mark.slow
 def test_variables_with_named_dimensions():
     import pymc.dims as pmd
 

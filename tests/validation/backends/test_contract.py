@@ -199,6 +199,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clause", FAULTS)
 def test_each_clause_holds_and_catches_its_fault(case, clause):
     clause(case.backend, case.means)

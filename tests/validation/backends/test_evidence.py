@@ -32,6 +32,7 @@ def posterior(rng, y=Y):
     return {"variance": variance, "w": rng.normal(mean, np.sqrt(variance / 15))}
 
 
+@pytest.mark.slow
 def test_every_form_of_trace_gives_the_same_estimate(density, rng, tmp_path):
     draws = posterior(rng)
     tree = Trace(draws).to_tree()
@@ -45,6 +46,7 @@ def test_every_form_of_trace_gives_the_same_estimate(density, rng, tmp_path):
     assert abs(evidence.log_evidence - EXACT) < 4 * evidence.mcse < 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [0.3, 20])
 def test_a_trace_of_other_data_is_noticed_without_its_data(density, rng, shift):
     evidence = estimate_evidence(density, posterior(rng, Y + shift))
@@ -113,6 +115,7 @@ def test_operations_that_numpy_lacks_match_scipy(density, rng):
     np.testing.assert_allclose(found.T, expected, rtol=1e-9, atol=1e-15)
 
 
+@pytest.mark.slow
 def test_large_data_take_little_memory_and_few_evaluations(rng):
     y = rng.normal(size=100_000)
     with pm.Model() as model:

@@ -31,6 +31,7 @@ def regression(logp):
     return as_backend(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "logp", [lambda y, m: -((y - m) ** 2) / 2, lambda y, m: -pt.sum((y - m) ** 2) / 2]
 )
@@ -39,6 +40,7 @@ def test_a_constant_that_a_likelihood_leaves_out_is_put_back(logp):
     assert correction.value == pytest.approx(-1.5 * math.log(2 * math.pi))
 
 
+@pytest.mark.slow
 def test_a_mass_that_moves_with_the_parameters_is_doubted_unless_vouched_for():
     model = regression(lambda y, m: y * m - y**2 / 2 - m**2 / 4)
     draws = drawn(model)
@@ -110,6 +112,7 @@ LIKELIHOODS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", LIKELIHOODS)
 def test_each_rows_sense_is_found_by_evaluating_it(case, rng):
     declare, expected = LIKELIHOODS[case]
@@ -149,6 +152,7 @@ def awkward_priors():
     pm.NormalMixture("needles", [0.4, 0.3, 0.3], [0, 50, -70], [5, 0.01, 0.001])
 
 
+@pytest.mark.slow
 def test_awkward_priors_pass_and_any_with_a_planted_constant_fails(rng, monkeypatch):
     with pm.Model() as model:
         awkward_priors()

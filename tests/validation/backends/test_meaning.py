@@ -18,6 +18,7 @@ from validation.backends.frameworks import as_backend
 from validation.core.errors import InputError
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_a_composed_model_is_never_wrong_and_reliable(seed):
     rng = np.random.default_rng(seed)
@@ -32,6 +33,7 @@ def test_the_error_allows_for_a_flow_that_breaks_down_in_a_cauchy_tail():
     assert [outcome for _, outcome, _ in pair(50276, None)[:2]] == ["right", "right"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("means", "expected"), [([-1, 1], -15.3922), ([0, 0], -15.0378), ([0, 1e-6], -15.0378)]
 )
@@ -52,6 +54,7 @@ def censored(free_mean):
     return as_backend(model)
 
 
+@pytest.mark.slow
 def test_a_cut_variable_that_nothing_uses_is_censored_data():
     null, free = right(censored(0), -6.988859, digits=6), right(censored(1), -6.629978, digits=6)
     factor = bayes_factor(free, null)
@@ -77,6 +80,7 @@ def test_roles_that_make_no_sense_are_refused():
             estimate_evidence(model, {}, roles=roles)
 
 
+@pytest.mark.slow
 def test_a_prior_with_no_finite_mass_is_not_reliable():
     with pm.Model() as model:
         x = pm.CustomDist("x", logp=lambda value: -pm.math.log(1 + value**2) / 2)
@@ -125,6 +129,7 @@ def mixture(case):
     return as_backend(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "labellings"),
     [
@@ -147,6 +152,7 @@ def test_every_labelling_of_a_mixture_is_counted(case, labellings, rng):
     right(mixture(case), expected, draws)
 
 
+@pytest.mark.slow
 def test_both_signs_of_a_loading_are_counted(rng):
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("a") * pm.Normal("b"), 0.3, observed=4.0)

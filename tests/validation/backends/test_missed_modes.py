@@ -15,6 +15,7 @@ def from_grid(grid, heights, rng):
     return rng.choice(grid, (4, 1000), p=heights / heights.sum())
 
 
+@pytest.mark.slow
 def test_a_decay_that_takes_each_value_twice(rng):
     with pm.Model() as model:
         k = pm.Uniform("k", 0, 10)
@@ -28,6 +29,7 @@ def test_a_decay_that_takes_each_value_twice(rng):
     assert "starts found 1 mode" in modes.how
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("drawable", [True, False])
 def test_a_mean_that_is_nearly_even(drawable, rng):
     with pm.Model() as model:
@@ -41,6 +43,7 @@ def test_a_mean_that_is_nearly_even(drawable, rng):
     right(model, -3.5953, {"m": from_grid(grid, heights, rng)}, digits=4)
 
 
+@pytest.mark.slow
 def test_a_mixture_with_a_component_to_spare(rng):
     """Its means change places freely through the empty component, and must be folded even so."""
     y = np.array([-3.1, -2.4, -2.9, -3.5, 2.6, 3.3, 2.8, 3.4])
@@ -60,6 +63,7 @@ def test_chains_that_have_not_mixed_name_the_entry(rng):
     assert any("for 'level[south]'" in warning for warning in evidence.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("upper", "others"), [(True, 1), (False, 5)])
 def test_bent_ridges_that_lie_side_by_side_are_both_counted(upper, others, rng):
     """They overlap in every coordinate, and no plane parts them."""

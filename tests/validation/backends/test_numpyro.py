@@ -32,6 +32,7 @@ def random_walk(y):
     scan(step, 0.0, y)
 
 
+@pytest.mark.slow
 def test_a_walk_in_a_scan(rng):
     backend = as_backend(NumPyroModel(random_walk, STEPS))
     right(backend, -7.1301, digits=4)
@@ -39,6 +40,7 @@ def test_a_walk_in_a_scan(rng):
     assert stats.kstest(y[:, 3], stats.norm(0, 5**0.5).cdf).pvalue > 1e-5
 
 
+@pytest.mark.slow
 def test_positive_steps_in_a_scan():
     def model():
         def step(before, seen):
@@ -51,6 +53,7 @@ def test_positive_steps_in_a_scan():
     right(NumPyroModel(model), -7.1301, digits=4)
 
 
+@pytest.mark.slow
 def test_a_site_in_a_cond():
     def model():
         def sd(scale):
@@ -79,6 +82,7 @@ def plain():
     return right(model, -8.0660, digits=4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "observe", [lambda m: numpyro.sample("y", dist.Normal(), obs=Y - m), one_by_one]
 )
@@ -89,6 +93,7 @@ def test_an_observed_residual_is_a_likelihood_of_the_data(observe, plain, rng):
     assert stats.kstest(np.ravel(again), stats.norm(7).cdf).pvalue > 1e-5
 
 
+@pytest.mark.slow
 def test_a_standardised_residual_lacks_its_jacobian():
     def model():
         numpyro.sample("y", dist.Normal(), obs=Y / numpyro.sample("s", dist.LogNormal()))
@@ -117,6 +122,7 @@ def filled_in(y):
     numpyro.sample("y", dist.Normal(mean), obs=y.at[1].set(guess))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Out-of-support")
 @pytest.mark.parametrize(
     "model",
@@ -131,6 +137,7 @@ def test_missing_values(model):
     assert right(model, -5.2545, digits=4).observed.rows == 4
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Out-of-support")
 def test_the_idle_entries_of_obs_mask_do_not_fail_a_fit():
     mcmc = MCMC(
@@ -187,6 +194,7 @@ def scaled():
         return numpyro.sample("x", dist.Exponential())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prior", "y", "expected"),
     [
@@ -202,17 +210,20 @@ def test_a_prior_is_divided_by_its_mass_on_the_support_that_is_sampled(prior, y,
     assert correction.variable == "x"
 
 
+@pytest.mark.slow
 def test_a_cut_that_the_posterior_never_feels():
     """Near the posterior nothing is cut off, but in all half of the prior is."""
     model = under(lambda: positive_normal(numpyro.sample("centre", dist.Normal(0, 3))), 12.0)
     right(model, stats.norm.logpdf(12, 0, 11**0.5) + math.log(2))
 
 
+@pytest.mark.slow
 def test_a_latent_hurdle_has_an_atom():
     model = under(lambda: numpyro.sample("x", dist.HurdleGamma(0.3, 2.0, 1.0)), 1.0)
     assert "point masses" in doubted(model, Claim.PRIOR)
 
 
+@pytest.mark.slow
 def test_a_density_that_is_misread_is_doubted(monkeypatch):
     backend = as_backend(under(lambda: numpyro.sample("x", dist.Normal()), 1.0))
     draws, ours = drawn(backend), backend.log_density
@@ -227,6 +238,7 @@ def meaning(function):
     return Meaning(backend, backend.inspect(), {}, points, False, 0).applied(Evidence(0.0))
 
 
+@pytest.mark.slow
 def test_a_residual_over_known_errors_gets_its_jacobian():
     errors = np.array([0.1, 0.2, 0.3, 0.2, 2])
     found = meaning(
@@ -252,6 +264,7 @@ def test_a_vector_that_a_plate_repeats_is_doubted():
     assert "broadcasting" in meaning(residuals(observe).function).warnings[0]
 
 
+@pytest.mark.slow
 def test_intervals_and_ordered_shares_are_ordinary():
     def model():
         to_cuts = transforms.SimplexToOrderedTransform()
@@ -265,6 +278,7 @@ def test_intervals_and_ordered_shares_are_ordinary():
     assert (found.reliable, found.corrections) == (True, ())
 
 
+@pytest.mark.slow
 def test_a_reversed_scan_gives_back_the_values_that_it_takes(rng):
     def model():
         scan(lambda x, _: (numpyro.sample("x", dist.LogNormal(x)), None), 0.0, STEPS, reverse=True)

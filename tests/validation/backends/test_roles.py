@@ -23,6 +23,7 @@ def regression(potential, sd=1.0):
     return as_backend(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("impossible", [-np.inf, -1e10])
 def test_a_cut_on_what_the_likelihood_uses_is_prior(impossible):
     model = regression(lambda slope: pm.math.switch(slope < 0, impossible, 0))
@@ -32,6 +33,7 @@ def test_a_cut_on_what_the_likelihood_uses_is_prior(impossible):
     right(model, -4.5798, draws, digits=4, roles={"extra": "likelihood"})
 
 
+@pytest.mark.slow
 def test_a_cut_on_what_nothing_uses_is_censored_data():
     with pm.Model() as model:
         mean = pm.Normal("mean")
@@ -41,6 +43,7 @@ def test_a_cut_on_what_nothing_uses_is_censored_data():
     assert "censored data" in right(model, -6.629978, digits=6).warnings[0]
 
 
+@pytest.mark.slow
 def test_a_penalty_is_in_doubt_until_it_has_a_role():
     model = regression(lambda slope: -math.sqrt(2) * abs(slope), sd=100)
     draws = drawn(model)
@@ -50,18 +53,21 @@ def test_a_penalty_is_in_doubt_until_it_has_a_role():
     right(model, -9.9009, draws, digits=4, roles={"extra": "likelihood"})
 
 
+@pytest.mark.slow
 def test_doubt_about_a_role_is_no_fault_of_the_chains(rng):
     draws = {"slope": rng.normal(11 / 17, 17**-0.5, (4, 1000))}
     diagnosis = diagnose(regression(lambda slope: -(slope**2)), draws)
     assert (diagnosis.verdict, diagnosis.evidence.reliable) == ("pass", False)
 
 
+@pytest.mark.slow
 def test_a_role_that_does_not_matter_is_not_asked_for():
     """N(0, 1) times the potential is N(1, 1), which has mass 1 either way."""
     expected = stats.multivariate_normal(X, np.eye(3) + np.outer(X, X)).logpdf(Y)
     assert not right(regression(lambda slope: slope - 0.5), expected).observed.hidden
 
 
+@pytest.mark.slow
 def test_a_constant_and_the_only_data_are_likelihood():
     right(regression(lambda _: pm.math.constant(-2.0)), -6.577507, digits=6)
     with pm.Model() as model:
@@ -72,6 +78,7 @@ def test_a_constant_and_the_only_data_are_likelihood():
     assert "'y', 'penalty' could be prior or likelihood" in doubted(model, Claim.ROLES)
 
 
+@pytest.mark.slow
 def test_cuts_that_join_two_parameters_are_not_measured_apart(rng):
     """They keep an eighth of the prior, and nearly all of the posterior."""
     y = np.array([8.0, 20])
@@ -86,6 +93,7 @@ def test_cuts_that_join_two_parameters_are_not_measured_apart(rng):
     right(model, stats.norm.logpdf(y, 0, 101**0.5).sum() + math.log(8), draws)
 
 
+@pytest.mark.slow
 def test_cuts_that_differ_by_row_are_data_though_there_are_no_others():
     low = np.array([1.0, 2, 3])
     with pm.Model() as model:

@@ -27,6 +27,7 @@ def harness(kind):
     return Harness(*study(kind), Settings())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CATALOGUE, ids=name)
 def test_only_the_planted_faults_break_the_identity(kind, rng):
     (twin, faults), shipped = CATALOGUE[kind], harness(kind)
@@ -36,6 +37,7 @@ def test_only_the_planted_faults_break_the_identity(kind, rng):
         assert check_identity(own, rng).check.verdict == ("fail" if fault else "pass"), fault
 
 
+@pytest.mark.slow
 def test_a_trace_without_effects_is_judged_on_the_rest():
     shipped = harness(simulated.growth)
     draws = {k: v for k, v in shipped.exact_draws(4, 2500).items() if k != "u"}
@@ -44,6 +46,7 @@ def test_a_trace_without_effects_is_judged_on_the_rest():
     assert (result.verdict, result.cause) == ("fail", "sampler")
 
 
+@pytest.mark.slow
 def test_a_twin_may_number_levels_as_they_appear(rng):
     labels = np.tile([*"cab"], 4)
     y, codes = rng.normal(size=12), pd.factorize(labels)[0]
@@ -58,6 +61,7 @@ def test_a_twin_may_number_levels_as_they_appear(rng):
     assert crosscheck(model, rows, y, twin=twin, trace=trace).checks[0].verdict == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "formula"),
     [
@@ -76,6 +80,7 @@ def test_twins_of_richer_formulas_with_default_priors(model, formula, rng, monke
     assert Harness(filled, design, Settings()).identity.check.verdict == "pass"
 
 
+@pytest.mark.slow
 def test_the_reference_is_calibrated():
     model, design = study(simulated.doses)
     result = calibrate(model, design.covariates, sampler="exact", jobs=1)
@@ -83,6 +88,7 @@ def test_the_reference_is_calibrated():
     assert result.to_dict()["failed"] == 0
 
 
+@pytest.mark.slow
 def test_a_t_test_is_sampled(rng):
     """Its one g is indexed by data, which are blanked while its sampler is compiled."""
     table = pd.DataFrame({"y": rng.normal(size=36), "arm": ["a", "b"] * 18})

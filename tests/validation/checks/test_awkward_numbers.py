@@ -13,11 +13,13 @@ MODEL = analytic.NormalInverseGamma(precision=1e-6, noise_shape=2, noise_scale=1
 HOURS = np.arange(50.0)
 
 
+@pytest.mark.slow
 def test_timestamps_in_milliseconds(rng):
     X = np.column_stack([np.ones(50), 1.7e12 + 3.6e6 * HOURS])
     crosscheck(MODEL, X, rng.normal(3 + 0.1 * HOURS)).assert_passed()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", [1e12, 1e15])
 def test_a_response_that_rounding_blurs_gets_no_verdict(level, rng):
     model = analytic.NormalInverseGamma(mean=[level, 0], precision=1, noise_shape=2, noise_scale=1)
@@ -41,6 +43,7 @@ def test_a_sampler_that_gives_up_is_reported(monkeypatch, rng):
     assert "no step size" in result.reason
 
 
+@pytest.mark.slow
 def test_a_large_mean_is_printed_to_the_digits_that_its_sd_calls_for(capsys, tmp_path, rng):
     y = rng.normal(1234568, 0.5, 50)
     np.savetxt(table := tmp_path / "t.csv", np.c_[y, HOURS - 24.5], delimiter=",", header="y,x")

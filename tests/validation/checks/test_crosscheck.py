@@ -27,6 +27,7 @@ def verdicts(result):
     return {check.name: check.verdict for check in result.checks}
 
 
+@pytest.mark.slow
 def test_shifted_draws_fail_with_cause_sampler():
     model, data = analytic.KnownNoise(precision=1, noise_precision=1), ([[1], [2], [3]], [1, 2, 2])
     w = np.random.default_rng(0).normal(11 / 15, 15**-0.5, (4, 1000))
@@ -38,6 +39,7 @@ def test_shifted_draws_fail_with_cause_sampler():
     assert "cause: sampler" in result._repr_html_()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("chains", "draws"), [(4, 20), (4, 5), (1, 20), (2, 1)])
 def test_few_draws_are_inconclusive(chains, draws):
     result = crosscheck(MODEL, X, y, draws=draws, chains=chains)
@@ -45,18 +47,21 @@ def test_few_draws_are_inconclusive(chains, draws):
     assert "too few effective draws" in result.reason
 
 
+@pytest.mark.slow
 def test_a_case_takes_the_draws_that_a_pass_needs():
     result = crosscheck(MODEL, X, y, chains=1, false_alarm_rate=1e-6)
     result.assert_passed()
     assert result.trace["posterior"].sizes["draw"] > 2000
 
 
+@pytest.mark.slow
 def test_a_seed_fixes_the_numbers_whatever_ran_before():
     first = crosscheck(MODEL, X, y, draws=100)
     crosscheck(MODEL.rescaled(5), X[:9], 3 * y[:9], draws=100)
     assert crosscheck(MODEL, X, y, draws=100).to_dict() == first.to_dict()
 
 
+@pytest.mark.slow
 def test_pymcs_own_sampler():
     model = analytic.NormalInverseGamma(precision=1, noise_shape=2, noise_scale=1)
     result = crosscheck(model, [[1], [2], [3]], [1, 2, 2], sampler="pymc", chains=2)
@@ -66,6 +71,7 @@ def test_pymcs_own_sampler():
     )
 
 
+@pytest.mark.slow
 def test_divergences_withhold_a_pass():
     trace = Trace(TRACE).to_tree()
     trace["sample_stats"] = xr.Dataset(
@@ -91,6 +97,7 @@ def own_style(X, y):
     return model
 
 
+@pytest.mark.slow
 def test_a_twin_in_the_users_own_style():
     names = {"w": ["level", "slopes"], "noise_precision": "tau"}
     trace = {
@@ -102,6 +109,7 @@ def test_a_twin_in_the_users_own_style():
     assert set(verdicts(result).values()) == {"pass"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("width", "expected"), [(1, ("pass", None)), (0.5, ("fail", "undetermined"))]
 )
@@ -136,6 +144,7 @@ def test_rounding_that_could_hide_a_fault_is_inconclusive():
     assert check.verdict == "inconclusive"
 
 
+@pytest.mark.slow
 def test_a_trace_may_leave_out_a_hyperparameter():
     model = MODELS[3]
     design = Design.from_arrays(*data_for(model))
@@ -151,6 +160,7 @@ def test_an_impossible_draw_fails():
     assert (result.verdict, result.cause) == ("fail", "sampler")
 
 
+@pytest.mark.slow
 def test_a_wrong_exact_sampler_is_caught_by_the_control(monkeypatch):
     monkeypatch.setattr(
         "analytic.mixture._draw_noise",
@@ -159,6 +169,7 @@ def test_a_wrong_exact_sampler_is_caught_by_the_control(monkeypatch):
     assert crosscheck(MODEL, X, y, trace=TRACE).cause == "reference"
 
 
+@pytest.mark.slow
 def test_evidence_by_sampling_alone():
     fit = TableFit(MODELS[3], DESIGN, effort=Effort(500, 4))
     evidence, trace = fit.estimate, fit.trace
@@ -168,6 +179,7 @@ def test_evidence_by_sampling_alone():
     assert np.allclose(trace.values["noise_variance"] * trace.values["noise_precision"], 1)
 
 
+@pytest.mark.slow
 def test_a_target_serves_a_sampler(rng):
     target = validation.Target("bishop-line/KnownNoise")
     points = rng.multivariate_normal(target.mean["w"], target.posterior.covariance, (4, 1000))
@@ -198,6 +210,7 @@ def test_bad_input_names_its_cause(options, cause):
         crosscheck(MODEL, X, y, **options)
 
 
+@pytest.mark.slow
 def test_a_twin_that_nothing_has_tested_earns_no_pass():
     with pm.Model() as twin:
         pm.Normal("w", 500, pm.HalfCauchy("width", 1), shape=4)
@@ -228,6 +241,7 @@ def test_rejections_and_rounding_are_not_taken_for_replayed_chains():
     crosscheck(model, *data, trace={"w": draws.round(3).repeat(2, axis=1)}).assert_passed()
 
 
+@pytest.mark.slow
 def test_both_triangles_of_a_covariance_are_checked():
     model = next(model for model in MODELS if isinstance(model, analytic.MultiOutput))
     design = Design.from_arrays(*data_for(model))

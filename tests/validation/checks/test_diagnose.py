@@ -35,6 +35,7 @@ def residuals(model, draws, **more):
     return Observations(backend, backend.inspect(), {}, points).residuals(0, **more)
 
 
+@pytest.mark.slow
 def test_a_misfit_fails_the_model_and_names_the_predictor(tmp_path):
     found = diagnose(*line(X + 0.7 * (X**2 - 1) + 0.7 * NOISE), evidence=False)
     assert (found.verdict, found.cause, found.evidence) == ("fail", "model", None)
@@ -43,6 +44,7 @@ def test_a_misfit_fails_the_model_and_names_the_predictor(tmp_path):
     assert "Residuals of y" in found.report(tmp_path / "run").read_text()
 
 
+@pytest.mark.slow
 def test_draws_in_doubt_do_not_convict_the_model():
     model, draws = line(X + 0.7 * (X**2 - 1) + 0.7 * NOISE)
     found = diagnose(model, {"slope": draws["slope"][:, :20]}, evidence=False)
@@ -50,6 +52,7 @@ def test_draws_in_doubt_do_not_convict_the_model():
     assert "curve with 'dose'" in found.reason
 
 
+@pytest.mark.slow
 def test_a_column_that_the_model_leaves_out_is_found_once_handed_in(rng, capsys, tmp_path):
     site = rng.permutation(N) % 2
     y = X + 0.6 * (2 * site - 1) + 0.8 * NOISE
@@ -85,6 +88,7 @@ def test_bad_options_are_refused(options, message):
         diagnose(*line(X), **options)
 
 
+@pytest.mark.slow
 def test_the_sampler_starts_from_the_acceptance_rate_given(monkeypatch):
     model, draws = line(X + NOISE)
     backend, asked = as_backend(model), []
@@ -115,6 +119,7 @@ def by_potential(rate):
     pm.Potential("survivors", -rate * FOLLOWED[~SEEN])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("coding", "true", "false"),
     [
@@ -170,6 +175,7 @@ def test_bambis_predictors_have_the_names_of_its_columns():
     assert ([*found], found["g"].dtype.kind) == (["x", "g"], "U")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shift", "verdict"), [(0, "inconclusive"), (0.5, "fail")])
 def test_switched_labels_are_told_from_other_modes(shift, verdict, rng):
     y = NOISE + np.where(X > 0, 5, -5)

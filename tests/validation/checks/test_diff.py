@@ -17,6 +17,7 @@ def plain():
     return as_backend(slips.plain())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grouped", [False, True])
 def test_the_three_frameworks_agree(grouped):
     ours, numpyro, bambi = (
@@ -32,11 +33,13 @@ def test_the_three_frameworks_agree(grouped):
         assert diff_models(*pair).kind == "none"
 
 
+@pytest.mark.slow
 def test_a_refactor_passes_either_way_round(plain):
     diff_models(plain, slips.refactored()).assert_passed()
     assert diff_models(slips.refactored(), plain).kind == "none"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slip", slips.SLIPS)
 def test_a_slip_is_caught_in_its_term(plain, slip):
     result, (term, kind) = diff_models(plain, slips.refactored(slip)), slips.SLIPS[slip]
@@ -59,6 +62,7 @@ def with_sd(sd):
     return model
 
 
+@pytest.mark.slow
 def test_a_narrower_support_is_no_mere_constant():
     def shifted():
         return pm.Deterministic("sd", pm.Uniform("fraction") * 2)
@@ -67,6 +71,7 @@ def test_a_narrower_support_is_no_mere_constant():
     assert result.kind == "shape"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "verdict"), [(1.0, "pass"), (1.3, "fail")])
 def test_another_dimension_falls_back_on_draws_and_evidence(width, verdict):
     def with_mean(mean):

@@ -35,6 +35,7 @@ def plain():
     return as_backend(level())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -52,6 +53,7 @@ def test_a_difference_in_the_posterior_is_found(plain, change):
     assert (result.verdict, result.kind) == ("fail", "shape")
 
 
+@pytest.mark.slow
 def test_a_mode_that_only_the_target_has_is_looked_at():
     def bump(mu):
         return pt.logaddexp(0, 4400 - ((mu + 150) / 0.5) ** 2 / 2) * (abs(mu + 150) < 60)
@@ -60,6 +62,7 @@ def test_a_mode_that_only_the_target_has_is_looked_at():
     assert (result.verdict, result.kind) == ("fail", "shape")
 
 
+@pytest.mark.slow
 def test_numpyro_is_looked_at_alike(plain):
     def capped(y):
         mu = numpyro.sample("mu", dist.Normal(0, 10))
@@ -68,6 +71,7 @@ def test_numpyro_is_looked_at_alike(plain):
     assert diff_models(NumPyroModel(capped, Y), plain).kind == "shape"
 
 
+@pytest.mark.slow
 def test_a_posterior_far_from_the_origin_is_still_compared():
     def far(mean):
         with pm.Model() as model:
@@ -94,6 +98,7 @@ def binary(log_likelihood=None, p=None):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("p", "log_likelihood", "verdict"),
     [
@@ -106,6 +111,7 @@ def test_only_rounding_in_a_tail_is_forgiven(p, log_likelihood, verdict):
     assert diff_models(binary(p=p), binary(log_likelihood)).verdict == verdict
 
 
+@pytest.mark.slow
 def test_cancellation_under_a_heavy_tailed_prior_is_forgiven():
     counts = np.array([0, 2, 7, 1, 12, 0, 25, 3])
 

@@ -50,6 +50,7 @@ def test_a_row_is_exact_far_out(kind, y, arguments, expected):
     assert_allclose(found, expected, rtol=1e-13)
 
 
+@pytest.mark.slow
 def test_only_twins_of_one_structure_share_compiled_code():
     (counts, ticks), (ordinal, ratings) = study(simulated.ticks), study(simulated.ratings)
     twins = [

@@ -80,6 +80,7 @@ def test_a_right_twin_passes_the_identity_and_earns_no_pass(case):
     assert "calibration would settle the rest" in result.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "clue"),
     [
@@ -93,12 +94,14 @@ def test_a_wrong_twin_fails(fault, clue):
     assert clue in result.reason
 
 
+@pytest.mark.slow
 def test_a_wrong_shipped_twin_fails_though_it_chose_the_points(monkeypatch):
     monkeypatch.setattr("validation.fit.pairs.shipped_twin", lambda *_: crossed(X, COUNTS, "scale"))
     monkeypatch.setattr("validation.checks.validate.trial.twin_kind", lambda _: None)
     assert crosscheck(CROSSED, ROWS, COUNTS).cause == "model"
 
 
+@pytest.mark.slow
 def test_draws_that_nothing_can_judge_are_said_to_be_skipped():
     spiked = analytic.SpikeAndSlab(inclusion=0.3, sd=2)
     result = crosscheck(

@@ -30,6 +30,7 @@ def command(capsys, name, formulas, model, *more):
     return run(capsys, name, "t.csv", *options, "--out", "run", "--json", "--overwrite", *more)
 
 
+@pytest.mark.slow
 def test_new_groups_are_predicted_less_surely_than_known_ones(capsys):
     pd.DataFrame({"x": 0, "g": [3, 77]}).to_csv("new.csv", index=False)
     outcome = command(capsys, "fit", ["y ~ x + (1|g)"], None, "--predict", "new.csv")
@@ -42,6 +43,7 @@ def test_new_groups_are_predicted_less_surely_than_known_ones(capsys):
     assert "group_sd[g: Intercept]" in [row["name"] for row in case["parameters"]]
 
 
+@pytest.mark.slow
 def test_two_labels_are_predicted_as_chances(capsys):
     outcome = command(capsys, "fit", ["sick ~ x"], None, "--predict", "t.csv")
     assert "'yes' counts as 1" in outcome.err
@@ -75,6 +77,7 @@ def test_counts_and_densities_are_not_compared(capsys):
     assert "probability of counts" in outcome.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["JZS()", "GPrior(g=24)"])
 def test_main_effects_stay_under_their_interaction(capsys, model):
     document = command(
@@ -88,6 +91,7 @@ def test_main_effects_stay_under_their_interaction(capsys, model):
     assert document["inclusion"]["a"]["log_bayes_factor"]["value"] == pytest.approx(np.log(ratio))
 
 
+@pytest.mark.slow
 def test_effects_differences_and_the_curve_under_the_default_prior(capsys, table):
     outcome = command(capsys, "compare", formulas := ["y ~ x", "y ~ x + a"], None)
     document, designs = outcome.document, [load_design(table, formula) for formula in formulas]
@@ -109,6 +113,7 @@ def test_effects_differences_and_the_curve_under_the_default_prior(capsys, table
     assert worse["difference_se"] == pytest.approx(np.sqrt(24) * (first - second).std(ddof=1))
 
 
+@pytest.mark.slow
 def test_compare_bridges_what_has_no_reference(capsys, table, monkeypatch):
     """With a negligible sd, groups change nothing. Here they leave no reference."""
 

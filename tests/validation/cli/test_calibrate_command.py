@@ -19,6 +19,7 @@ def results(out):
     return json.loads((out / "results.json").read_text())
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, capsys):
     arguments, run, started = [*TABLE, "--simulations", "55", "--no-report"], Batch.run, []
     assert calibrate(tmp_path / "whole", *arguments) == 3
@@ -41,6 +42,7 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, c
     assert results(out) == results(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_several_models_have_their_bayes_factors_calibrated(tmp_path):
     assert calibrate(tmp_path, *TABLE, "--formula", "Waist ~ 1", "--simulations", "40") == 3
     (case,) = results(tmp_path)["cases"]

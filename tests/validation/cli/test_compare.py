@@ -98,6 +98,7 @@ def test_every_number_against_dense_formulas(compare):
     assert {name for scale, name in leaders.items() if low <= scale <= high} == {leaders[1]}
 
 
+@pytest.mark.slow
 def test_subsets_equal_the_listed_formulas_and_a_factor_is_one_term(compare, folder):
     listed = compare(
         ["y ~ 1", "y ~ a", "y ~ kind", "y ~ a + kind"], ["GPrior(g=9)"], "--predict", "t.csv"
@@ -159,6 +160,7 @@ def test_several_responses_and_a_joint_model(compare):
     assert [c["log_occam_factor"] for c in joint["cases"]] == [None, None]
 
 
+@pytest.mark.slow
 def test_an_exact_comparison_never_loads_pymc():
     given = arguments(["y ~ 1", "y ~ a"], [], "--no-report")
     script = f"""
@@ -172,6 +174,7 @@ assert not {{"pymc", "pytensor"}} & sys.modules.keys()
     assert "PSIS on exact draws" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_page_keeps_text_as_text(folder):
     TABLE.rename(columns={"a": "<b>$a$"}).to_csv("t.csv", index=False)
     assert main(arguments(["y ~ 1", "y ~ `<b>$a$`"], [KNOWN])) == 0

@@ -50,6 +50,7 @@ def files(tmp_path, monkeypatch, rng):
         read_trace(draws).to_tree().to_netcdf(f"{name}.nc", engine="h5netcdf")
 
 
+@pytest.mark.slow
 def test_it_samples_when_there_is_no_trace(capsys):
     assert main(["evidence", "model.py:build", "--draws", "200", "--json", "--no-report"]) == 0
     document = json.loads(capsys.readouterr().out)
@@ -64,11 +65,13 @@ def estimated(capsys, *arguments):
     return json.loads(capsys.readouterr().out)["cases"][0]["log_evidence"]["estimate"]
 
 
+@pytest.mark.slow
 def test_it_samples_a_model_that_has_no_gradient(capsys):
     estimate = estimated(capsys, "model.py:rough", "--draws", "300", "--max-evaluations", "4000")
     assert abs(estimate["value"] - stats.norm.logpdf(1, 0, 5**0.5)) < 4 * estimate["mcse"]
 
 
+@pytest.mark.slow
 def test_roles_and_a_stan_file(capsys, rng):
     np.savetxt("a.csv", rng.normal(11 / 15, 15**-0.5, 1000), header="<b>w", comments="")
     for role, shift in {"likelihood": 3, "prior": 0}.items():
@@ -76,6 +79,7 @@ def test_roles_and_a_stan_file(capsys, rng):
         assert estimate["value"] == pytest.approx(EXACT + shift, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_report_of_a_given_trace(tmp_path, capsys):
     assert main(["evidence", "model.py:build", "right.nc", "--out", "run"]) == 0
     page = (tmp_path / "run" / "index.html").read_text()
@@ -85,6 +89,7 @@ def test_the_report_of_a_given_trace(tmp_path, capsys):
     assert "<b>w" not in page
 
 
+@pytest.mark.slow
 def test_the_report_says_what_was_integrated_out(tmp_path, capsys, rng):
     y, sds = 2 * np.sin(np.arange(120)), np.linspace(0.5, 3, 2501)
     logs = stats.norm.logpdf(y, 0, np.hypot(sds, 0.5)[:, None]).sum(axis=1)
@@ -98,6 +103,7 @@ def test_the_report_says_what_was_integrated_out(tmp_path, capsys, rng):
     assert "exactly, being Gaussian" in (tmp_path / "run" / "index.html").read_text()
 
 
+@pytest.mark.slow
 def test_an_unreliable_estimate_is_inconclusive(capsys):
     assert main(["evidence", "model.py:build", "wrong.nc", "--no-report"]) == 3
     printed = capsys.readouterr()

@@ -155,6 +155,7 @@ def test_what_cannot_be_meant_is_refused(command, name, options, cause):
     assert cause in outcome.err
 
 
+@pytest.mark.slow
 def test_families_compare_and_the_poisson_points_to_the_better_one(command):
     table = {"y": np.random.default_rng(0).negative_binomial(1, 0.1, 40)}
     found = command(
@@ -174,6 +175,7 @@ def test_families_compare_and_the_poisson_points_to_the_better_one(command):
     assert case["residuals"]["findings"][0]["advice"] == "try --family negative-binomial"
 
 
+@pytest.mark.slow
 def test_ordinal_subsets_reach_the_model_with_no_weights(command):
     table = RATINGS | {"x": np.sin(np.arange(12))}
     found = command("compare", table, "y ~ x", *ORDINAL, "--subsets", "--predict", "t.csv").document

@@ -85,6 +85,7 @@ def test_several_responses_keep_their_names(fit):
     assert_allclose(pd.read_csv("run/predictions.csv")["observed[Waist]"], design.y[:, 1])
 
 
+@pytest.mark.slow
 def test_validation_rows_or_the_seed_decide_a_selection(fit, folder):
     for rows, slope in (("0,0.6667\n9,5.1667", 0.5), ("0,1.7\n9,1.7", 0)):
         (folder / "v.csv").write_text("x,y\n" + rows)
@@ -113,6 +114,7 @@ def test_bad_input_gets_one_line_and_leaves_no_run(arguments, message, capsys, f
     assert not (folder / "reports").exists()
 
 
+@pytest.mark.slow
 def test_the_report_keeps_names_as_text_renders_again_and_needs_no_pymc(folder):
     (folder / "odd.csv").write_text("y,<i>$\\x$\x1b[2J\n1,1\n2,2\n2,3\n4,5\n")
     script = """
@@ -134,6 +136,7 @@ assert not {"pymc", "pytensor", "nutpie"} & set(sys.modules)
     assert "<i>" not in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [UNIT, "GPrior(g=9)", "Lasso(penalty=5)", "LeastSquares()"])
 def test_a_table_read_in_parts_gives_the_same_fit(fit, folder, monkeypatch, model):
     rng = np.random.default_rng(0)

@@ -20,6 +20,7 @@ def data(run):
     return {figure["name"]: figure["data"] for figure in figures}
 
 
+@pytest.mark.slow
 def test_every_figure_has_a_picture_and_a_caption(run, data):
     page = (run / "index.html").read_text(encoding="utf-8")
     assert page.count('<img src="data:image') == page.count("<figcaption>") == len(data) == 10

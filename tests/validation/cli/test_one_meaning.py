@@ -125,6 +125,7 @@ def assert_same_predictions(both, exact):
     assert (np.abs(first - second) <= error * first[:, 1:2] + whole).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "model"),
     [
@@ -157,6 +158,7 @@ def by_factors(entries):
     return {frozenset(re.findall(r"\w+", name)): entry for name, entry in entries.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "more", "predict"),
     [
@@ -187,6 +189,7 @@ def test_subsets(capsys, both, monkeypatch, formula, more, predict):
         assert_same_predictions(both, exact=formula.startswith("y"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["GPrior(g=9)", "GPrior(g=50)"])
 def test_compare(capsys, both, model):
     formulas = ["y ~ x", "y ~ a + b + a:b", "y ~ a + b + a:b + x + x:z", "y ~ b + z:x"]
@@ -220,6 +223,7 @@ def test_validate(both, formula):
     assert a.value == pytest.approx(b.value, abs=4 * np.hypot(a.error, b.error) + 1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("formula", ["y ~ b + x", "y ~ a + b + a:b"])
 def test_prototype(capsys, both, monkeypatch, formula):
     """Its cells are fitted by their references here, and not sampled too."""

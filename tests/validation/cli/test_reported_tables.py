@@ -39,6 +39,7 @@ CAGES = {
 JZS = "--model", "JZS()"
 
 
+@pytest.mark.slow
 def test_a_nested_factor_is_one_random_factor_and_a_crossed_one_is_not(command):
     for term in ("(1|trt:cage)", "(1|name)"):
         assert evidences(command("fit", CAGES, f"y ~ trt + {term}", *JZS)) == pytest.approx(
@@ -51,6 +52,7 @@ def test_a_nested_factor_is_one_random_factor_and_a_crossed_one_is_not(command):
     assert crossed == pytest.approx(slopes, abs=0.003)
 
 
+@pytest.mark.slow
 def test_subjects_nested_in_an_arm_are_still_crossed_with_time(command, rng):
     table = pd.DataFrame({"arm": np.repeat([*"ab"], 12), "id": np.arange(24) // 4 % 3})
     table = table.assign(name=np.arange(24) // 4, time=[*"st"] * 12, y=rng.normal(size=24))
@@ -81,6 +83,7 @@ def test_true_and_false_are_two_labels_like_any_others(command):
         assert truths == pytest.approx(words, abs=0.002 if model else 1e-9)
 
 
+@pytest.mark.slow
 def test_true_and_false_are_crossed_with_a_group_as_labels_are(command):
     flags = {**CAGES, "flag": [trt == "a" for trt in CAGES["trt"]]}
     words, truths = (
@@ -90,6 +93,7 @@ def test_true_and_false_are_crossed_with_a_group_as_labels_are(command):
     assert truths == pytest.approx(words, abs=0.005)
 
 
+@pytest.mark.slow
 def test_one_effect_and_one_term_however_they_are_spelt(command):
     table = {**CAGES, "b": [*"uv"] * 6}
     formulas = ["y ~ trt*b", "y ~ C(b)*trt + cage", "y ~ 1"]
@@ -100,6 +104,7 @@ def test_one_effect_and_one_term_however_they_are_spelt(command):
     assert len(document["inclusion"]) == 4
 
 
+@pytest.mark.slow
 def test_one_formula_does_not_change_how_another_reads_a_column(command):
     table = {**CAGES, "k": pd.Series(["1", "2", "01"] * 4), "g": ["1", "2", "3+"] * 4}
     alone = evidences(command("compare", table, ["y ~ k", "y ~ 1"]))
@@ -141,6 +146,7 @@ def test_a_response_of_two_values_is_logistic(command, labels):
     )
 
 
+@pytest.mark.slow
 def test_an_offset_that_is_no_logarithm_is_a_question(command):
     table = {"before": [12, 15, 9, 20, 14, 11], "after": [14, 16, 12, 21, 17, 12]}
     for more in (["after ~ 1 + offset(before)"], ["after ~ 1", "--offset", "before"]):
@@ -171,6 +177,7 @@ def test_cbind_is_successes_and_trials(command):
     assert "joined by +" in command("fit", table, "cbind(s, f / 3) ~ x").err
 
 
+@pytest.mark.slow
 def test_the_paired_t_test_is_one_command(command, rng):
     table = pd.DataFrame(rng.normal([0, 0.8], 1, (9, 2)), columns=["before", "after"])
     t = stats.ttest_rel(table.after, table.before).statistic
@@ -219,6 +226,7 @@ def test_a_comparison_says_if_its_models_differ_in_centring(command):
     )
 
 
+@pytest.mark.slow
 def test_new_groups_are_predicted_alike_and_with_the_tail_of_their_sd(command):
     counts = np.array([[0, 1], [3, 2], [9, 12], [30, 25], [1, 1], [70, 80]])
     table = {"y": counts.ravel(), "g": np.repeat(range(6), 2)}
@@ -267,6 +275,7 @@ def test_a_refusals_advice_gives_the_clean_result(capsys, tmp_path, text, formul
     assert evidences(fit(text, *shlex.split(advice[1]))) == evidences(fit(CLEAN))
 
 
+@pytest.mark.slow
 def test_uncorrelated_effects_have_one_default_prior_however_they_are_written(command):
     table = {**CAGES, "x": 3 + np.arange(12) % 5}
     joined, split = (
@@ -285,6 +294,7 @@ def test_a_paired_test_does_not_depend_on_which_is_subtracted(command):
     assert gains == pytest.approx(losses, abs=0.002)
 
 
+@pytest.mark.slow
 def test_constant_trials_and_offsets_are_columns_of_them(command):
     table = {"x": range(5), "s": [1, 3, 4, 8, 9], "n": 10}
     pd.DataFrame({"x": [2], "n": 10}).to_csv("new.csv", index=False)
@@ -301,6 +311,7 @@ def test_jzs_says_when_an_interaction_lacks_its_margins(command):
     assert "interaction alone" not in command("fit", CAGES, "y ~ cage + cage:trt", *JZS).err
 
 
+@pytest.mark.slow
 def test_the_advice_on_an_empty_cell_works(command):
     table, formulas = pd.DataFrame(CAGES)[2:], ["y ~ trt*C(cage)", "y ~ 1"]
     assert "JZS() and Mixed() take" in command("compare", table, formulas).err

@@ -24,6 +24,7 @@ def design(tmp_path, monkeypatch):
     return write_table(tmp_path / "data.csv")
 
 
+@pytest.mark.slow
 def test_a_table_with_the_default_model(capsys, design):
     outcome = run(capsys, *TABLE, "--json")
     (folder,), (case,) = Path("reports").iterdir(), outcome.document["cases"]
@@ -39,6 +40,7 @@ def test_a_table_with_the_default_model(capsys, design):
     assert "http" not in page.replace("http-equiv", "").partition("data:image")[0]
 
 
+@pytest.mark.slow
 def test_statuses_of_a_users_draws_and_twin(capsys, design):
     trace = exact_trace(faults.MODEL, design)
     np.savez("right.npz", beta=trace["w"], sigma=np.sqrt(trace["noise_variance"]))
@@ -93,6 +95,7 @@ def test_an_internal_error_is_not_a_verdict(capsys, monkeypatch):
     assert "ZeroDivisionError" in outcome.out
 
 
+@pytest.mark.slow
 def test_a_study_resumes_and_notices_changed_data(capsys):
     Path("study.toml").write_text(
         f'data = "data.csv"\ndraws = 30\n[[case]]\nformula = "{FORMULA}"\nseed = [0, 1]\n'
@@ -174,6 +177,7 @@ def test_the_default_prior_is_weak_in_any_units(design, unit, intercept):
     assert (np.abs(posterior.mean - plain) < 0.05 * posterior.marginals()["w"].sd).all()
 
 
+@pytest.mark.slow
 class TestStoredRun:
     @pytest.fixture(autouse=True)
     def stored(self, design):
@@ -229,6 +233,7 @@ class TestStoredRun:
         assert cause in outcome.err
 
 
+@pytest.mark.slow
 def test_published_data_in_raw_units(capsys, shared_data):
     model = (
         "NormalInverseGamma(mean=[3000,185], precision=[0.06,6], noise_shape=3, noise_scale=180000)"

@@ -24,6 +24,7 @@ MODEL, DESIGN = analytic.KnownNoise(precision=0.25, noise_precision=1), Design.f
 DRAWS = Trace.in_chains(MODEL.fit(X, Y).draw(4000, 0), 4)
 
 
+@pytest.mark.slow
 def test_a_table_and_its_coding_in_pymc_weigh_the_same():
     with pm.Model() as coded:
         pm.Normal("y", X @ pm.Normal("w", 0, 2, shape=2), 1, observed=Y)
@@ -61,6 +62,7 @@ def test_the_fit_of_a_continuous_likelihood_is_its_own_density(monkeypatch):
     assert "max_log_likelihood" not in entry
 
 
+@pytest.mark.slow
 def test_a_cross_check_writes_its_own_report(tmp_path):
     page = crosscheck(MODEL, X, Y, trace=DRAWS).report(tmp_path / "run").read_text()
     assert "Every check agrees with the reference" in page

@@ -20,12 +20,14 @@ from validation.core.errors import InputError
 both = pytest.mark.parametrize("grouped", [False, True], ids=["linear", "mixed"])
 
 
+@pytest.mark.slow
 @both
 def test_pymc(grouped):
     evidence = estimate_evidence(codings.in_pymc(grouped), codings.exact_trace(grouped))
     codings.assert_right(evidence, codings.exact(grouped))
 
 
+@pytest.mark.slow
 @both
 def test_bambi_as_fit_returns_it_and_from_a_file(grouped, tmp_path):
     model = codings.in_bambi(grouped)
@@ -47,11 +49,13 @@ def test_bambi_as_fit_returns_it_and_from_a_file(grouped, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_bambis_default_priors_carry_a_warning():
     (note,) = as_backend(codings.in_bambi(True, stated=False)).inspect().notes
     assert all(f"'{name}'" in note for name in ("Intercept", "x", "1|g", "sigma"))
 
 
+@pytest.mark.slow
 @both
 def test_numpyro_after_a_fit_in_single_precision(grouped):
     model = codings.in_numpyro(grouped)
@@ -68,6 +72,7 @@ def test_numpyro_after_a_fit_in_single_precision(grouped):
     assert as_backend(model).read(mcmc.get_samples()).shape == (1, 4000)
 
 
+@pytest.mark.slow
 def test_numpyro_is_sampled_if_need_be():
     backend = as_backend(codings.in_numpyro(True))
     codings.assert_right(
@@ -100,6 +105,7 @@ def scaled():
         return numpyro.sample("mu", dist.Normal())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "options", "warning"),
     [
@@ -150,6 +156,7 @@ def test_numpyro_refusals(model, message):
         estimated(model)
 
 
+@pytest.mark.slow
 def test_no_framework_is_imported_unless_it_is_used():
     """ArviZ puts a lazy stand-in for jax among the modules, so jaxlib is looked for."""
     code = "import sys, validation as v; v.diagnose, v.NumPyroModel\n"

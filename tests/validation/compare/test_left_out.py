@@ -39,6 +39,7 @@ def draws(count, rng):
     return {"mean": rng.normal(pull @ Y / precision, precision**-0.5, (4, count // 4))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("coding", [autoregression, process])
 def test_a_gaussian_series_is_split_into_its_values(coding, rng):
     def marginal(kept):
@@ -52,6 +53,7 @@ def test_a_gaussian_series_is_split_into_its_values(coding, rng):
     assert abs(entry["value"] - exact) < 4 * entry["mcse"] < 0.1
 
 
+@pytest.mark.slow
 def test_a_joint_density_that_cannot_be_split_has_no_score(rng, tmp_path):
     with pm.Model() as model:
         mean = pm.Normal("mean", 0, 2) * np.ones(SIZE)

@@ -57,6 +57,7 @@ def in_a_potential(times):
     return lambda rate: pm.Potential("t", pm.logp(pm.Exponential.dist(rate), times))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second", "reason"),
     [
@@ -88,6 +89,7 @@ def test_unlike_data_do_not_compare_unless_vouched_for(first, second, reason):
     assert bayes_factor(a, b, same_data=True).reliable
 
 
+@pytest.mark.slow
 def test_every_way_to_write_the_same_rows_compares():
     def in_numpyro():
         law = dist.Exponential(numpyro.sample("rate", dist.Exponential()))
@@ -101,6 +103,7 @@ def test_every_way_to_write_the_same_rows_compares():
     assert (np.abs(odds.probabilities - 1 / 3) < 4 * odds.mcse).all()
 
 
+@pytest.mark.slow
 def test_frequency_weights_count_as_repeated_rows():
     def weighted():
         law = dist.Exponential(numpyro.sample("rate", dist.Exponential()))

@@ -189,6 +189,7 @@ def test_paths_and_options_that_make_no_sense(read, tmp_path):
             ReadOptions(**options)
 
 
+@pytest.mark.slow
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=5))
 def test_both_parsers_read_every_double_exactly(values):
     for mark in ".,":

@@ -38,6 +38,7 @@ def test_lme4_spellings(formula, columns, terms):
     assert (len(design.columns), [group.term for group in design.groups]) == (columns, terms)
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(*[st.sampled_from(["1", "01", "1.1", "1.10", "a", "a:a"])] * 2), min_size=2)
 )

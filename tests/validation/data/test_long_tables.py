@@ -124,6 +124,7 @@ def test_a_summary_is_found_across_parts(both, frame, row, rows, summary):
     assert parts == whole
 
 
+@pytest.mark.slow
 def test_a_late_ragged_line_is_named(tmp_path):
     lines = ["1,2.5\n", "3,4\n", "2,7\n"] * 400_000
     (path := tmp_path / "long.csv").write_text("".join(["y,x\n", *lines, "1,2,3\n", *lines[:30]]))
@@ -138,6 +139,7 @@ def test_moments_add(values, data):
     np.testing.assert_allclose([*joined.mean, *joined.sd], [values.mean(), values.std()], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows_when_python_seldom_collects(tmp_path, monkeypatch):
     def peak(rows):
         values = np.random.default_rng(0).normal(size=(rows, 2))

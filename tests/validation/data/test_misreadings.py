@@ -55,6 +55,7 @@ def test_a_total_shows_anywhere_and_in_any_source():
         assert len(load_design(frame, FORMULA, ReadOptions(skip_footer=0)).y) == 25
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.integers(4, 60), st.integers(0, 3), st.integers(2, 4))
 def test_ordinary_rows_are_not_taken_for_summaries(seed, rows, digits, columns):
     rng = np.random.default_rng(seed)

@@ -87,6 +87,7 @@ def test_spilling_over_a_boundary_does_not_widen_the_error(rng):
     assert not evidence.warnings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dimension", [2, 3, 4])
 def test_some_coordinate_is_always_left_to_be_driven(dimension, rng):
     for _ in range(8):
@@ -123,6 +124,7 @@ def test_a_normal_is_exact_to_rounding_in_any_units(d, exponent, constant, seed)
     assert_right(evidence, expected, 1e-7 + 1e-13 * abs(constant))
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers(500, 9000), st.sampled_from(["flow", "normal", "warp3"]), st.booleans())
 def test_the_budget_is_kept(budget, method, differentiable):
@@ -139,6 +141,7 @@ def test_the_budget_is_kept(budget, method, differentiable):
     assert evidence.evaluations == sum(calls) <= budget
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "stay"), [("flow", 0), ("flow", 0.9), ("normal", 0.9)])
 def test_errors_are_student_t(method, stay, rng):
     target, levels = Dirichlet(np.array([1.0, 2.0, 5.0])), []
@@ -154,6 +157,7 @@ def test_errors_are_student_t(method, stay, rng):
     assert stats.kstest(levels, "uniform").pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_a_power_law_tail_is_within_the_error(rng):
     target = StudentT(5, rng.normal(size=(10, 10)))
     for seed in range(40):
@@ -217,11 +221,13 @@ def test_overflow_in_a_far_tail_is_no_error(rng):
     assert_right(bridge_sample(log_density, points), 0, 1e-3)
 
 
+@pytest.mark.slow
 def test_fewer_draws_than_dimensions_are_unreliable(rng):
     evidence = bridge_sample(normal, rng.normal(size=(2, 30, 80)), np.negative)
     assert not evidence.reliable
 
 
+@pytest.mark.slow
 def test_a_few_draws_for_each_dimension_are_enough_with_a_gradient(rng):
     evidence = bridge_sample(normal, rng.normal(size=(2, 200, 80)), np.negative)
     assert_right(evidence, 40 * LOG_2PI, 1e-7)
@@ -263,6 +269,7 @@ def test_autocorrelation_time_of_an_autoregression(rng):
     assert autocorrelation_time(series) == pytest.approx(1.8 / 0.2, rel=0.15)
 
 
+@pytest.mark.slow
 def test_arrays_need_no_pymc():
     code = "import sys, validation.backends.evidence; print('pymc' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -75,6 +75,7 @@ def test_a_missed_mode_is_found_and_counted_with_no_gradient(name, rng):
     assert evidence.unvisited == pytest.approx(missed, abs=0.02)
 
 
+@pytest.mark.slow
 def test_one_coordinate_among_many_has_another_mode(rng):
     expected, draws, missed = confined(cubic, 0, np.inf, rng)
     draws = np.concatenate([rng.normal(draws, 0.5, (4, 1000, 39)), draws], axis=2)
@@ -92,6 +93,7 @@ def test_one_coordinate_among_many_has_another_mode(rng):
     assert evidence.unvisited == pytest.approx(missed, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [3, 12])
 def test_the_modes_of_separate_parameters_combine(count, rng):
     """Eight are all counted. Four thousand are too many, and that is said."""
@@ -154,6 +156,7 @@ def test_mirror_images_of_a_missed_mode_count_once(rng):
     assert len(evidence.modes) == 2
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.integers(1, 12), st.sampled_from(["one", "one each", "all"]), st.integers(0, 10**6))
 def test_three_normals_of_unequal_width_and_mass(d, visited, seed):
@@ -180,6 +183,7 @@ def test_three_normals_of_unequal_width_and_mass(d, visited, seed):
     assert evidence.unvisited == pytest.approx(0.7 if visited == "one" else 0, abs=0.01)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.floats(2.7, 4.3), st.sampled_from(["flow", "normal"]))
 def test_a_small_budget_is_kept_and_gives_doubt_or_the_right_value(log_budget, method):

@@ -69,6 +69,7 @@ def case(shared_data, rng):
     return load
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", ["conjugate", "independent"])
 def test_radiata_pine(case, prior):
     data, check = case(f"radiata_{prior}")
@@ -84,6 +85,7 @@ def test_radiata_pine(case, prior):
         check(density, f"log_evidence_{number}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hypothesis", ["H0", "H1", "Hplus"])
 def test_sleep_t_test(case, hypothesis):
     data, check = case("sleep_t_test")
@@ -99,6 +101,7 @@ def test_sleep_t_test(case, hypothesis):
     assert "improper" in evidence.warnings[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hypothesis", ["H0", "H1"])
 def test_hierarchical_normal(case, hypothesis):
     data, check = case("hierarchical_normal")
@@ -109,6 +112,7 @@ def test_hierarchical_normal(case, hypothesis):
     check(model, f"log_evidence_{hypothesis}")
 
 
+@pytest.mark.slow
 def test_turtles(case):
     data, check = case("turtles")
 
@@ -132,6 +136,7 @@ def test_turtles(case):
     assert abs(odds.log_bayes_factor - np.log(1.272702)) < 4 * odds.mcse
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["2_equal", "3_equal", "3_unequal"])
 def test_galaxies(shared_data, key):
     record = json.loads((shared_data / "published.json").read_text())["galaxies"]["recomputed"]

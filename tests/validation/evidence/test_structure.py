@@ -72,6 +72,7 @@ def estimate(target, rng, count=2000, gradient=None, draws=None, **options):
     return bridge_sample(target.log_density, points, gradient or target.gradient, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "options", "how", "within"),
     [
@@ -96,6 +97,7 @@ def test_a_neck_that_the_sampler_never_entered_is_counted(rng):
     assert_right(evidence, target.log_evidence, 5e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("centred", [True, False])
 def test_a_gradient_that_shows_a_false_structure_costs_only_precision(centred, rng):
     target = Groups("poisson", centred=centred)
@@ -104,6 +106,7 @@ def test_a_gradient_that_shows_a_false_structure_costs_only_precision(centred, r
     assert_right(evidence, target.log_evidence, 0.05)
 
 
+@pytest.mark.slow
 def test_an_overflow_far_out_adds_no_mass(rng):
     """As with a probit link, whose gradient is NaN where its probability rounds to 0 or 1."""
     target = Groups("poisson", centred=False)
@@ -116,6 +119,7 @@ def test_an_overflow_far_out_adds_no_mass(rng):
     assert_right(estimate(target, rng, gradient=gradient), target.log_evidence, 2e-3)
 
 
+@pytest.mark.slow
 def test_draws_of_other_effects_are_noticed_though_they_are_integrated_out(rng):
     target = Groups("normal", centred=False)
     draws = target.draw(2000, rng)
@@ -129,6 +133,7 @@ def fitted_groups():
     return [(target, target.draw(1000, np.random.default_rng(0))) for target in targets]
 
 
+@pytest.mark.slow
 @settings(max_examples=12, deadline=None)
 @given(which=st.integers(0, 2), log_budget=st.floats(2.7, 5))
 def test_a_given_budget_binds(fitted_groups, which, log_budget):
@@ -157,6 +162,7 @@ def test_separate_modes_are_weighed_by_the_density(dimension, rng):
     assert evidence.unvisited == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "count", "within"), [(hard.Bananas(8), 4000, 1e-3), (hard.Ring(), 32_000, 0.019)]
 )
@@ -164,6 +170,7 @@ def test_hard_shapes(target, count, within, rng):
     assert_right(estimate(target, rng, count), target.log_evidence, within)
 
 
+@pytest.mark.slow
 def test_a_boundary_that_few_points_cross_is_within_the_error(rng):
     """The fit is exact but for the cut, so replicates that no point crosses in agree exactly."""
     exact = np.log(1 - 2 * stats.norm.cdf(-4.1))
@@ -177,6 +184,7 @@ def test_a_boundary_that_few_points_cross_is_within_the_error(rng):
         assert abs(evidence.log_evidence - exact) < 4 * evidence.mcse
 
 
+@pytest.mark.slow
 def test_a_faint_wide_tail_is_within_the_error(rng):
     """A thousandth of the mass is four times as wide, and few draws or none fall in its tail."""
 

@@ -41,11 +41,13 @@ def rooted(terms):
     return pm.Normal("z", shape=len(terms)) * pt.sqrt(pm.Normal("variance", 0.5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", [group_lasso, normal_gamma])
 def test_sound_functions_pass(prior):
     audit_prior(prior, terms=["a", "a", "b"]).assert_passed()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prior", "failed", "clue"),
     [
@@ -69,6 +71,7 @@ def non_centred(terms):
     return pm.Normal("z", shape=2) * pm.HalfCauchy("tau", 0.7) * pm.HalfCauchy("local", 1, shape=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", [centred, non_centred])
 def test_a_horseshoe_in_either_coding_has_the_shipped_ones_evidence(prior):
     shipped = UNKNOWN_SCALES[0]

@@ -1,9 +1,12 @@
+import pytest
+
 import analytic
 from validation.checks.battery.covariances import check_covariances
 from validation.data import Design
 from validation.fit.truth import Draws, Truth
 
 
+@pytest.mark.slow
 def test_the_spread_of_many_weights_is_judged_without_bias(rng):
     """Whitening that is fitted and scored on one sample would put exact draws at z = +6."""
     X, y = rng.normal(size=(600, 250)), rng.normal(size=600)

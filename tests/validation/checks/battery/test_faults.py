@@ -23,6 +23,7 @@ def sample(harness):
     return harness.sample()
 
 
+@pytest.mark.slow
 def test_the_right_analysis_passes(harness, sample):
     result = harness.judge(sample, harness.estimate(sample))
     result.assert_passed()
@@ -54,6 +55,7 @@ def test_sampler_faults(fault, harness, sample, rng):
         assert (result.verdict, result.cause) == ("fail", "sampler")
 
 
+@pytest.mark.slow
 def test_estimator_faults():
     # Reusing draws biases the estimate by about dimension² / draws, so this needs many columns.
     design = faults.design(0, rows=300, columns=30)

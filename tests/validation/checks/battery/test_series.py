@@ -52,6 +52,7 @@ def test_a_nan_is_never_a_pass():
 NAMES = ("identity", "control", "chains", "means", "power", "evidence")
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.sampled_from([Verdict.PASS, Verdict.FAIL, Verdict.INCONCLUSIVE]), min_size=6, max_size=6

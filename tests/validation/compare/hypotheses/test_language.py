@@ -25,6 +25,7 @@ expressions = st.recursive(
 relations = st.builds("{} {} {}".format, expressions, st.sampled_from("<>"), expressions)
 
 
+@pytest.mark.slow
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(st.lists(relations, min_size=1, max_size=3))
 def test_the_cells_hold_each_point_of_the_region_once(parts):

@@ -32,6 +32,7 @@ def line():
     return model
 
 
+@pytest.mark.slow
 def test_one_against_another():
     found = validation.hypothesis(line(), SLOPES, "slope < -1", against="slope = 0")
     assert_right([found], {"slope < -1": ANSWERS["slope < -1"] - ANSWERS["slope = 0"]})
