@@ -52,7 +52,7 @@ def table_residuals(
     draws = posterior.draw(DRAWS, rng)
 
     def replicates() -> Iterator[list[np.ndarray]]:
-        for at in range(len(draws["w"])):
+        for at in range(len(next(iter(draws.values())))):
             same = {name: values[np.full(REPLICATES, at)] for name, values in draws.items()}
             yield [*np.moveaxis(posterior.likelihood(same, rows, precision).draw(rng), 2, 0)]
 
