@@ -156,4 +156,4 @@ def test_a_sweep(capsys, tmp_path):
     assert loo["value"] == pytest.approx(
         ridges[1].leave_one_out(design.X, design.y).sum(), abs=4.5 * loo["mcse"]
     )
-    assert (out / "index.html").read_text().count("data:image/webp") == 5
+    assert (out / "index.html").read_text().count("data:image/webp") == 5 + 2  # two of residuals

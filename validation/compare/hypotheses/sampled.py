@@ -88,7 +88,10 @@ class Sampled:
 
         def has_mass(value: float) -> bool:
             is_inner = (far < value).any() and (far > value).any()
-            return bool(((far if is_inner else near) == value).sum() > 1) and bool(np.ptp(far))
+            # Where a scale vanishes, values come ever closer to it, and the rest round onto it.
+            fades = ((far != value) & (np.abs(far - value) < 1e-9 * near.std())).any()
+            seen = far if is_inner and not fades else near
+            return bool((seen == value).sum() > 1) and bool(np.ptp(far))
 
         _, low, high = bound
         if bound.is_equality:

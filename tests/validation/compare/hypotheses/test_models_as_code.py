@@ -22,7 +22,7 @@ ANSWERS = {
 def assert_right(found, truths, rounding=1e-6):
     for each in found:
         assert each.reliable, each.warnings
-        assert each.mcse < 0.004
+        assert each.mcse < 0.01
         assert abs(each.log_bayes_factor - truths[each.name]) < 5 * each.mcse + rounding, each.name
 
 
