@@ -116,7 +116,9 @@ def test_subsets_equal_the_listed_formulas_and_a_factor_is_one_term(compare, fol
     assert run["inclusion_probabilities"] == pytest.approx(inclusion)
     assert_allclose(pd.read_csv("run/predictions.csv"), predicted)
     assert main(["report", "run"]) == 0
-    assert (folder / "run/index.html").read_text(encoding="utf-8").count("<img") == 5
+    assert (folder / "run/index.html").read_text(encoding="utf-8").count(
+        "<img"
+    ) == 5 + 2  # two of residuals
 
 
 @pytest.mark.parametrize(

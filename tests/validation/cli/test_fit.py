@@ -131,7 +131,7 @@ assert not {"pymc", "pytensor", "nutpie"} & set(sys.modules)
     assert "\x1b" not in done.stdout + done.stderr
     page = (folder / "run" / "index.html").read_text()
     assert page == (folder / "first.html").read_text()
-    assert page.count("<img") == 3
+    assert page.count("<img") == 4
     assert "&lt;i&gt;" in page
     assert "<i>" not in page
 
