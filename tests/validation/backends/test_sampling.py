@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 SCRIPT = """
 import analytic
 from validation.backends.pymc.samplers import sampler_for
@@ -15,6 +17,7 @@ print(sampler_for(twin)(Effort(draws=5, chains=1), 0).values["w"].tolist())
 """
 
 
+@pytest.mark.slow
 def test_the_draws_do_not_depend_on_what_the_compiler_has_cached(tmp_path):
     environment = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path},cxx="}
     cold, warm = (

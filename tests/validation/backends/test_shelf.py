@@ -31,6 +31,7 @@ print(float(result.trace["posterior"]["w"].sum()), result.evidence.log_evidence)
 """
 
 
+@pytest.mark.slow
 def test_a_later_process_compiles_nothing_and_the_data_are_not_kept(tmp_path):
     (script := tmp_path / "secret.py").write_text(SCRIPT)
     first, second = (

@@ -40,6 +40,7 @@ def assert_same_ranks(one, other):
     assert all(np.array_equal(one.ranks[label], other.ranks[label]) for label in one.ranks)
 
 
+@pytest.mark.slow
 def test_a_right_sampler_passes_by_default():
     result = calibrate(KNOWN, X[:, :1], sampler=gaussian, **QUICK)
     result.assert_passed()
@@ -135,6 +136,7 @@ def test_order_changes_nothing_and_a_dead_worker_loses_one_simulation(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_numbers_of_one():
     runs = [calibrate(KNOWN, X, sampler="exact", simulations=55, jobs=jobs) for jobs in (1, 2)]
     assert_same_ranks(*runs)
@@ -161,6 +163,7 @@ def test_a_covariance_is_ranked_by_its_variances_and_correlations():
     assert names == {"w", "noise_variance", "noise_correlation", "log likelihood"}
 
 
+@pytest.mark.slow
 def test_nuts_on_the_shipped_twin_and_bridge_sampling_agree_with_the_exact_side():
     fitted = calibrate(UNKNOWN, X, simulations=20, jobs=1)
     exact = calibrate(UNKNOWN, X, simulations=20, jobs=1, sampler="exact")
@@ -177,6 +180,7 @@ def test_nuts_on_the_shipped_twin_and_bridge_sampling_agree_with_the_exact_side(
     assert [row["expected"] for row in bridged["reliability"]] == expected
 
 
+@pytest.mark.slow
 def test_an_estimator_that_favours_one_model_fails():
     def lost_constant(model, draws, seed):
         return 30 * model["prior_sd"].get_value()[0]
@@ -205,6 +209,7 @@ def test_a_users_twin_takes_on_new_data_and_is_left_unchanged(built, rng):
     assert not built or not ModelDensity(twin).observed()["outcome"].any()
 
 
+@pytest.mark.slow
 def test_a_twin_with_the_data_baked_in_is_refused():
     with pytest.raises(InputError, match=r"wrap it in pm\.Data"):
         calibrate(KNOWN, X, twin=lambda X, y: own_twin(X, y, y.mean()), names={"w": "beta"})

@@ -218,6 +218,7 @@ def test_products_of_numbers_are_those_of_r(command, terms, in_r, error):
     assert case["against_null"]["log_bayes_factor"] == pytest.approx(in_r, abs=4 * both)
 
 
+@pytest.mark.slow
 def test_a_comparison_says_if_its_models_differ_in_centring(command):
     table = {**CAGES, "x": np.arange(12) % 5}
     assert (
@@ -285,6 +286,7 @@ def test_uncorrelated_effects_have_one_default_prior_however_they_are_written(co
     assert joined == split
 
 
+@pytest.mark.slow
 def test_a_paired_test_does_not_depend_on_which_is_subtracted(command):
     table = {"before": [3, 5, 2, 4, 4, 1], "after": [4, 5, 3, 5, 4, 2]}
     gains, losses = (

@@ -118,6 +118,7 @@ def test_frequency_weights_count_as_repeated_rows():
     assert "counting frequency weights" in bayes_factor(evidence, once).warnings[0]
 
 
+@pytest.mark.slow
 def test_leave_one_out_is_paired_only_in_one_sense_and_gets_its_constants():
     def compared(**declared):
         models = {name: with_rate(declare) for name, declare in declared.items()}
@@ -166,6 +167,7 @@ def by_default(formula, shift, **options):
     return evidence
 
 
+@pytest.mark.slow
 def test_a_default_prior_that_differs_between_models_is_a_doubt():
     null = by_default("y ~ 1", 0)
     centred, shifted = (bayes_factor(by_default("y ~ x", shift), null) for shift in (0, 2000))
@@ -183,6 +185,7 @@ def test_setting_one_prior_does_not_hide_the_other_defaults():
     assert {name for name in priors if priors[name].default} == {"Intercept", "sigma"}
 
 
+@pytest.mark.slow
 def test_equal_values_from_other_rows_or_vectors_are_other_data():
     data = pd.DataFrame({"b": BINARY, "x": [1, np.nan, 3, 4, 2, 6], "z": [1, 5, np.nan, 4, 2, 6]})
     x, z = (
@@ -197,6 +200,7 @@ def test_equal_values_from_other_rows_or_vectors_are_other_data():
     assert seen.difference(Observed.of([Rows.alike(np.array([1, 3, np.inf]), Sense.TIED)]))
 
 
+@pytest.mark.slow
 def test_bambis_centred_intercept_is_not_shown_as_the_one_that_it_prints():
     backend = as_backend(bambi.Model("y ~ x", table(50)))
     draws = Trace(drawn(backend))

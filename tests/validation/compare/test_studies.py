@@ -14,6 +14,7 @@ from validation.core.errors import InputError
 SCALES = [1 / 32, 1 / 4, 0.8, 1, 2, 8]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("coding", "name", "width", "stated"),
     [(codings.in_pymc, "x", "slope_sd", 2), (codings.in_numpyro, "tau", "group_sd", 0.5)],
@@ -26,6 +27,7 @@ def test_the_sensitivity_curve_is_the_exact_one(coding, name, width, stated):
         codings.assert_right(evidence, codings.exact(grouped, **{width: stated * scale}))
 
 
+@pytest.mark.slow
 def test_a_prior_is_widened_about_its_parent(rng):
     y, cov = np.array([1.0, 3.0]), np.array([[1.0, 1, 1], [1, 2, 1], [1, 1, 2]])
     with pm.Model() as model:
@@ -45,6 +47,7 @@ def test_a_prior_is_widened_about_its_parent(rng):
             prior_sensitivity(model, trace, name)
 
 
+@pytest.mark.slow
 def test_models_of_two_frameworks_are_compared(tmp_path):
     models = {
         "linear": (codings.in_pymc(False), codings.exact_trace(False)),
@@ -77,6 +80,7 @@ def draws_for(y, sd=10.0, seed=0):
 Y = stats.norm.ppf((np.arange(30) + 0.5) / 30)
 
 
+@pytest.mark.slow
 def test_the_criteria_may_disagree_and_the_report_says_so(tmp_path):
     y = Y + 0.9
     models = {
@@ -86,6 +90,7 @@ def test_the_criteria_may_disagree_and_the_report_says_so(tmp_path):
     assert "Leave-one-out disagrees" in compare_models(models).report(tmp_path / "run").read_text()
 
 
+@pytest.mark.slow
 def test_a_comparison_refuses_other_data_and_a_flat_prior_in_one_model():
     with pytest.raises(InputError, match="different data"):
         compare_models({"all": mean_of(Y), "some": mean_of(Y[1:])})
@@ -95,6 +100,7 @@ def test_a_comparison_refuses_other_data_and_a_flat_prior_in_one_model():
         )
 
 
+@pytest.mark.slow
 def test_a_sound_fit_passes_with_nothing_to_do():
     found = diagnose(mean_of(Y), draws_for(Y))
     found.assert_passed()
@@ -104,6 +110,7 @@ def test_a_sound_fit_passes_with_nothing_to_do():
     assert score["value"] == pytest.approx(sum(left_out), abs=4 * score["mcse"])
 
 
+@pytest.mark.slow
 def test_what_is_wrong_is_named(tmp_path):
     y, labels = np.append(Y, 25), [*map(str, range(30)), "<b>Oslo"]
     found = diagnose(mean_of(y, labels=labels), draws_for(y))
@@ -118,6 +125,7 @@ def test_what_is_wrong_is_named(tmp_path):
     assert diagnose(mean_of(Y), draws_for(Y + 0.2)).verdict == "inconclusive"
 
 
+@pytest.mark.slow
 def test_divergences_are_placed_in_a_funnel():
     values = codings.exact_trace(True)
     trace = Trace(values, {"diverging": values["tau"] < np.quantile(values["tau"], 0.02)})
@@ -127,6 +135,7 @@ def test_divergences_are_placed_in_a_funnel():
     assert "write 'u' non-centred" in found.advice[0]
 
 
+@pytest.mark.slow
 def test_thousands_of_parameters_give_a_short_page(rng, tmp_path):
     y = rng.normal(0, 2**0.5, 5500)
     with pm.Model() as model:
@@ -146,6 +155,7 @@ def meant(rng):
     return {"sd": (sd := rng.lognormal(0.7, 0.3)), "y": sd * rng.standard_t(5, 10)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("argument", ["sigma", "lam"])
 def test_only_a_simulator_shows_that_the_model_is_not_the_one_meant(argument):
     result = calibrate(heavy_tailed(**{argument: True}), simulator=meant, simulations=40, jobs=1)
@@ -159,11 +169,13 @@ def test_a_simulator_must_give_every_variable():
         calibrate(heavy_tailed(sigma=True), simulator=lambda rng: {"sd": 1.0}, jobs=1)
 
 
+@pytest.mark.slow
 def test_numpyro_is_calibrated():
     result = calibrate(codings.in_numpyro(False), simulations=50, jobs=1)
     assert {c.name: c.verdict for c in result.checks}["ranks"] == "pass"
 
 
+@pytest.mark.slow
 def test_the_commands(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "m.py").write_text(

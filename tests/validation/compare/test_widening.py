@@ -146,6 +146,7 @@ def assert_curve(model, name, density, scales, mean=GRID):
     return curve
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", [0, 1], ids=["pymc", "numpyro"])
 @pytest.mark.parametrize("kind", PRIORS)
 def test_the_widened_prior_is_the_one_described(kind, framework):
@@ -161,6 +162,7 @@ def test_the_widened_prior_is_the_one_described(kind, framework):
         assert change == pytest.approx(np.log(density(0.6)[at] / density(1)[at]), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_truncated_normal_doubles_its_sigma():
     prior, _, density, _ = PRIORS["truncated"]
     curve = assert_curve(in_pymc(prior), "m", density, [2])
@@ -168,22 +170,26 @@ def test_a_truncated_normal_doubles_its_sigma():
     assert "scale argument" in repr(curve)
 
 
+@pytest.mark.slow
 def test_a_uniform_prior_spreads_its_bounds():
     _, prior, density, _ = PRIORS["uniform"]
     assert_curve(in_numpyro(prior), "m", density, [0.5, 3])
 
 
+@pytest.mark.slow
 def test_a_gamma_prior_keeps_its_place():
     prior, _, density, _ = PRIORS["gamma"]
     assert_curve(in_pymc(prior), "m", density, [4])
 
 
+@pytest.mark.slow
 def test_bambi_is_rebuilt_too():
     priors = {"Intercept": bmb.Prior("Uniform", lower=0, upper=2), "sigma": SD}
     model = bmb.Model("y ~ 1", pd.DataFrame({"y": Y}), priors=priors)
     assert_curve(model, "Intercept", PRIORS["uniform from zero"][2], [0.5])
 
 
+@pytest.mark.slow
 def test_a_cut_prior_is_normalised_again_at_each_width():
     def positive():
         pm.Potential("cut", pt.switch((m := pm.Normal("m", 0.5, 0.4)) > 0, 0, -np.inf))
@@ -193,6 +199,7 @@ def test_a_cut_prior_is_normalised_again_at_each_width():
     assert_curve(model, "m", lambda c: cut(stats.norm(0.5, 0.4 * c), 0), [3])
 
 
+@pytest.mark.slow
 def test_what_cannot_be_widened_is_refused():
     with pm.Model() as model:
         pm.Normal("y", 1, pm.Uniform("m", 0.1, 1), observed=Y)
@@ -201,6 +208,7 @@ def test_what_cannot_be_widened_is_refused():
         prior_sensitivity(model, trace, "m", [4])
 
 
+@pytest.mark.slow
 def test_a_mode_that_only_a_wider_prior_favours_is_not_missed():
     def mean(m):
         return 1 + m * (m - 4)

@@ -104,6 +104,7 @@ def test_priors_are_matched_on_r2(model, rng):
     assert abs(below.mean() - 0.5) < 4 * np.sqrt(2) * stats.binom.std(4000, 0.5) / 4000
 
 
+@pytest.mark.slow
 def test_a_sweep_of_a_function_with_arguments_and_a_recovery_study(capsys, tmp_path):
     write_table(table := tmp_path / "table.csv")
     priors = f"--prior={EXAMPLES}/group_lasso.py:group_lasso(rate=2)", "--prior=r2d2"
@@ -118,6 +119,7 @@ def test_a_sweep_of_a_function_with_arguments_and_a_recovery_study(capsys, tmp_p
     assert "false discoveries" in (tmp_path / "run" / "index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_function_that_is_not_gaussian_is_calibrated_instead(capsys, tmp_path):
     write_table(table := tmp_path / "table.csv")
     (tmp_path / "p.py").write_text(

@@ -15,6 +15,7 @@ def custom(logp, random):
     return lambda terms: pm.CustomDist("w", logp=logp, random=random, shape=len(terms))
 
 
+@pytest.mark.slow
 def test_a_laplace_density_with_normal_draws_fails():
     prior = custom(lambda w: -abs(w) - np.log(2), lambda rng, size: rng.normal(size=size))
     checks = {check.name: check.verdict for check in audit_prior(prior, slopes=3).checks}
@@ -78,6 +79,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_wrong_draws_fail_and_right_ones_pass(case, rng):
     prior, right, wrong = CASES[case]
@@ -86,6 +88,7 @@ def test_wrong_draws_fail_and_right_ones_pass(case, rng):
     assert judged(alone, wrong(rng), rng).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_the_z_scores_of_right_draws_are_standard_normal(rng):
     """The entries are independent, so each is a replicate."""
     alone = PriorAlone(lambda terms: pm.Laplace("w", 0, 1, shape=len(terms)), ["x"] * 150)

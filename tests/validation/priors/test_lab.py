@@ -25,6 +25,7 @@ def custom(logp, random=lambda rng, size: rng.laplace(size=size)):
     return type("Custom", (Prior,), methods)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "prior",
     [
@@ -71,6 +72,7 @@ def test_each_fault_is_caught_by_its_own_check(prior, failed, clue):
     assert clue in result.reason
 
 
+@pytest.mark.slow
 def test_spreads_are_matched():
     shared = {"noise_precision": 1}
     logistic = named_family(EXAMPLE, shared)
@@ -81,6 +83,7 @@ def test_spreads_are_matched():
         named_family("horseshoe", shared).at(2, "sd")
 
 
+@pytest.mark.slow
 def test_a_users_prior_is_an_ordinary_pair():
     model = named_family(EXAMPLE, {"noise_precision": 1}).at(1, "sd")
     harness = Harness(model, Design.from_arrays([[1], [2], [3]], [1, 2, 2]), Settings())
@@ -92,6 +95,7 @@ def test_a_users_prior_is_an_ordinary_pair():
     assert harness.identity.check.verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_dropped_constant_fails_the_run_with_its_size(capsys, tmp_path):
     (tmp_path / "prior.py").write_text(
         "from pymc_models.priors.q_norm import QNormPrior, _power\n"
@@ -109,6 +113,7 @@ def test_a_dropped_constant_fails_the_run_with_its_size(capsys, tmp_path):
     assert not list(out.glob("*.nc"))
 
 
+@pytest.mark.slow
 def test_a_sweep(capsys, tmp_path):
     design, out = write_table(tmp_path / "data.csv"), tmp_path / "run"
     options = (

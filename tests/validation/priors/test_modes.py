@@ -48,6 +48,7 @@ def function_model(prior, count):
     return OwnFunction(source=repr(prior), terms=terms, prior=prior, **NOISE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shares", "places", "slopes", "local"),
     [
@@ -70,12 +71,14 @@ def test_scales_with_several_modes_are_integrated(shares, places, slopes, local)
     assert_right(function_model(prior, len(slopes)).fit(X, y).reference, exact)
 
 
+@pytest.mark.slow
 def test_too_many_modes_give_no_reference():
     model = function_model(log_sd_mixture([0.5, 0.5], [-9, -2], 6), 6)
     with pytest.raises(NoReferenceError, match="too many modes"):
         model.fit(*data(np.zeros(6)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("means", "sds"), [([0, 0], [1e-4, 1]), ([0, 500], [1, 1])])
 def test_a_mixture_is_not_taken_for_a_gaussian(means, sds):
     def prior(terms):
@@ -97,6 +100,7 @@ class Bumpy(pymc_models.Prior):
         return rng.normal(self.MEANS[part], self.SDS[part])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("orthogonal", [False, True])
 def test_a_fixed_density_with_a_far_narrow_peak(orthogonal):
     X, y = data([1.2, 0.0, 0.9, 0.1], rows=12)

@@ -52,6 +52,7 @@ def assert_fits(slopes, exact, rows=X):
     assert_evidence(reference.value, reference.error, exact)
 
 
+@pytest.mark.slow
 def test_a_density_at_a_scale():
     assert_fits(own_slopes(Logistic, scale=0.5), by_grid(logistic(0.5)))
 
@@ -91,6 +92,7 @@ def penalised(terms):
     return w
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", [Doubled, pytest.param(penalised, marks=pytest.mark.slow)])
 def test_a_wrong_constant_cannot_pass(prior):
     """The twin and the reference would agree on the wrong evidence."""
@@ -98,6 +100,7 @@ def test_a_wrong_constant_cannot_pass(prior):
         validation.crosscheck(analytic.LogisticRegression(slopes=prior), X, Y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("written", "scale"),
     [

@@ -62,6 +62,7 @@ def test_a_fault_is_named_first(kind, rng):
     json.dumps(found, allow_nan=False)
 
 
+@pytest.mark.slow
 def test_sizes_are_those_of_the_textbook(rng):
     y = rng.negative_binomial(1, 1 / 5, 2000)
     sizes = {f["kind"]: f["size"] for f in examined(y, poisson)["findings"]}
@@ -73,6 +74,7 @@ def test_sizes_are_those_of_the_textbook(rng):
     assert size == pytest.approx(np.corrcoef(y[1:], y[:-1])[0, 1], abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_tiny_departure_in_a_long_table_is_advice(rng):
     found = examined(1.1 * rng.normal(size=3000))
     assert (found["standing"], found["findings"][0]["p_value"] <= SURE) == ("advice", True)
@@ -127,6 +129,7 @@ def test_a_users_statistic_sees_the_shape_of_the_data(rng):
     assert "'pair' of 'y' is" in found["findings"][0]["text"]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from([-3, 0, 0.5, 1, 2, 1e6]), min_size=1, max_size=9), st.booleans())
 def test_any_few_values_give_a_record_that_json_can_hold(values, counted):
     y = np.array(values, float)

@@ -100,6 +100,7 @@ def test_a_full_disk_leaves_whole_files(tmp_path, monkeypatch):
     assert None not in values(finish(RunFolder.open(out, unfinished=True), cases(log)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("jobs", "fault"), [(1, Panic("index out of bounds")), (2, "exit")])
 def test_a_crash_is_recorded_while_the_others_finish(tmp_path, jobs, fault):
     log, out = tmp_path / "log", tmp_path / "run"
@@ -131,6 +132,7 @@ def test_default_folders_never_collide(tmp_path, monkeypatch):
     assert len({RunFolder.create(None, "fit").path for _ in range(3)}) == 3
 
 
+@pytest.mark.slow
 @given(st.text(), st.text())
 def test_any_name_gives_a_safe_file_name_of_its_own(name, other):
     assert file_stem(name).replace("-", "").isalnum()
@@ -145,6 +147,7 @@ def test_json_is_strict():
     }
 
 
+@pytest.mark.slow
 def test_dask_survives_the_loss_of_a_worker(tmp_path):
     pytest.importorskip("distributed")
     with socket.socket() as probe:
@@ -232,6 +235,7 @@ def test_a_damaged_case_is_not_trusted_and_is_not_in_the_way(tmp_path, suffix, d
     assert [path.name for path in tmp_path.iterdir()] == ["results.json"]
 
 
+@pytest.mark.slow
 def test_a_folder_has_one_user_at_a_time(tmp_path, capsys):
     command = "fit", "diabetes", "--formula=y~bmi", "--no-report", "--out", tmp_path / "run"
     with sole_use(tmp_path / "run"):
@@ -257,6 +261,7 @@ def test_running_out_is_no_internal_error(tmp_path, capsys, monkeypatch):
     assert f"no room to write {str(tmp_path / 'b' / 'results.json')!r}" in outcome.err
 
 
+@pytest.mark.slow
 def test_a_scheduler_with_no_workers_is_remarked_on(caplog):
     distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
@@ -266,6 +271,7 @@ def test_a_scheduler_with_no_workers_is_remarked_on(caplog):
     assert caplog.text.count("has no workers") == 1
 
 
+@pytest.mark.slow
 def test_a_users_file_is_known_by_the_neighbours_it_imports_too(tmp_path):
     (tmp_path / "twin.py").write_text("from prior_widths import WIDTH")
     (tmp_path / "prior_widths.py").write_text("WIDTH = 10")

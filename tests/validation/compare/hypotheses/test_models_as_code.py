@@ -60,6 +60,7 @@ def test_known_answers(case):
     assert_right(validation.hypothesis(model, trace, [*truths]), truths, 1e-5)
 
 
+@pytest.mark.slow
 def test_draws_of_another_model_are_doubted():
     found = validation.hypothesis(line(), {"slope": SLOPES["slope"] + 0.2}, "slope > 0")
     assert not found.reliable

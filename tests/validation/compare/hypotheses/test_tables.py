@@ -33,6 +33,7 @@ def assert_drops(model, formula, text, smaller):
     assert found.log_bayes_factor == pytest.approx(a.value - b.value, abs=5 * error + 1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -94,6 +95,7 @@ def test_the_prior_mass_under_an_unknown_precision():
     assert found.prior == pytest.approx(stats.t.sf(0.3, 4, scale=0.5**0.5), rel=1e-8)
 
 
+@pytest.mark.slow
 def test_a_one_sided_t_test():
     """By the noncentral t, with a half-Cauchy prior on the effect size."""
     two = TABLE[TABLE.g != "b"]
@@ -119,6 +121,7 @@ def test_an_order_of_levels():
     assert found.posterior == pytest.approx(hits.mean(), abs=5 * hits.std() / 200_000**0.5)
 
 
+@pytest.mark.slow
 def test_a_level_is_the_same_in_any_coding():
     model, texts = analytic.GPrior(g=36), ["g[b] > g[a]", "g[T.b] > 0"]
     plain = validation.hypothesis(model, TABLE, texts, formula="y ~ x + g")
@@ -136,6 +139,7 @@ def test_pairs():
     assert (1 / (1 + found.prior_odds)) ** (3 / 2) == pytest.approx(0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not TEETH.exists(), reason="needs the public data")
 def test_the_t_tests_beside_the_pairs():
     teeth = pd.read_csv(TEETH)
