@@ -19,10 +19,10 @@ ANSWERS = {
 }
 
 
-def assert_right(found, truths, rounding=1e-6):
+def assert_right(found, truths, rounding=1e-6, most_error=0.004):
     for each in found:
         assert each.reliable, each.warnings
-        assert each.mcse < 0.01
+        assert each.mcse < most_error
         assert abs(each.log_bayes_factor - truths[each.name]) < 5 * each.mcse + rounding, each.name
 
 
@@ -57,7 +57,9 @@ def test_numpyro():
 @pytest.mark.parametrize("case", known.CASES)
 def test_known_answers(case):
     model, trace, truths = known.CASES[case]()
-    assert_right(validation.hypothesis(model, trace, [*truths]), truths, 1e-5)
+    # This coding falls short of the others: it states 0.0045.
+    most_error = 0.01 if case == "non-centred about a mean" else 0.004
+    assert_right(validation.hypothesis(model, trace, [*truths]), truths, 1e-5, most_error)
 
 
 @pytest.mark.slow
