@@ -117,8 +117,10 @@ def test_the_reference_shows_every_public_name(package):
 
 
 @pytest.mark.slow
-def test_mean_field_advi_fails():
-    result = runpy.run_path(str(ROOT / "examples/advi_fails.py"))["result"]
-    assert (result.verdict, result.cause) == ("fail", "sampler")
-    failed = {check.name for check in result.checks if check.verdict == "fail"}
+def test_approximations_fail_until_they_are_reweighted():
+    example = runpy.run_path(str(ROOT / "examples/approximations.py"))
+    verdicts = example["ranking"].to_frame()["verdict"]
+    assert next(iter(verdicts.items())) == ("Laplace, reweighted", "pass")
+    assert set(verdicts[["ADVI", "Pathfinder", "Laplace"]]) == {"fail"}
+    failed = {check.name for check in example["results"]["ADVI"].checks if check.verdict == "fail"}
     assert {"sds", "covariances"} <= failed

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from validation.report import parts
+from validation.report import parts, scores
 from validation.report.blocks import (
     Block,
     Code,
@@ -44,6 +44,7 @@ def describe(run: Document[Entry], trace_of: parts.TraceOf) -> Iterator[Block]:
         "model suits the data.",
     )
     yield Headline([outcome(run)], run["verdict"])
+    yield from scores.ranking(cases)
     if len(cases) == 1:
         yield from _findings(cases[0])
         yield overview
@@ -108,6 +109,7 @@ def _findings(case: Entry) -> Iterator[Block]:
     if (crash := case.get("error")) and crash["traceback"]:
         yield Code(crash["traceback"].splitlines(), detail=True)
     yield Section("The draws beside the reference", [_summary(case)])
+    yield from scores.by_quantity(case)
     yield Section("Checks", [parts.checks(case["checks"]), *_power(case)])
 
 

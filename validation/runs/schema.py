@@ -62,6 +62,22 @@ class Measured(TypedDict):
     mcse: float
 
 
+class QuantityScores(TypedDict):
+    """Errors are in posterior sds. `coverage` is the exact mass in the central 90% interval."""
+
+    mean_error: Measured | None
+    sd_error: Measured | None
+    coverage: Measured | None
+
+
+class Scores(QuantityScores):
+    """Of a method on a `Target`. A gap is its own figure less the exact log evidence."""
+
+    evidence_gap: Measured | None
+    elbo_gap: Measured | None
+    quantities: dict[str, QuantityScores]
+
+
 class LeaveOneOut(TypedDict):
     """`mcse` is the error of the computation, not the spread that other data would give.
 
@@ -96,6 +112,7 @@ class Entry(TypedDict, total=False):
     summary: dict[str, dict[str, float]]
     trace: str | None
     error: CrashEntry
+    scores: Scores  # only of a method that was tried on a `Target`
     residuals: "ResidualsEntry"  # only of a model whose residuals were asked for
 
 

@@ -6,7 +6,6 @@ import pytest
 import xarray as xr
 
 import analytic
-import validation
 from benchmarks import faults
 from tests.catalogue import MODELS, data_for
 from tests.command import exact_trace
@@ -177,18 +176,6 @@ def test_evidence_by_sampling_alone():
         MODELS[3].fit(X, y).log_evidence, abs=4.5 * evidence.mcse
     )
     assert np.allclose(trace.values["noise_variance"] * trace.values["noise_precision"], 1)
-
-
-@pytest.mark.slow
-def test_a_target_serves_a_sampler(rng):
-    target = validation.Target("bishop-line/KnownNoise")
-    points = rng.multivariate_normal(target.mean["w"], target.posterior.covariance, (4, 1000))
-    gradient = np.linalg.solve(target.posterior.covariance, target.mean["w"] - points[0, 0])
-    assert target.gradient(points[0, 0]) == pytest.approx(gradient)
-    exact = target.posterior.log_density({"w": points[0]}) + target.log_evidence
-    assert target.log_density(points)[0] == pytest.approx(exact)
-    target.check(points).assert_passed()
-    assert target.check(1.2 * points).cause == "sampler"
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def _cause(check: Check, by_name: dict[str, Check], exact_reference: bool) -> Ca
         return Cause.REFERENCE
     if not passed("identity"):
         return Cause.UNDETERMINED
-    if check.name != "evidence":
+    if check.name not in ("evidence", "ELBO"):
         return Cause.SAMPLER
     cleared = exact_reference and passed("chains") and passed("power")
     return Cause.ESTIMATOR if cleared else Cause.UNDETERMINED
