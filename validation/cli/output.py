@@ -3,6 +3,8 @@
 import logging
 import shutil
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -10,6 +12,8 @@ from enum import IntEnum
 from rich.console import Console
 
 from validation.core.text import printable
+
+_FIRST_WORD, _SILENCE = 3.0, 10.0  # seconds: the most that pass before a line, and between two
 
 
 class Exit(IntEnum):
@@ -38,21 +42,49 @@ def complain(text: object) -> None:
 
 
 class _Stages(logging.Handler):
+    """It prints what is logged, and says what is still going on when that has lasted a while."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = time.monotonic()
+        self._doing, self._due = "loading libraries and data", self._started + _FIRST_WORD
+
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else "  "
-        complain(prefix + record.getMessage())
+        if record.levelno >= logging.WARNING:
+            complain(f"warning: {record.getMessage()}")
+        else:
+            self.begin(record.getMessage())
+            complain(f"  {self._doing}")
+
+    def begin(self, doing: str) -> None:
+        self._doing, self._due = doing, time.monotonic() + _SILENCE
+
+    def remind(self, finished: threading.Event) -> None:
+        while not finished.wait(min(self._due - time.monotonic(), _SILENCE)):
+            if (now := time.monotonic()) >= self._due:
+                self.begin(self._doing)
+                complain(f"  still {self._doing} ({now - self._started:.0f} s)")
+
+
+def _begin(doing: str) -> None:
+    """Name a stage, which is mentioned only if it is long."""
+    for handler in logging.getLogger("validation").handlers:
+        if isinstance(handler, _Stages):
+            handler.begin(doing)
 
 
 @contextmanager
 def logging_to_stderr() -> Iterator[None]:
     """The library logs its stages at INFO, and its warnings."""
-    logger, handler = logging.getLogger("validation"), _Stages()
+    logger, handler, finished = logging.getLogger("validation"), _Stages(), threading.Event()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     logger.propagate = False
+    threading.Thread(target=handler.remind, args=[finished], daemon=True).start()
     try:
         yield
     finally:
+        finished.set()
         logger.removeHandler(handler)
         logger.setLevel(logging.NOTSET)
         logger.propagate = True
@@ -69,13 +101,20 @@ def progress(total: int, unit: str = "cases") -> Iterator[Callable[[str], None]]
     bar, level = Progress(*columns, console=screen, transient=True, disable=hidden), logger.level
     task = bar.add_task(unit, total=total)
 
+    def under_way() -> str:
+        left = total - int(bar.tasks[0].completed)
+        counted = total > 1 and left > 0
+        return f"working, with {left:,} of {total:,} {unit} to go" if counted else "working"
+
     def advance(text: str) -> None:
         bar.advance(task)
+        _begin(under_way())
         if total > 1:
             screen.print(
                 f"[{bar.tasks[0].completed:.0f}/{total}] {printable(text)}", soft_wrap=True
             )
 
+    _begin(under_way())
     if total > 1:  # the stages of many cases would only be noise
         logger.setLevel(logging.WARNING)
     try:

@@ -4,6 +4,7 @@ The module named for a command has one `describe`, which turns a run into `block
 them for the terminal and a repr, and `html` as a page or for a notebook.
 """
 
+import logging
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,6 +30,8 @@ from validation.report.blocks import Block
 from validation.report.parts import TraceOf
 from validation.runs.folder import Finished, RunFolder
 from validation.runs.schema import Document, Entry
+
+log = logging.getLogger(__name__)
 
 _DESCRIBERS = {
     module.__name__.rpartition(".")[2]: module.describe
@@ -63,6 +66,7 @@ def describe(run: Document[Any], trace_of: TraceOf = _unstored, **options: Any) 
 
 def render(folder: RunFolder, jobs: int | None = 1) -> Path:
     """Write index.html, and return its path."""
+    log.info("writing the report")
     run = folder.document
     try:
         return folder.write_report(html.as_page(describe(run, folder.trace), run, jobs))

@@ -122,12 +122,16 @@ class Tabular(Block):
 
 @dataclass(frozen=True)
 class Plot(Block):
-    """A matplotlib figure, which `draw` makes only for a page, and perhaps in another process."""
+    """A matplotlib figure, which `draw` makes only for a page, and perhaps in another process.
+
+    A page shows its `graphic` instead, if it has one.
+    """
 
     title: str
     caption: str
     draw: Callable[[], Any]
     wide: bool = True
+    graphic: Graphic | None = None
     detail: bool = field(default=True, kw_only=True)
 
 

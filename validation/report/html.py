@@ -18,7 +18,7 @@ _FEW_PLOTS = 12  # which are drawn sooner than other processes could start
 
 def as_page(blocks: Iterable[Block], run: Document[Any], jobs: int | None) -> str:
     kept = shown(blocks, details=True)
-    plots = [block for block in flattened(kept) if isinstance(block, Plot)]
+    plots = [block for block in flattened(kept) if isinstance(block, Plot) and not block.graphic]
     with Workers(jobs if len(plots) > _FEW_PLOTS else 1) as workers:
         pictures = iter(workers.results(picture, plots))
     return _templates().get_template("page.html").render(blocks=kept, pictures=pictures, run=run)

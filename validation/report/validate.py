@@ -191,4 +191,4 @@ def _pictures(case: Entry, trace: Any) -> Iterator[Block]:
         *draws.replicates(trace),
     ]
     which = "Trace and rank plots show the four quantities that mixed most slowly."
-    yield Section("ArviZ diagnostics", [Note(which), *plots] if len(ess) > len(slowest) else plots)
+    yield Section("Diagnostics", [Note(which), *plots] if len(ess) > len(slowest) else plots)

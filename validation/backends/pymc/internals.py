@@ -1,12 +1,14 @@
-"""Every private name of PyMC, PyTensor, nutpie and Numba in use, and how the stacks differ."""
+"""Every private name of PyMC, PyTensor, nutpie and SciPy in use, and how the stacks differ."""
 
+import ctypes
+import math
+import re
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import fields
 from functools import cache
 from importlib import import_module
 from importlib.metadata import version
-from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from pymc.distributions.transforms import _default_transform
@@ -27,56 +29,44 @@ def low_rank_options() -> dict[str, Any]:
     return {"low_rank_modified_mass_matrix": True}
 
 
-def storable(compiled: Any) -> Any:
-    """nutpie's compiled model, able to be pickled. After loading, `with_data` readies it."""
-    try:
-        return replace(
-            compiled,
-            compiled_logp_func=_MachineCode.of(compiled.compiled_logp_func),
-            compiled_expand_func=_MachineCode.of(compiled.compiled_expand_func),
-            logp_func=None,
-            expand_func=None,
-        )
-    except (AttributeError, TypeError):  # under a later release it still samples, and is not kept
-        return compiled
+def nutpie_model(
+    density: Any, values: Any, start: Any, dimension: int, shapes: dict[str, tuple[int, ...]]
+) -> Any:
+    """What `nutpie.sample` takes, around machine code of our own."""
+    from nutpie import _lib
+    from nutpie.compile_pymc import CompiledPyMCModel
+
+    size = sum(map(math.prod, shapes.values()))
+    lengths: dict[str, int] = {}  # of the dimensions, which nutpie names and fills in
+    variables = _lib.PyVariable.new_variables(
+        [*shapes], ["float64"] * len(shapes), [*shapes.values()], lengths, {}
+    )
+    model = _lib.PyMcModel(
+        _lib.LogpFunc(density.address, density.pointers.ctypes.data, density),
+        _lib.ExpandFunc(dimension, size, values.address, values.pointers.ctypes.data, values),
+        *(variables, dimension, lengths, {}, start, None),
+    )
+    given = {"_n_dim": dimension, "_shapes": shapes}
+    compiled = CompiledPyMCModel(**{f.name: given.get(f.name) for f in fields(CompiledPyMCModel)})
+    vars(compiled)["_make_model"] = lambda _: model
+    return compiled
 
 
-@dataclass(frozen=True)
-class _MachineCode:
-    """A Numba C callback, which pickles as its object code."""
+def scipy_function(name: str) -> int:
+    """The address of one of SciPy's special functions of a double."""
+    from scipy.special import cython_special
 
-    library: Any
-    symbol: str
-    environments: list[Any]
-
-    @classmethod
-    def of(cls, callback: Any) -> Self:
-        from numba.core.compiler import CompileResult
-
-        holder: Any = SimpleNamespace(library=callback._library)
-        environments = CompileResult._find_referenced_environments(holder)
-        return cls(callback._library, callback.native_name, environments)
-
-    @property
-    def address(self) -> int:
-        return self.library.get_pointer_to_function(self.symbol)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self.library.has_dynamic_globals:
-            raise TypeError("this code holds addresses of the process that compiled it")
-        return _loaded, (self.library.serialize_using_object_code(), self.symbol, self.environments)
-
-
-def _loaded(code: Any, symbol: str, environments: list[Any]) -> _MachineCode:
-    """In an engine of its own: two processes may have given different code the same symbol."""
-    from numba.core.codegen import JITCPUCodegen
-    from numba.core.registry import cpu_target
-
-    cpu_target.target_context.refresh()  # which registers the runtime that the code calls
-    library = JITCPUCodegen("stored").unserialize_library(code)
-    for environment in environments:
-        library.codegen.set_env(environment.env_name, environment)
-    return _MachineCode(library, symbol, environments)
+    api, signature = ctypes.pythonapi, b"double (double, int __pyx_skip_dispatch)"
+    is_valid, pointer = (
+        ctypes.PYFUNCTYPE(result, ctypes.py_object, ctypes.c_char_p)((function, api))
+        for result, function in [
+            (ctypes.c_int, "PyCapsule_IsValid"),
+            (ctypes.c_void_p, "PyCapsule_GetPointer"),
+        ]
+    )
+    exported = cython_special.__pyx_capi__.items()
+    named = (each for key, each in exported if re.fullmatch(rf"(__pyx_fuse_\d+)?{name}", key))
+    return pointer(next(each for each in named if is_valid(each, signature)), signature)
 
 
 def start_chain(step: Any, rng: np.random.Generator, effort: Effort) -> None:

@@ -36,10 +36,20 @@ class _WholeArray(Op):
         return Apply(self, inputs, [self.output()])
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        dtype = self.output.dtype
-        outputs[0][0] = np.asarray(
-            _WHOLE_ARRAY[self.kind](*(a.astype(dtype, copy=False) for a in inputs)), dtype
-        )
+        outputs[0][0] = _as_whole(self.kind, inputs, self.output.dtype)
+
+
+def _as_whole(kind: str, inputs: list[Any], dtype: str) -> np.ndarray:
+    return np.asarray(_WHOLE_ARRAY[kind](*(a.astype(dtype, copy=False) for a in inputs)), dtype)
+
+
+def performed(node: Apply, inputs: list[Any]) -> list[Any]:
+    """A node's outputs, by its operation's own Python code unless that is too slow."""
+    if is_elementwise_python(node) and (kind := type(node.op.scalar_op).__name__) in _WHOLE_ARRAY:
+        return [_as_whole(kind, inputs, node.outputs[0].dtype)]
+    outputs: list[list[Any]] = [[None] for _ in node.outputs]
+    node.op.perform(node, inputs, outputs)
+    return [output for (output,) in outputs]
 
 
 @node_rewriter([OpFromGraph])

@@ -15,7 +15,8 @@ from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 
 from validation.backends.pymc.batching import BatchedFunction, strict_arithmetic, without_compiler
 from validation.backends.pymc.compiled import Compiled
-from validation.backends.pymc.internals import low_rank_options, start_chain, storable
+from validation.backends.pymc.internals import low_rank_options, start_chain
+from validation.backends.pymc.native.model import NativeModel
 from validation.backends.reader import read_trace
 from validation.backends.sampling import Effort, Sampler, SamplerError
 from validation.backends.trace import STATISTICS, Trace
@@ -53,34 +54,41 @@ class _Nutpie:
     def __init__(self, model: pm.Model, kind: Hashable, cores: int | None) -> None:
         self._compiled, self._names = Compiled(model, kind), [rv.name for rv in model.free_RVs]
         self._options = {"cores": cores, "progress_bar": False}
-        self._compiled.get("nutpie", self._compile)
+        self._for_data()
 
-    def _compile(self, model: pm.Model) -> Any:
-        import nutpie
-
-        log.info("compiling the sampler")
-        # The mode is only that of the starting points, which are too few to compile for.
-        lightly = pytensor.config.change_flags(mode="FAST_COMPILE")
-        # nutpie leaves a copy of the data, which it never reads, in the machine code.
-        with _quiet(), lightly, without_compiler(), self._compiled.without_data():
-            return storable(nutpie.compile_pymc_model(model, var_names=self._names))
-
-    def __call__(self, effort: Effort, seed: int) -> Trace:
-        if (size := sum(map(len, self._compiled.start))) > WIDE:
-            # A diagonal matrix serves if it takes fewer steps a draw than there are dimensions.
-            depth = min(size.bit_length(), 10)
-            steps = self._sample(_PROBE, seed, maxdepth=depth).statistics["n_steps"].mean()
-            if steps < min(size, 0.9 * 2**depth):
-                return self._sample(effort, seed)
-        return self._sample(effort, seed, **low_rank_options())
-
-    def _sample(self, effort: Effort, seed: int, **settings: Any) -> Trace:
-        import nutpie
-
-        compiled = self._compiled.get("nutpie", self._compile)
+    def _for_data(self) -> Any:
+        try:
+            with _quiet():
+                return self._compiled.get("native", NativeModel).for_nutpie()
+        except Exception as error:  # whatever it is, Numba can compile it or say what is wrong
+            log.debug("the model is left to Numba: %r", error)
+        compiled = self._compiled.get("nutpie", self._by_numba)
         for name, value in self._compiled.data.items():
             with suppress(KeyError):  # the density does not use it
                 compiled = compiled.with_data(**{name: value})
+        return compiled
+
+    def _by_numba(self, model: pm.Model) -> Any:
+        import nutpie
+
+        log.info("compiling the sampler with Numba")
+        # The mode is only that of the starting points, which are too few to compile for.
+        with _quiet(), pytensor.config.change_flags(mode="FAST_COMPILE"), without_compiler():
+            return nutpie.compile_pymc_model(model, var_names=self._names)
+
+    def __call__(self, effort: Effort, seed: int) -> Trace:
+        compiled = self._for_data()
+        if (size := compiled.n_dim) > WIDE:
+            # A diagonal matrix serves if it takes fewer steps a draw than there are dimensions.
+            depth = min(size.bit_length(), 10)
+            probe = self._sample(compiled, _PROBE, seed, maxdepth=depth)
+            if probe.statistics["n_steps"].mean() < min(size, 0.9 * 2**depth):
+                return self._sample(compiled, effort, seed)
+        return self._sample(compiled, effort, seed, **low_rank_options())
+
+    def _sample(self, compiled: Any, effort: Effort, seed: int, **settings: Any) -> Trace:
+        import nutpie
+
         # A blocking call would swallow Ctrl-C, and return the unfinished chains.
         options = vars(effort) | self._options | {"blocking": False, "return_raw_trace": True}
         running = nutpie.sample(compiled, seed=seed, **options, **settings)

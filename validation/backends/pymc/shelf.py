@@ -1,6 +1,6 @@
 """Compiled twins on disk, inside PyTensor's own cache. Losing one costs only time.
 
-They hold code and the shapes of arrays, and nothing else of the data that they were compiled for.
+They hold graphs and the shapes of arrays, and nothing else of the data that they were compiled for.
 """
 
 import hashlib
@@ -11,13 +11,11 @@ from collections.abc import Hashable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import cloudpickle
 import numpy as np
 import pytensor
-from llvmlite import binding
 from pytensor.graph.basic import Constant
 from pytensor.graph.utils import Scratchpad
 
@@ -27,17 +25,16 @@ log = logging.getLogger(__name__)
 
 _BYTES = 2**29  # in all
 _NAME = "[0-9a-f]" * 32
-_LOCK = type(Lock())
 _SOURCES = ("pymc_models", "validation/backends", "validation/fit")
-_PACKAGES = ("pymc", "pytensor", "nutpie", "numba", "llvmlite", "numpy", "scipy")
+_PACKAGES = ("pymc", "pytensor", "numpy", "scipy")
 
 
 @cache
 def _build() -> bytes:
-    """All that compiled code depends on: our source, the libraries and the processor."""
+    """All that a compiled graph depends on: our source and the libraries."""
     root = Path(__file__).parents[3]
     files = sorted(file for folder in _SOURCES for file in (root / folder).rglob("*.py"))
-    setting = [*map(version, _PACKAGES), binding.get_host_cpu_features().flatten()]
+    setting = [*map(version, _PACKAGES)]
     return hashlib.sha256(b"".join([*map(Path.read_bytes, files), repr(setting).encode()])).digest()
 
 
@@ -88,8 +85,6 @@ class _Pickler(cloudpickle.Pickler):
         self.literals = {0.0, 1.0}
 
     def reducer_override(self, value: Any) -> Any:
-        if type(value) is _LOCK:  # PyMC guards its function for starting points with one
-            return Lock, ()
         if isinstance(value, Scratchpad):  # its trace quotes the lines of the user's script
             state = {name: each for name, each in vars(value).items() if name != "trace"}
             return object.__new__, (type(value),), state
@@ -120,5 +115,5 @@ def store(file: Path, value: Any) -> None:
         for each in sorted(file.parent.glob(_NAME), key=lambda each: -each.stat().st_mtime):
             if (room := room - each.stat().st_size) < 0:
                 each.unlink()
-    except Exception as error:  # a full disk, say, or code that holds an address
+    except Exception as error:  # a full disk, say, or a sampler of Numba's
         log.debug("the compiled twin was not kept: %r", error)

@@ -52,20 +52,6 @@ def _drawn(draw: Callable[[], Any]) -> Any:
     return figure
 
 
-@contextmanager
-def _unseen() -> Iterator[None]:
-    """ArviZ draws through pyplot. Its figures are kept from the screen, and then closed."""
-    from matplotlib import pyplot
-
-    before = {*pyplot.get_fignums()}
-    try:
-        with pyplot.ioff():
-            yield
-    finally:
-        for number in {*pyplot.get_fignums()} - before:
-            pyplot.close(number)
-
-
 def picture(plot: Plot) -> tuple[str | None, str]:
     """The `src` of the plot's image, if it can be drawn, and its caption.
 
@@ -73,13 +59,12 @@ def picture(plot: Plot) -> tuple[str | None, str]:
     """
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    with house_style(), _unseen():
+    with house_style():
         try:
             figure = _drawn(plot.draw)
         except UndrawableError as error:
             return None, str(error)
-        if figure.canvas.manager is None:
-            FigureCanvasAgg(figure)
+        FigureCanvasAgg(figure)
         if engine := figure.get_layout_engine():  # left to `savefig`, it would draw twice
             engine.execute(figure)
             figure.set_layout_engine(None)

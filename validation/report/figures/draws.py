@@ -1,24 +1,26 @@
 """Plots of stored draws. Each holds only the few draws that it shows."""
 
-import warnings
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from validation.core.arrays import Array
+from validation.core.chains import autocorrelation_time
 from validation.core.text import shortened
 from validation.report.blocks import Plot
 from validation.report.figures import (
     ALARM,
+    EXACT,
     HALF_WIDTH,
     MUTED,
+    PALETTE,
     SAMPLED,
-    UndrawableError,
     subplots,
     wrapped,
 )
+from validation.report.figures.curves import Curve, Panel, band, plot
 from validation.report.wording import number
 
 Quantities = Mapping[str, Array]
@@ -26,52 +28,105 @@ Quantities = Mapping[str, Array]
 
 TRACED = 4  # quantities
 _LEAST_DRAWS = 20
-_TRACED_DRAWS = 2000
-_RANKED_DRAWS = 250  # the rank test assumes independent draws, and its cost grows with them
+_STRETCHES = 150  # of a trace, each shown by its lowest and highest draw
+_RANKED_DRAWS = 250
+_RANK_LEVELS = np.linspace(0, 1, 41)
+_RANK_ALARMS = 0.01
+_REPLICATES = 20
 _BINS = 36
 
 
 def chains(quantities: Quantities, trace: Any) -> Iterator[Plot]:
     """Trace and rank plots of the quantities, and the energy if the sampler recorded it."""
-    import xarray as xr
-
-    values = np.dstack(list(quantities.values()))
-    count, length, across = values.shape
-    if length < _LEAST_DRAWS:
+    if min(values.shape[1] for values in quantities.values()) < _LEAST_DRAWS:
         return
     labels = [shortened(label, 30) for label in quantities]
-    coords = {"chain": range(count), "draw": range(length)}
-    draws = xr.DataArray(
-        values, coords | {"quantity": labels if len({*labels}) == across else [*quantities]}
-    )
-
-    def row(function: str, most: int) -> Any:
-        thinned = {"posterior": draws[:, :: -(-length // most)].to_dataset(name="value").copy(True)}
-        return partial(_arviz, function, thinned, 2.7 * across, col_wrap=across)
-
+    labels = labels if len({*labels}) == len(labels) else [*quantities]
+    values = [np.asarray(each, float) for each in quantities.values()]
     caption = "The chains should overlap, with no drift and no flat stretch."
-    yield Plot("Trace", caption, row("plot_trace", _TRACED_DRAWS))
+    yield plot("Trace", caption, [*map(_trace, labels, values)])
     caption = (
-        "Each chain's ranks, thinned, against uniform. Lines should stay close to zero. "
-        "ArviZ flags one healthy panel in a hundred; the verdict does not use its test."
+        "Each chain's ranks, thinned, against uniform. Fewer than one healthy panel in a hundred "
+        "has a line that leaves the band. The verdict does not use this test."
     )
-    yield Plot("Rank", caption, row("plot_rank", _RANKED_DRAWS))
+    yield plot("Rank", caption, [*map(_ranks, labels, values)])
     if "energy" in trace.children.get("sample_stats", {}):
         caption = "The two curves should be alike; if not, the sampler explores the tails slowly."
-        groups = {"sample_stats": trace["sample_stats"].to_dataset()}
-        yield Plot("Energy", caption, partial(_arviz, "plot_energy", groups), wide=False)
+        yield plot("Energy", caption, [_energy(trace["sample_stats"]["energy"].values)], wide=False)
+
+
+def _colour(chain: int) -> str:
+    return PALETTE[chain % len(PALETTE)]
+
+
+def _trace(label: str, draws: Array) -> Panel:
+    """A long chain is reduced to its extremes, which thinning would miss."""
+    length = draws.shape[1]
+    size = -(-length // _STRETCHES)
+    stretches = np.pad(draws, ((0, 0), (0, -length % size)), "edge").reshape(len(draws), -1, size)
+    starts, curves = np.arange(0, length, size), []
+    for chain, own in enumerate(stretches):
+        kept = np.unique(starts + np.stack([own.argmin(1), own.argmax(1)]))
+        curves.append(Curve(kept, draws[chain, kept], _colour(chain), 0.6, 0.7))
+    return Panel(label, "draw", curves)
+
+
+@np.errstate(all="ignore")
+def _ranks(label: str, draws: Array) -> Panel:
+    """Each chain's share of draws below each pooled quantile, less its expectation.
+
+    For independent draws that share is hypergeometric, and the band is Bonferroni's over it.
+    """
+    if len(draws) == 1:
+        draws = draws[0, : draws.size // 2 * 2].reshape(2, -1)
+    count, length = draws.shape
+    step = max(length / _RANKED_DRAWS, 2 * autocorrelation_time(draws[..., None])[0])
+    thinned = draws[:, :: int(np.ceil(min(step, length / _LEAST_DRAWS)))]
+    # Draw by draw, so that ties are shared evenly among the chains.
+    ranks = thinned.T.ravel().argsort(kind="stable").argsort().reshape(-1, count)
+    cuts = np.rint(_RANK_LEVELS * ranks.size)
+    levels, shares = cuts / ranks.size, (ranks[..., None] < cuts).mean(0)
+    limit = -special.ndtri(_RANK_ALARMS / (2 * shares.size))
+    sd = np.sqrt(levels * (1 - levels) * (count - 1) / (ranks.size - 1))
+    lines = [Curve(levels, own - levels, _colour(chain)) for chain, own in enumerate(shares)]
+    return Panel(label, "fractional rank", [band(levels, limit * sd), *lines])
+
+
+@np.errstate(all="ignore")
+def _energy(energy: Array) -> Panel:
+    """With the Bayesian fraction of missing information of Betancourt (2016)."""
+    level, change = energy - energy.mean(), np.diff(energy)
+    fraction = ((change**2).mean(1) / energy.var(1)).min()
+    curves = [
+        Curve(*_smoothed(level), SAMPLED, 1.5, name="marginal"),
+        Curve(*_smoothed(change), PALETTE[1], 1.5, name="transition"),
+    ]
+    return Panel(f"lowest E-BFMI of a chain: {fraction:.2f}", "energy, centred", curves)
+
+
+def _smoothed(values: Array) -> tuple[Array, Array]:
+    """A kernel density estimate, with Scott's bandwidth."""
+    if not 0 < (width := values.std() * values.size**-0.2) < np.inf:
+        return np.zeros(1), np.full(1, np.nan)
+    counts, edges = np.histogram(values, 150, (values.min() - 2 * width, values.max() + 2 * width))
+    x = (edges[:-1] + edges[1:]) / 2
+    kernel = np.exp(-(((x[:, None] - x) / width) ** 2) / 2) / (width * np.sqrt(2 * np.pi))
+    return x, kernel @ counts / values.size
 
 
 def replicates(trace: Any) -> Iterator[Plot]:
     """Of a regression, with a panel for each of its first four responses."""
     if "observed_data" in trace.children and trace["observed_data"].sizes["row"] > 1:
-        names = ("observed_data", "posterior_predictive")
-        groups = {name: trace[name].to_dataset().isel(response=slice(4)) for name in names}
+        observed, drawn = (trace[group]["y"] for group in ("observed_data", "posterior_predictive"))
+        panels = [
+            _distributions(str(name), observed.values[..., j], drawn.values[..., j])
+            for j, name in enumerate(observed["response"].values[:4])
+        ]
         caption = (
             "The observed y (dark) among replicates. This judges the model's fit, which the "
             "verdict does not."
         )
-        yield _predictive("posterior", groups, caption, cols=["response"])
+        yield plot("Posterior predictive", caption, panels, wide=len(panels) > 1)
 
 
 def simulated(trace: Any) -> Iterator[Plot]:
@@ -82,39 +137,20 @@ def simulated(trace: Any) -> Iterator[Plot]:
         name = shortened(observed.attrs["name"], 30)
         for source in ("prior", "posterior"):
             if key in trace.children.get(group := f"{source}_predictive", ()):
-                groups = {
-                    each: trace[each][key].to_dataset(name=name.replace("/", "∕"))
-                    for each in ("observed_data", group)
-                }
                 caption = f"The observed {name} (dark) among data simulated from the {source}."
-                yield _predictive(source, groups, caption, visuals={"observed_dist": {}})
+                panel = _distributions(name, observed.values, trace[group][key].values)
+                yield plot(f"{source.title()} predictive", caption, [panel], wide=False)
 
 
-def _predictive(source: str, groups: dict[str, Any], caption: str, **options: Any) -> Plot:
-    group = f"{source}_predictive"
-    options |= {"kind": "ecdf", "group": group, "num_samples": min(20, groups[group].sizes["draw"])}
-    draw = partial(_arviz, "plot_ppc_dist", groups, **options)
-    return Plot(f"{source.title()} predictive", caption, draw, wide=False)
-
-
-def _arviz(function: str, groups: dict[str, Any], width: float = HALF_WIDTH, **options: Any) -> Any:
-    import arviz_plots
-    import xarray as xr
-    from arviz_base.labels import NoVarLabeller
-
-    if function == "plot_rank" and arviz_plots.__version__ < "1":
-        # It simulates its band in a Python loop, for half a minute a plot at its defaults.
-        options["stats"] = {"ecdf_pit": {"n_simulations": 300}}
-    options["figure_kwargs"] = {"figsize": (width, 2.3), "layout": "constrained"}
-    draw, data = getattr(arviz_plots, function), xr.DataTree.from_dict(groups)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            drawn = draw(data, backend="matplotlib", labeller=NoVarLabeller(), **options)
-        except (ValueError, ZeroDivisionError, OverflowError) as error:
-            # Broken draws, such as a chain that never moves, are just when the page is needed.
-            raise UndrawableError(f"ArviZ could not draw this: {error}") from None
-    return drawn.viz["figure"].item()
+def _distributions(name: str, observed: Array, drawn: Array) -> Panel:
+    """The empirical CDFs of the data and of some (chain, draw, ...) replicates."""
+    sets = [*drawn.reshape(-1, observed.size)[:_REPLICATES], observed.ravel()]
+    finite = [np.sort(each[np.isfinite(each)].astype(float)) for each in sets]
+    every = np.concatenate(finite)
+    x = np.linspace(every.min(), every.max(), 200) if every.size else np.full(1, np.nan)
+    *others, own = (np.searchsorted(each, x, "right") / observed.size for each in finite)
+    curves = [*(Curve(x, each, opacity=0.3) for each in others), Curve(x, own, EXACT, 1.6)]
+    return Panel("cumulative share", shortened(name, 30), curves)
 
 
 def divergences(pair: Quantities, trace: Any) -> Plot:
