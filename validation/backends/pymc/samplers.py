@@ -16,7 +16,7 @@ from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from validation.backends.pymc.batching import BatchedFunction, strict_arithmetic, without_compiler
 from validation.backends.pymc.compiled import Compiled
 from validation.backends.pymc.internals import low_rank_options, start_chain
-from validation.backends.pymc.native.model import NativeModel
+from validation.backends.pymc.machine.model import MachineModel
 from validation.backends.reader import read_trace
 from validation.backends.sampling import Effort, Sampler, SamplerError
 from validation.backends.trace import STATISTICS, Trace
@@ -59,7 +59,7 @@ class _Nutpie:
     def _for_data(self) -> Any:
         try:
             with _quiet():
-                return self._compiled.get("native", NativeModel).for_nutpie()
+                return self._compiled.get("machine", MachineModel).for_nutpie()
         except Exception as error:  # whatever it is, Numba can compile it or say what is wrong
             log.debug("the model is left to Numba: %r", error)
         compiled = self._compiled.get("nutpie", self._by_numba)

@@ -21,9 +21,9 @@ from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
-from validation.backends.pymc.native import scalars
-from validation.backends.pymc.native.loops import Function, Slots
-from validation.backends.pymc.native.scalars import Formula, UnsupportedError, shape_of
+from validation.backends.pymc.machine import scalars
+from validation.backends.pymc.machine.loops import Function, Slots
+from validation.backends.pymc.machine.scalars import Formula, UnsupportedError, shape_of
 from validation.backends.pymc.rewrites import performed
 
 _THIN = 16  # BLAS is much faster at a product of matrices whose every side is longer
@@ -106,17 +106,21 @@ class Lowering:
         shape = np.broadcast_shapes(*map(shape_of, inputs))
         if isinstance(scalar_op, Second):
             return self._spread(inputs[1], shape)
-        operands = []
-        for variable, value in zip(node.inputs, inputs, strict=True):
-            if isinstance(variable, Constant) and np.size(value) == 1:
-                value = float(np.ravel(value)[0])  # so that LLVM can turn x**2 into x·x
-            elif isinstance(value, Formula) and value.shape != shape:
-                value = self._stored(value)  # or it would be computed again for each entry
-            operands.append(value if _varies(value) or type(value) is float else np.asarray(value))
+        operands = [
+            # A literal lets LLVM turn x**2 into x·x.
+            float(np.ravel(value)[0])
+            if isinstance(variable, Constant) and np.size(value) == 1
+            else _unrepeated(value)
+            for variable, value in zip(node.inputs, inputs, strict=True)
+        ]
+        size = math.prod(np.broadcast_shapes(*map(shape_of, operands)))
+        for i, operand in enumerate(operands):
+            if isinstance(operand, Formula) and math.prod(operand.shape) < size:
+                operands[i] = self._stored(operand)  # or it would be computed again for each entry
         formula = scalars.operation(scalar_op, output.dtype)(*operands)
         if len(self._clients[output]) == 1 and shape_of(formula) == shape:
             return formula
-        return self._function.copy(formula, shape)
+        return self._spread(self._function.copy(formula), shape)
 
     def _reduced(self, node: Apply, value: Any) -> Slots:
         op, shape, dtype = node.op, value.shape, node.outputs[0].dtype
@@ -190,6 +194,17 @@ class Lowering:
         for condition in conditions:
             value = scalars.where(condition, value, math.nan)
         return self._function.copy(value, shape)
+
+
+def _unrepeated(value: Any) -> Any:
+    """Without its copies of one number, so that a noise sd that all rows share is logged once."""
+    if isinstance(value, Slots):
+        kept = [slice(None if stride else 1) for stride in value.addresses.strides]
+        return value.at(value.addresses[(*kept, ...)])
+    if isinstance(value, Formula):
+        return value
+    first = (known := np.asarray(value)).ravel()[:1]
+    return first.reshape(()) if known.size > 1 and (known == first).all() else known
 
 
 def _numbers(values: Sequence[Any]) -> Any:

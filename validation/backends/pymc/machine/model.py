@@ -15,14 +15,14 @@ from pytensor.graph.rewriting.basic import in2out
 
 from validation.backends.pymc.flat import FlatModel
 from validation.backends.pymc.internals import nutpie_model
-from validation.backends.pymc.native.program import Program
+from validation.backends.pymc.machine.program import Program
 from validation.backends.pymc.rewrites import inline, unwrap
 from validation.core.arrays import Array
 
 _ONE_CHAIN_AT_A_TIME = Lock()  # a PyTensor function is not safe among threads
 
 
-class NativeModel:
+class MachineModel:
     """It follows later changes to the ``pm.Data``, if the parameters keep their shapes."""
 
     def __init__(self, model: pm.Model) -> None:

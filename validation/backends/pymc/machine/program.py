@@ -11,9 +11,9 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from validation.backends.pymc.internals import scipy_function
-from validation.backends.pymc.native import scalars
-from validation.backends.pymc.native.loops import Function, Slots
-from validation.backends.pymc.native.lowering import Lowering, evaluated
+from validation.backends.pymc.machine import scalars
+from validation.backends.pymc.machine.loops import Function, Slots
+from validation.backends.pymc.machine.lowering import Lowering, evaluated
 from validation.core.arrays import Array
 
 _AGREEMENT = 1e-6  # relative: far above rounding, and far below any slip in a formula

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from validation.backends.pymc.native.scalars import Formula, Operation, shape_of
+from validation.backends.pymc.machine.scalars import Formula, Operation, shape_of
 
 Counters = dict[int, str]
 """By axis, the register that counts along it."""
