@@ -80,11 +80,13 @@ def logging_to_stderr() -> Iterator[None]:
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     logger.propagate = False
-    threading.Thread(target=handler.remind, args=[finished], daemon=True).start()
+    reminders = threading.Thread(target=handler.remind, args=[finished], daemon=True)
+    reminders.start()
     try:
         yield
     finally:
         finished.set()
+        reminders.join()
         logger.removeHandler(handler)
         logger.setLevel(logging.NOTSET)
         logger.propagate = True

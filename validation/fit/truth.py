@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 from scipy import special
 
 from analytic import Posterior
@@ -40,11 +41,22 @@ class Quantity:
     sample: FloatArray
 
     @cached_property
+    def _sorted(self) -> FloatArray:
+        return np.sort(np.ascontiguousarray(self.sample.T)).T
+
+    def quantiles(self, levels: ArrayLike) -> FloatArray:
+        """Of the sample, as `np.quantile` has them. One sort is far quicker than its selections."""
+        ordered, last = self._sorted, len(self.sample) - 1
+        below, share = np.divmod(np.multiply(levels, last), 1)
+        low, high = (ordered[np.minimum(below.astype(int) + k, last)] for k in (0, 1))
+        return low + (share * (high - low).T).T
+
+    @cached_property
     def _table(self) -> Marginal:
         # A mixture's CDF is slow, and so smooth in normal scores that a table of it loses nothing.
         if isinstance(self.marginal, Tabulated):
             return self.marginal
-        knots = np.quantile(self.sample, _KNOTS, axis=0)
+        knots = self.quantiles(_KNOTS)
         tables = (tuple(a.reshape(len(knots), -1).T) for a in (knots, self.marginal.score(knots)))
         return Tabulated(self.marginal.mean, self.marginal.variance, *tables)
 

@@ -16,6 +16,7 @@ from pytensor.graph.traversal import ancestors
 
 from analytic.arrays import FloatArray, Parameters
 from validation.backends.base import points_of
+from validation.backends.pymc.batching import without_compiler
 from validation.backends.pymc.compiled import Compiled
 from validation.backends.pymc.density import ModelDensity
 from validation.backends.trace import Trace
@@ -169,11 +170,9 @@ class Twin:
         points, found = map(np.concatenate, zip(*solved, strict=True))
         return points, found
 
-    @cached_property
+    @property
     def has_single_precision(self) -> bool:
-        """PyTensor holds a literal such as 2 or 0.5 in few bits, and its logarithm in 32."""
-        graph = ancestors([self.model.logp(vars=list(dict.fromkeys(self.model.basic_RVs)))])
-        return any(v.owner and getattr(v, "dtype", "") in ("float16", "float32") for v in graph)
+        return self._compiled.get("single precision", _has_single_precision)
 
     @cached_property
     def spread(self) -> FloatArray:
@@ -214,6 +213,13 @@ class Twin:
             else:
                 change[name] = goal[name] - now[name]
         return self.flatten(change)
+
+
+def _has_single_precision(model: pm.Model) -> bool:
+    """PyTensor holds a literal such as 2 or 0.5 in few bits, and its logarithm in 32."""
+    with without_compiler():
+        graph = ancestors([model.logp(vars=list(dict.fromkeys(model.basic_RVs)))])
+    return any(v.owner and getattr(v, "dtype", "") in ("float16", "float32") for v in graph)
 
 
 def _inverse(jacobians: FloatArray) -> FloatArray:

@@ -71,7 +71,7 @@ class _Nutpie:
     def _by_numba(self, model: pm.Model) -> Any:
         import nutpie
 
-        log.info("compiling the sampler with Numba")
+        log.info("compiling the sampler with Numba, which is slow")
         # The mode is only that of the starting points, which are too few to compile for.
         with _quiet(), pytensor.config.change_flags(mode="FAST_COMPILE"), without_compiler():
             return nutpie.compile_pymc_model(model, var_names=self._names)

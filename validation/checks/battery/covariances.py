@@ -42,7 +42,7 @@ class _Whitening:
         i, j = np.tril_indices(len(self._names), -1)
         every, some = np.arange(len(self._names)), spaced(len(i), _MAX_PAIRS) if len(i) else i
         self._pairs = np.append(every, i[some]), np.append(every, j[some])
-        self._moments = [three_moments(block) for block in self._products(self._scores(columns))]
+        self._moments = [*self._moments_of(self._scores(columns))]
         pool, d = truth.posterior.reference.effective_size, len(self._names)
         error = np.full(len(self._moments), 1 / len(columns) + 1 / pool)
         # If both parts were resampled from one pool, the spread keeps a bias of d²/pool.
@@ -66,9 +66,25 @@ class _Whitening:
         i, j = self._pairs
         for start in range(0, len(i), _BLOCK):
             yield scores[:, i[start : start + _BLOCK]] * scores[:, j[start : start + _BLOCK]]
-        # The weights' spread as a whole, and how it goes with each other quantity: the funnel.
+        yield self._funnel(scores)
+
+    def _funnel(self, scores: FloatArray) -> FloatArray:
+        """The weights' spread as a whole, and how it goes with each other quantity."""
         radius = (scores[:, : self._weights] ** 2 - 1).sum(1, keepdims=True)
-        yield np.hstack([radius, radius * scores[:, self._weights :]])
+        return np.hstack([radius, radius * scores[:, self._weights :]])
+
+    def _moments_of(self, scores: FloatArray) -> Iterator[Sequence[FloatArray]]:
+        """Of each block of `_products`. A power of every product is one product of matrices."""
+        squares = scores * scores
+        mean, second, third = (
+            (power.T @ power)[self._pairs] / len(scores)
+            for power in (scores, squares, squares * scores)
+        )
+        variance = second - mean**2
+        skewness = (third - 3 * mean * variance - mean**3) / variance**1.5
+        for start in range(0, len(mean), _BLOCK):
+            yield [each[start : start + _BLOCK] for each in (mean, variance, skewness)]
+        yield three_moments(self._funnel(scores))
 
     def _labels(self) -> list[str]:
         names = self._names

@@ -1,12 +1,13 @@
 """R-hat, ESS and divergences. They can withhold a pass, but never prove a fault."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from arviz_stats.base import array_stats
+from scipy import special
 
 from validation.backends.trace import Trace
 from validation.core.arrays import Array, Arrays, side_by_side
+from validation.core.chains import effective_size, split_r_hat
 from validation.core.checks import Check, Verdict
 
 MAX_RHAT = 1.01
@@ -22,32 +23,55 @@ def as_series(draws: Array) -> Array:
 
 
 def mixing(series: Array) -> tuple[Array, Array, Array]:
-    """The R-hat, bulk ESS and tail ESS of each series (Vehtari and others 2021)."""
-    tail = array_stats.ess(series, method="tail", prob=(0.05, 0.95))
-    return array_stats.rhat(series), array_stats.ess(series, method="bulk"), tail
+    """The R-hat, bulk ESS and tail ESS of each series (Vehtari and others 2021).
+
+    They are ArviZ's, which takes four times as long, since it ranks the draws again for each.
+    """
+    if (half := series.shape[2] // 2) < 2:
+        return tuple(np.full((3, len(series)), np.nan))
+    found = np.empty((3, len(series)))
+    for j, whole in enumerate(series):
+        own = np.concatenate([whole[:, :half], whole[:, -half:]], axis=1)
+        scores = np.dstack([_rank_scores(own), _rank_scores(np.abs(own - np.median(own)))])
+        below = own[..., None] <= np.quantile(whole, [0.05, 0.95])
+        sizes = effective_size(np.dstack([scores[..., 0], below]))[0]
+        sizes[np.isnan(sizes)] = own.size  # a tail that holds every draw, or none
+        found[:, j] = np.fmax(*split_r_hat(scores)), sizes[0], sizes[1:].min()
+    found[:, np.isnan(series).any(axis=(1, 2))] = np.nan
+    return tuple(found)
+
+
+def _rank_scores(values: Array) -> Array:
+    """Blom's normal scores of the ranks, which are averaged over ties."""
+    _, places, counts = np.unique(values.ravel(), return_inverse=True, return_counts=True)
+    ranks = np.cumsum(counts) - (counts - 1) / 2
+    return special.ndtri((ranks - 3 / 8) / (values.size + 1 / 4))[places].reshape(values.shape)
 
 
 @dataclass(frozen=True)
 class Health:
-    """The worst values over all quantities. `divergences` is None if the sampler gave none."""
+    """The worst values over all quantities, and the `mixing` of `each`.
+
+    `divergences` is None if the sampler gave none.
+    """
 
     rhat: float
     ess: float
     divergences: int | None
     diverged: bool
     draws: int
+    each: tuple[Array, Array, Array] = field(compare=False, repr=False)
 
     @classmethod
     def of(cls, values: Arrays, trace: Trace) -> "Health":
         """Of these quantities, whose draws are the trace's chains end to end."""
         flat = side_by_side([*values.values()])
         chains = as_series(flat.reshape(*trace.shape, -1))
-        # ArviZ gives a chain that never moves a perfect ESS.
+        rhat, bulk, tail = each = mixing(chains)
+        worst = float(rhat.max()), float(np.minimum(bulk, tail).min())
         if chains.shape[2] < 4 or not np.ptp(chains, axis=2).all():
-            return cls(np.inf, 0.0, trace.divergences, trace.diverged, len(flat))
-        rhat, bulk, tail = mixing(chains)
-        ess = np.minimum(bulk, tail).min()
-        return cls(float(rhat.max()), float(ess), trace.divergences, trace.diverged, len(flat))
+            worst = np.inf, 0.0  # a chain that never moves would have a perfect ESS
+        return cls(*worst, trace.divergences, trace.diverged, len(flat), each)
 
     @property
     def mixed(self) -> bool:

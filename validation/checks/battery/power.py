@@ -62,8 +62,8 @@ def _effects(quantity: Quantity) -> FloatArray:
 
     For a Gaussian a 10% stretch moves the mean square by 21%; with heavy tails, by less.
     """
-    points = np.quantile(quantity.sample, special.ndtr(_SCORES), axis=0)
-    low, centre, high = np.quantile(quantity.sample, special.ndtr([-1, 0, 1]), axis=0)
+    points = quantity.quantiles(special.ndtr(_SCORES))
+    low, centre, high = quantity.quantiles(special.ndtr([-1, 0, 1]))
     # Where the sd is infinite, or inflated by a long tail, the bulk's width sets a harder task.
     sd = np.minimum(quantity.marginal.sd, (high - low) / 2)
     shifted = [points + sign * MEAN_ERROR * sd for sign in (1, -1)]

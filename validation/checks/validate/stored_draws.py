@@ -1,16 +1,16 @@
 """A case's draws as an ArviZ tree, with all that its report shows. Nothing is draws × rows."""
 
-import warnings
 from typing import Any
 
-import arviz_stats
 import numpy as np
 import xarray as xr
 from numpy.random import Generator
 
 from analytic.arrays import row_precisions
 from validation.backends.trace import Trace
+from validation.checks.battery.health import Health
 from validation.core.arrays import Arrays, side_by_side, spaced
+from validation.core.chains import effective_size
 from validation.fit.truth import Draws
 
 _REPLICATES = 40
@@ -35,7 +35,7 @@ def _exact(draws: Draws) -> xr.Dataset:
     """One row per checked scalar, with the name of the variable that holds its draws."""
     parts = []
     for name, quantity in zip(draws.quantities, draws.checked, strict=True):
-        low, lower, upper, high = np.quantile(quantity.sample, [0.001, 0.25, 0.75, 0.999], axis=0)
+        low, lower, upper, high = quantity.quantiles([0.001, 0.25, 0.75, 0.999])
         reach = 3 * (upper - lower)  # a very long tail would squash the bulk
         low, high = np.maximum(low, lower - reach), np.minimum(high, upper + reach)
         points = np.linspace(low, high, _CURVE_POINTS)
@@ -69,17 +69,19 @@ def _replicates(draws: Draws, rng: Generator) -> dict[str, xr.Dataset]:
     }
 
 
-def summary(draws: Draws) -> dict[str, dict[str, float]]:
-    """Raw moments beside the exact ones, with ArviZ's diagnostics, one entry per scalar."""
-    scalars = draws.by_chain(side_by_side(list(draws.quantities.values())))
-    values = xr.DataArray(scalars, _counted(draws.shape) | {"quantity": draws.labels})
-    with warnings.catch_warnings(
-        action="ignore"
-    ):  # too few draws give NaN, which is stored as null
-        table = arviz_stats.summary(values.to_dataset(name="value"), ci_prob=0.9, round_to="none")
-        table["ess_tail"] = arviz_stats.ess(values, method="tail", prob=(0.05, 0.95)).values
-        table["sd"] = values.std(("chain", "draw"), ddof=1).values
-    table["exact_mean"] = np.concatenate([np.ravel(q.marginal.mean) for q in draws.checked])
-    table["exact_sd"] = np.concatenate([np.ravel(q.marginal.sd) for q in draws.checked])
-    table = table.rename(columns={"eti90_lb": "q5", "eti90_ub": "q95"}).drop(columns="mcse_sd")
-    return dict(zip(draws.labels, table.to_dict("records"), strict=True))
+def summary(draws: Draws, health: Health) -> dict[str, dict[str, float]]:
+    """The columns of ArviZ's summary and the exact moments, one entry per scalar."""
+    flat = side_by_side(list(draws.quantities.values()))
+    sd = flat.std(0, ddof=1) if len(flat) > 1 else np.full(flat.shape[1], np.nan)
+    columns = {
+        "mean": flat.mean(0),
+        "sd": sd,
+        **dict(zip(("q5", "q95"), np.quantile(flat, [0.05, 0.95], axis=0), strict=True)),
+        **dict(zip(("r_hat", "ess_bulk", "ess_tail"), health.each, strict=True)),
+        "mcse_mean": sd / np.sqrt(effective_size(draws.by_chain(flat))[0]),
+        "exact_mean": np.concatenate([np.ravel(q.marginal.mean) for q in draws.checked]),
+        "exact_sd": np.concatenate([np.ravel(q.marginal.sd) for q in draws.checked]),
+    }
+    rows = np.column_stack([*columns.values()]).tolist()
+    entries = (dict(zip(columns, row, strict=True)) for row in rows)
+    return dict(zip(draws.labels, entries, strict=True))

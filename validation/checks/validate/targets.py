@@ -70,10 +70,10 @@ class Target:
         return list(problems())
 
     @cached_property
-    def _native(self) -> Callable[[FloatArray], tuple[Any, FloatArray]]:
-        from validation.backends.pymc.native import native_density
+    def _native(self) -> Callable[[FloatArray], list[FloatArray]]:
+        from validation.backends.pymc.machine.model import MachineModel
 
-        return native_density(self._twin.density)
+        return MachineModel(self._twin.model).density.compiled(self._twin.start[0])
 
     def _points(self, points: ArrayLike) -> FloatArray:
         """A copy: machine code checks no lengths, and is compiled for one layout."""
@@ -86,11 +86,11 @@ class Target:
         """`log_density` and `gradient`, for the price of one. The first call compiles them."""
         array, native = self._points(points), self._native
         if array.ndim == 1:
-            value, slope = native(array)
+            slope, value = native(array)
             return np.float64(value), slope  # type: ignore[return-value]
         values, slopes = np.empty(array.shape[:-1]), np.empty(array.shape)
         for index in np.ndindex(values.shape):
-            values[index], slopes[index] = native(array[index])
+            slopes[index], values[index] = native(array[index])
         return values, slopes
 
     def log_density(self, points: ArrayLike) -> FloatArray:

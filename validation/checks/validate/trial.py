@@ -303,7 +303,7 @@ class Harness:
             details={
                 "chains": chains,
                 "draws": draws,
-                "summary": summary(sample.draws),
+                "summary": summary(sample.draws, sample.health),
                 "inputs": asdict(self.settings),
             },
         )

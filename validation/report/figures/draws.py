@@ -80,7 +80,8 @@ def _ranks(label: str, draws: Array) -> Panel:
     if len(draws) == 1:
         draws = draws[0, : draws.size // 2 * 2].reshape(2, -1)
     count, length = draws.shape
-    step = max(length / _RANKED_DRAWS, 2 * autocorrelation_time(draws[..., None])[0])
+    centred = draws - draws.mean(1, keepdims=True)  # or chains that disagree would be thinned away
+    step = max(length / _RANKED_DRAWS, 2 * autocorrelation_time(centred[..., None])[0])
     thinned = draws[:, :: int(np.ceil(min(step, length / _LEAST_DRAWS)))]
     # Draw by draw, so that ties are shared evenly among the chains.
     ranks = thinned.T.ravel().argsort(kind="stable").argsort().reshape(-1, count)

@@ -1,5 +1,6 @@
 """A PyMC model as nutpie wants it: a density with its gradient, the variables, and a start."""
 
+import logging
 from threading import Lock
 from typing import Any
 
@@ -19,6 +20,8 @@ from validation.backends.pymc.machine.program import Program
 from validation.backends.pymc.rewrites import inline, unwrap
 from validation.core.arrays import Array
 
+log = logging.getLogger(__name__)
+
 _ONE_CHAIN_AT_A_TIME = Lock()  # a PyTensor function is not safe among threads
 
 
@@ -26,6 +29,7 @@ class MachineModel:
     """It follows later changes to the ``pm.Data``, if the parameters keep their shapes."""
 
     def __init__(self, model: pm.Model) -> None:
+        log.info("compiling the sampler")
         with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
             flat = FlatModel(model)
             # Posterior predictive sampling on PyMC 5 leaves duplicates among the variables.

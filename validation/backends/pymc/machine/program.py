@@ -71,13 +71,13 @@ class MachineCode:
         self._engine, self._known, self._sizes, self._shapes = _engine(source), known, sizes, shapes
         self.address = self._engine.get_function_address("program")
         self.pointers = np.array([array.ctypes.data for array in known], np.uintp)
+        types = [ctypes.c_int64] * sizes + [ctypes.c_void_p] * (len(shapes) + 2)
+        self._function = ctypes.CFUNCTYPE(ctypes.c_int64, *types)(self.address)
 
     def __call__(self, point: Array) -> list[Array]:
         outputs = [np.empty(shape) for shape in self._shapes]
         arrays = [np.ascontiguousarray(point, float), *outputs, self.pointers]
-        types = [ctypes.c_int64] * self._sizes + [ctypes.c_void_p] * len(arrays)
-        function = ctypes.CFUNCTYPE(ctypes.c_int64, *types)(self.address)
-        function(*[0] * self._sizes, *(array.ctypes.data for array in arrays))
+        self._function(*[0] * self._sizes, *(array.ctypes.data for array in arrays))
         return outputs
 
 
