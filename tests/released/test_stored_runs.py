@@ -46,7 +46,7 @@ def test_it_renders_whole_and_is_left_unchanged(name, tmp_path, capsys):
     assert outcome.status == 0
     assert outcome.document == stored(name)
     page, (figures, cells) = (copy / "index.html").read_text(encoding="utf-8"), PAGES[name]
-    assert page.count("data:image/webp") >= figures
+    assert page.count("data:image/webp") + page.count('class="curves"') >= figures
     assert page.count("<td") >= cells
     for file in (FIXTURES / name).iterdir():
         assert (copy / file.name).read_bytes() == file.read_bytes()

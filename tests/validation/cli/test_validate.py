@@ -36,7 +36,7 @@ def test_a_table_with_the_default_model(capsys, design):
     assert list(case["coefficients"]) == ["Intercept", "a", "b", "c"]
     assert xr.load_datatree(folder / case["trace"])["posterior"]["w"].shape == (4, case["draws"], 4)
     page = (folder / "index.html").read_text()
-    assert page.count("data:image/webp") == 4
+    assert page.count('class="curves"') == 4
     assert "http" not in page.replace("http-equiv", "").partition("data:image")[0]
 
 
@@ -186,7 +186,7 @@ class TestStoredRun:
     def test_format_1_opens_whole(self, capsys):
         assert run(capsys, "report", "run", "--jobs", 1).status == 0
         page = Path("run/index.html").read_text()
-        assert page.count("data:image/webp") == 4
+        assert page.count('class="curves"') == 4
         assert "&lt;b&gt;$x$" in page
 
     @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
@@ -198,7 +198,9 @@ class TestStoredRun:
             "const d = this.contentDocument, r = d.documentElement;"
             "document.body.innerText = JSON.stringify([d.querySelector('h1').innerText,"
             "r.scrollWidth <= r.clientWidth,"
-            '[...d.images].map(i => i.naturalWidth > 0)])"></iframe>'
+            "[...d.querySelectorAll('.curves')].map(c => "
+            "c.querySelector('path').getBBox().width > 0)"
+            '])"></iframe>'
         )
         flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
         flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"

@@ -22,13 +22,13 @@ def as_series(draws: Array) -> Array:
     return chains
 
 
-def mixing(series: Array) -> tuple[Array, Array, Array]:
-    """The R-hat, bulk ESS and tail ESS of each series (Vehtari and others 2021).
+def mixing(series: Array) -> Array:
+    """The R-hat, bulk ESS and tail ESS of each series (Vehtari and others 2021), as rows.
 
     They are ArviZ's, which takes four times as long, since it ranks the draws again for each.
     """
     if (half := series.shape[2] // 2) < 2:
-        return tuple(np.full((3, len(series)), np.nan))
+        return np.full((3, len(series)), np.nan)
     found = np.empty((3, len(series)))
     for j, whole in enumerate(series):
         own = np.concatenate([whole[:, :half], whole[:, -half:]], axis=1)
@@ -38,7 +38,7 @@ def mixing(series: Array) -> tuple[Array, Array, Array]:
         sizes[np.isnan(sizes)] = own.size  # a tail that holds every draw, or none
         found[:, j] = np.fmax(*split_r_hat(scores)), sizes[0], sizes[1:].min()
     found[:, np.isnan(series).any(axis=(1, 2))] = np.nan
-    return tuple(found)
+    return found
 
 
 def _rank_scores(values: Array) -> Array:
@@ -60,7 +60,7 @@ class Health:
     divergences: int | None
     diverged: bool
     draws: int
-    each: tuple[Array, Array, Array] = field(compare=False, repr=False)
+    each: Array = field(compare=False, repr=False)
 
     @classmethod
     def of(cls, values: Arrays, trace: Trace) -> "Health":

@@ -17,7 +17,9 @@ def test_r_hat_and_effective_sizes_are_those_of_arviz(length, rng):
     # Where chains disagree the autocorrelations never fall, and ArviZ leaves out the last 4 lags.
     slack = np.where(r_hat > 1.1, 4 / (length // 2), 1e-9)
     assert (abs(bulk / array_stats.ess(series, method="bulk") - 1) <= slack).all()
-    assert (abs(tail / array_stats.ess(series, method="tail", prob=(0.05, 0.95)) - 1) <= slack).all()
+    assert (
+        abs(tail / array_stats.ess(series, method="tail", prob=(0.05, 0.95)) - 1) <= slack
+    ).all()
 
 
 @pytest.mark.parametrize("shape", [(), (3,), (3, 2)])
