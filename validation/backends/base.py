@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -33,6 +33,7 @@ class Parameter:
     columns: slice
     shown_as: str = ""
     """What reports call it, if the framework prints another quantity under its name."""
+    discrete: bool = False
 
     @property
     def labels(self) -> list[str]:
@@ -82,6 +83,9 @@ class Term:
         whether they lie on a surface, as shares do.
     needs_role
         Of a potential: whether the user must give its role even if the model has no other data.
+    summed, restricts
+        The discrete latents that were summed out of it; and whether it is a potential that only
+        takes mass from their prior.
     """
 
     name: str
@@ -99,6 +103,8 @@ class Term:
     censored: bool = False
     tied: bool = False
     needs_role: bool = False
+    summed: frozenset[str] = frozenset()
+    restricts: bool = False
 
 
 @dataclass
@@ -168,8 +174,40 @@ class Arguments:
     rebuilt: Callable[[Change], "Backend"]
 
 
+@dataclass(frozen=True)
+class Factors:
+    """Some terms, cut as finely as the framework can: so many values of each, by name.
+
+    ``pullback`` takes points and a weight for each value, and gives the weighted sum's gradient.
+    """
+
+    sizes: dict[str, int]
+    pointwise: Callable[[Array], Array]
+    pullback: Callable[[Array, Array], Array] | None
+
+
+class Latents(Protocol):
+    """What it takes to sum out a model's discrete parameters, whose columns hold whole numbers."""
+
+    @property
+    def start(self) -> Array:
+        """A point at which the model can be evaluated."""
+
+    def bounds(self, names: Sequence[str], points: Array) -> Array:
+        """The least and greatest value of each of their entries, or ±∞: (2, n, entries)."""
+
+    def factors(self, names: Sequence[str], *, jacobian: bool) -> Factors:
+        """A discrete parameter's are −∞ outside its support."""
+
+    def untransformed(self, names: Sequence[str]) -> "Backend":
+        """The model with these parameters as their own coordinates, and −∞ past their bounds."""
+
+
 class Backend(ABC):
-    """A continuous model. Points are (n, d) arrays, and results have n along their first axis.
+    """A model. Points are (n, d) arrays, and results have n along their first axis.
+
+    One that has discrete parameters also has `latents`, with which `discrete.summed` makes a
+    continuous model of it.
 
     A framework supplies the abstract members, and the rest is derived from those here. The
     contract is tested by tests/validation/backends/test_contract.py.
@@ -244,15 +282,37 @@ class Backend(ABC):
         """The arrays of data that an observed variable is computed from. Labels are strings."""
         return {}
 
+    def draws(self, points: Array, rng: Generator) -> dict[str, np.ndarray]:
+        """One draw of the data at each point."""
+        return stacked([self.draw(rng, point) for point in points])
+
     def replicates(self, point: Array, count: int, rng: Generator) -> dict[str, np.ndarray]:
         """`count` draws of the data, given one point."""
-        return stacked([self.draw(rng, point) for _ in range(count)])
+        return self.draws(np.tile(point, (count, 1)), rng)
+
+    @property
+    def latents(self) -> Latents:
+        raise NotImplementedError
+
+    # What only a model with latents summed out has.
+
+    def own_test(self, points: Array, trace: Trace) -> tuple[str, list[str]]:
+        """How its density was tested beyond the framework's own, and any doubts."""
+        return "", []
+
+    def left_out(self, name: str) -> Callable[[Array], Array] | None:
+        """Each row's log density given the other rows, if latents tie them together."""
+        return None
+
+    def recovered(self, points: Array, rng: Generator) -> dict[str, np.ndarray]:
+        """A draw of the latents at each point, from their posterior."""
+        return {}
 
     # What follows from those.
 
     @property
     def dimension(self) -> int:
-        return self.parameters[-1].columns.stop
+        return self.parameters[-1].columns.stop if self.parameters else 0
 
     @property
     def labels(self) -> list[str]:
@@ -376,4 +436,4 @@ def points_of(backend: Backend, trace: Trace) -> Array:
                 f"some draws of {parameter.name!r} are not finite or not strictly inside its "
                 "support: they were rounded onto a bound, or the trace is another model's"
             )
-    return points.reshape(*trace.shape, -1)
+    return points.reshape(*trace.shape, backend.dimension)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from validation.backends.base import points_of
+from validation.backends.base import Backend, points_of
 from validation.backends.frameworks import as_backend
 from validation.backends.premises.agreement import agreement
 from validation.backends.premises.integral import column_labels, integral
@@ -31,10 +31,11 @@ def estimate_evidence(
     max_evaluations: int | None = None,
     roles: Mapping[str, str] | None = None,
 ) -> Evidence:
-    """Estimate the log evidence of a continuous model from its posterior draws.
+    """Estimate the log evidence of a model from its posterior draws.
 
     The estimate is ∫ likelihood × prior / ∫ prior. It is reliable only if each premise of that
     passed a test: the density, the terms' roles, both masses, the draws, the modes and the error.
+    Discrete latent variables are summed out, so the trace need not hold them.
 
     Parameters
     ----------
@@ -76,13 +77,23 @@ def estimate_evidence(
     found = backend.inspect()
     check_roles(found, roles, allow_improper)
     trace = backend.read(trace)
-    points = checked_draws(points_of(backend, trace), column_labels(backend))
-    estimate = integral(backend, found, points, seed, method, max_evaluations)
-    names, flat = [p.name for p in backend.parameters], points.reshape(-1, points.shape[2])
+    if backend.dimension:
+        points = checked_draws(points_of(backend, trace), column_labels(backend))
+        estimate = integral(backend, found, points, seed, method, max_evaluations)
+    else:
+        points, estimate = np.zeros((1, 1, 0)), exact_sum(backend)
+    names, flat = [p.name for p in backend.parameters], np.vstack(points)
     rounding = None if estimate.reliable else coarseness(trace, names)
     estimate = with_trace(estimate, trace, backend.observed(), rounding)
     estimate = Meaning(backend, found, roles, flat, allow_improper, seed).applied(estimate)
     return replace(estimate.resting_on(agreement(backend, trace, flat)), priors=found.priors)
+
+
+def exact_sum(backend: Backend) -> Evidence:
+    """Of a model whose only latents are discrete."""
+    if not np.isfinite(value := float(backend.log_density(np.zeros((1, 0)))[0])):
+        raise InputError("the model's density is zero or NaN at every value of its latents")
+    return Evidence(value, evaluations=1)
 
 
 def with_trace(

@@ -5,6 +5,7 @@ import pickle
 from typing import Any
 
 from validation.backends.base import Backend, Refittable
+from validation.backends.discrete.summed import summed
 from validation.backends.numpyro.model import NumPyroModel
 from validation.backends.sampling import Effort, settled_draws
 from validation.backends.trace import Trace
@@ -27,6 +28,11 @@ def is_model(thing: Any) -> bool:
 
 
 def as_backend(model: Any) -> Backend:
+    """With any discrete latents summed out, or else an UnsummableError."""
+    return model if isinstance(model, Backend) else summed(as_written(model))
+
+
+def as_written(model: Any) -> Backend:
     if isinstance(model, Backend):
         return model
     if isinstance(model, NumPyroModel):
@@ -61,7 +67,9 @@ def as_refittable(model: Any, sampler: Any) -> Refittable:
 
         if sampler != "nutpie":
             raise InputError("a NumPyro model is fitted by NumPyro's NUTS, so it takes no sampler")
-        return NumPyroDensity(model)
+        if any(p.discrete for p in (refits := NumPyroDensity(model)).parameters):
+            raise InputError("a NumPyro model with discrete latent variables cannot be calibrated")
+        return refits
     from validation.backends.pymc.refits import PyMCRefits
 
     if sampler == "exact":

@@ -77,18 +77,32 @@ class Fit:
     @property
     def flat(self) -> Array:
         """The `points`, with the chains end to end."""
-        return self.points.reshape(-1, self.points.shape[2])
+        return np.vstack(self.points)
 
     @cached_property
     def scalars(self) -> Array:
         """The draws of the parameters' entries: (chain, draw, `backend.labels`)."""
+        if not self.backend.dimension:
+            return self.points
         flat = side_by_side([*as_shown(self.backend, self.trace)[0].end_to_end().values()])
         return flat.reshape(*self.points.shape[:2], -1)
+
+    @cached_property
+    def latents(self) -> dict[str, np.ndarray]:
+        """Draws of what was summed out, (chain, draw, ...): the trace's, or else exact ones."""
+        rng, given = np.random.default_rng([self.seed, 6]), self.trace.values
+        shapes = {k: v.shape[1:] for k, v in self.backend.recovered(self.flat[:1], rng).items()}
+        if all(name in given and given[name].shape[2:] == shapes[name] for name in shapes):
+            return {name: given[name] for name in shapes}
+        return dict(
+            Trace.in_chains(self.backend.recovered(self.flat, rng), len(self.points)).values
+        )
 
     def tree(self) -> Any:
         """The draws to store with a run, as ArviZ's tree, under the model's own dimensions."""
         trace, axes = as_shown(self.backend, self.trace)
-        return trace.to_tree(axes)
+        axes |= {k: self.backend.axes(k, v.shape[2:]) for k, v in self.latents.items()}
+        return Trace({**trace.values, **self.latents}, trace.statistics).to_tree(axes)
 
     @property
     def reference(self) -> Reference | None:

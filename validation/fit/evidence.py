@@ -89,6 +89,8 @@ def _details(estimate: Evidence, dimension: int) -> BridgeEntry:
 
 def _slowest(fit: Fit) -> list[Row]:
     """The scalars that mixed most slowly, slowest first."""
+    if not fit.backend.dimension:
+        return []
     places = [
         (p.shown_as or p.name, i) for p in fit.backend.parameters for i in np.ndindex(p.shape)
     ]

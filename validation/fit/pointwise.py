@@ -8,6 +8,7 @@ import numpy as np
 from validation.backends.base import Backend, Findings, Term, labels_of
 from validation.backends.premises.likelihood import LikelihoodMass, likelihood_of
 from validation.core.arrays import Array, strided
+from validation.core.text import listing
 
 MOST_DRAWS, LEAST_DRAWS = 4000, 200
 _ENTRIES = 40_000_000  # draws × rows
@@ -39,15 +40,21 @@ class Pointwise:
         unchecked = any(term.unchecked and term.kind == "observed" for term in found.terms)
         tested = likelihood_of(backend, found, draws, roles) if unchecked else LikelihoodMass()
         self.doubts = tested.doubts
+        if latents := [p.name for p in backend.parameters if p.discrete]:
+            self.doubts.append(
+                f"leave-one-out is given {listing(latents)}, and may be too high: a left-out row "
+                "can allow values of it that no draw has"
+            )
         self.unscored = [
-            t.name for t in found.terms if t.kind == "potential" and roles.get(t.name) != "prior"
+            t.name
+            for t in found.terms
+            if t.kind == "potential" and roles.get(t.name) != "prior" and not t.restricts
         ]
         for term in (term for term in found.terms if term.name in observed):
             name, size, part = term.name, observed[term.name].size, backend.part([term.name])
-            count = part.pointwise(draws[:1]).shape[1]
-            self._variables[name] = _RowDensities(
-                part.pointwise, count, excess=tested.log_masses(name)
-            )
+            rows = backend.left_out(name) or part.pointwise
+            count = rows(draws[:1]).shape[1]
+            self._variables[name] = _RowDensities(rows, count, excess=tested.log_masses(name))
             # A few long vectors are series, or a process. Many short ones are rows as they stand.
             if count**2 < size and (split := _split(backend, term, draws)):
                 self._variables[name] = split

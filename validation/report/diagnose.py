@@ -18,7 +18,24 @@ def describe(run: Document[DiagnosisEntry], trace_of: parts.TraceOf) -> Iterator
     yield from parts.notes(case["notes"], detail=False)
     nothing = Paragraph("Nothing here needs your attention.", detail=True)
     yield Section("What to do next", [Items(case["advice"]) if case["advice"] else nothing])
+    yield Section("Discrete latents", [_latents(case["latents"])])
     yield Section("", _details(case, trace_of), detail=True)
+
+
+def _latents(rows: Sequence[Row]) -> Tabular:
+    records = (
+        {
+            "latent": row["label"],
+            "likeliest": number(row["likeliest"], 12),
+            "its probability": fixed(row["probability"], 2),
+            "mean": fixed(row["mean"], 2),
+            "2.5%": number(row["lower"], 12),
+            "97.5%": number(row["upper"], 12),
+        }
+        for row in rows
+    )
+    note = "From exact draws, given the parameters' draws. At most twelve entries are shown."
+    return Tabular.of(records, note=note)
 
 
 def _details(case: DiagnosisEntry, trace_of: parts.TraceOf) -> Iterator[Block]:

@@ -75,5 +75,5 @@ def _slowest(case: EvidenceEntry, trace_of: parts.TraceOf) -> Iterator[Block]:
         row["label"]: trace["posterior"][row["variable"]].values[:, :, *row["index"]]
         for row in case["slowest"][: draws.TRACED]
     }
-    yield from draws.chains(traced, trace)
+    yield from draws.chains(traced, trace) if traced else ()
     yield from parts.stored_draws(case)

@@ -17,6 +17,7 @@ def migrated(run: Any) -> Document[Any]:
             case["leave_one_out"] = {"value": None, "method": "PSIS", "mcse": 0.0, "warnings": []}
         if run["command"] == "diagnose":
             case.setdefault("left_out_quantiles", [])
+            case.setdefault("latents", [])
         if run["command"] == "fit":
             case.setdefault("ratios", None)
             case.setdefault("levels", {})

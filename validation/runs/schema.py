@@ -228,6 +228,7 @@ class EvidenceEntry(Entry, total=False):
 class DiagnosisEntry(Entry, total=False):
     advice: Sequence[str]
     parameters: int
+    latents: Sequence[Row]
     slowest: Sequence[Row]
     divergences: Sequence[Row]
     predictive: Sequence[Row]  # empty, except in runs from before `residuals`

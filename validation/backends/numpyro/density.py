@@ -22,6 +22,7 @@ from validation.backends.base import (
 )
 from validation.backends.numpyro import sites
 from validation.backends.numpyro.arguments import arguments_of
+from validation.backends.numpyro.latents import NumPyroLatents
 from validation.backends.numpyro.layout import SiteLayout
 from validation.backends.numpyro.model import NumPyroModel
 from validation.backends.numpyro.predictors import arguments_behind
@@ -39,25 +40,25 @@ _DENSE_MASS = 50  # dimensions
 class NumPyroDensity(Refittable):
     """Every function is written for one point, and takes the replaced data as an argument."""
 
-    def __init__(self, model: NumPyroModel) -> None:
-        self.model, self._program = model, Program(model)
-        self.layout = layout = SiteLayout(self._program)
+    def __init__(self, model: NumPyroModel, untransformed: Sequence[str] = ()) -> None:
+        self.model, self.program = model, Program(model, untransformed)
+        self.layout = layout = SiteLayout(self.program)
         self._replaced: dict[str, np.ndarray] = {}
         self._names = [p.name for p in layout.parameters]
         self._size = sum(np.size(site.get("value", 0)) for site in layout.run.sites.values())
         self._compiled: dict[Any, Any] = {}
 
-    def _at(self, point: Any, data: Any) -> Execution:
-        return self._program.run(from_free(self.layout.free(point)), _from(data))
+    def at(self, point: Any, data: Any) -> Execution:
+        return self.program.run(from_free(self.layout.free(point)), _from(data))
 
     def _total(self, names: Sequence[str], point: Any, data: Any, jacobian: bool = True) -> Any:
         """With any entries that a mask drops at some points only."""
-        run, rows = self._at(point, data), self.layout.rows
+        run, rows = self.at(point, data), self.layout.rows
         terms = {name: run.term(name, with_jacobian=jacobian) for name in names}
         counted = (rows(k, term) if k in self._names else term for k, term in terms.items())
         return sum((term.sum() for term in counted), jnp.zeros(()))
 
-    def _batched(self, key: Any, function: Any, points: Any, size: int | None = None) -> Any:
+    def batched(self, key: Any, function: Any, points: Any, size: int | None = None) -> Any:
         """By default in batches of two sizes only, since each size is compiled."""
         count, many = len(jax.tree.leaves(points)[0]), _BATCH_ENTRIES // self._size
         size = size or (_FEW if count <= 4 * _FEW else int(np.clip(many, _FEW, _MANY)))
@@ -71,7 +72,7 @@ class NumPyroDensity(Refittable):
 
     def _part(self, key: Any, entries: Any, slope: Any) -> Part:
         """In batches of one size: compiling a second would cost more than these are used."""
-        batched = partial(self._batched, size=int(np.clip(_BATCH_ENTRIES // self._size, 1, 64)))
+        batched = partial(self.batched, size=int(np.clip(_BATCH_ENTRIES // self._size, 1, 64)))
         return Part(
             partial(batched, ("terms", key), entries), partial(batched, ("slope", key), slope)
         )
@@ -89,7 +90,7 @@ class NumPyroDensity(Refittable):
 
     def part(self, names: Sequence[str], *, jacobian: bool = True) -> Part:
         def flat(point: Any, data: Any) -> Any:
-            run, rows = self._at(point, data), self.layout.rows
+            run, rows = self.at(point, data), self.layout.rows
             terms = (rows(name, run.term(name, with_jacobian=jacobian)) for name in names)
             return jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, terms)])
 
@@ -99,13 +100,16 @@ class NumPyroDensity(Refittable):
     @cached_property
     def density(self) -> Density:
         def own(point: Any, data: Any) -> Any:
-            return self._program.frameworks_log_density(self.layout.free(point), data)
+            free, run = self.layout.free(point), self.layout.run
+            plain = [name for name in free if sites.is_untransformed(run.sites[name])]
+            given = {name: free.pop(name).astype(run.value(name).dtype) for name in plain}
+            return self.program.frameworks_log_density(free, data | given)
 
         total = partial(self._total, self.layout.counted)
         return Density(
-            partial(self._batched, "total", total),
-            partial(self._batched, "slope", jax.grad(total)),
-            partial(self._batched, "framework's", own, size=1),
+            partial(self.batched, "total", total),
+            partial(self.batched, "slope", jax.grad(total)),
+            partial(self.batched, "framework's", own, size=1),
             lambda: 200 + 20 * self._size,
         )
 
@@ -120,7 +124,7 @@ class NumPyroDensity(Refittable):
         shift = layout.shifts.get(name)
 
         def entries(values: Any, point: Any, data: Any) -> Any:
-            site = self._at(point, data).sites[name]
+            site = self.at(point, data).sites[name]
             own = data.get(name, layout.data[name])
             value = layout.with_rows(name, own, values)
             if shift:
@@ -142,10 +146,10 @@ class NumPyroDensity(Refittable):
 
     def values(self, names: Sequence[str], points: Array) -> dict[str, Array]:
         def values(point: Any, data: Any) -> Any:
-            run = self._at(point, data)
+            run = self.at(point, data)
             return [self.layout.rows(name, self.layout.value(run, name)) for name in names]
 
-        return dict(zip(names, self._batched(("values", *names), values, points), strict=True))
+        return dict(zip(names, self.batched(("values", *names), values, points), strict=True))
 
     def unconstrain(self, values: Arrays) -> Array:
         layout = self.layout
@@ -153,7 +157,7 @@ class NumPyroDensity(Refittable):
         def point(given: Any, data: Any) -> Any:
             whole = {k: layout.run.value(k) for k in layout.shapes}
             whole |= {k: layout.with_rows(k, whole[k], given[k]) for k in given}
-            run, parts = self._program.run(*(_from(each) for each in (whole, data))), []
+            run, parts = self.program.run(*(_from(each) for each in (whole, data))), []
             for name in self._names:
                 transform = sites.transform_of(run.sites[name])
                 free = transform.inv(whole[name])
@@ -163,18 +167,18 @@ class NumPyroDensity(Refittable):
                 parts.append(jnp.where(inside, layout.rows(name, free), jnp.nan).ravel())
             return jnp.concatenate(parts)
 
-        return self._batched("unconstrain", point, {name: values[name] for name in self._names})
+        return self.batched("unconstrain", point, {name: values[name] for name in self._names})
 
     def centre(self, name: str, points: Array) -> Array:
         def middle(point: Any, data: Any) -> Any:
-            site = self._at(point, data).sites[name]
+            site = self.at(point, data).sites[name]
             inner = site["fn"]
             while not hasattr(inner, "loc") and hasattr(inner, "base_dist"):
                 inner = inner.base_dist
             centres = jnp.broadcast_to(getattr(inner, "loc", 0.0), jnp.shape(site["value"]))
             return self.layout.rows(name, centres)
 
-        return self._batched(("centre", name), middle, points)
+        return self.batched(("centre", name), middle, points)
 
     def arguments(self, name: str, point: Array) -> Arguments | None:
         return arguments_of(self, name, point, NumPyroDensity)
@@ -202,7 +206,7 @@ class NumPyroDensity(Refittable):
             self._replaced[name] = whole
 
     def draw(self, rng: Generator, point: Array | None) -> dict[str, np.ndarray]:
-        layout, program = self.layout, self._program
+        layout, program = self.layout, self.program
         names = [*self._names, *layout.data] if point is None else [*layout.data]
 
         def values(key: Any, at: Any) -> Any:
@@ -225,7 +229,9 @@ class NumPyroDensity(Refittable):
         """`get_samples()` joins the chains; they then count as one. Idle entries are dropped."""
         layout = self.layout
         shapes = {name: np.shape(layout.run.value(name)) for name in self._names}
-        if type(trace) is dict and all(np.shape(trace.get(k, ()))[1:] == shapes[k] for k in shapes):
+        if type(trace) is dict and all(
+            np.shape(trace[k])[1:] == shapes[k] for k in shapes if k in trace
+        ):
             trace = {name: np.asarray(values)[None] for name, values in trace.items()}
         found = super().read(trace)
         values = {
@@ -238,7 +244,11 @@ class NumPyroDensity(Refittable):
         return replace(found, values=values, observed=observed)
 
     def sampler(self) -> Sampler:
-        return self._sample
+        return self.latents.sample if any(p.discrete for p in self.parameters) else self._sample
+
+    @cached_property
+    def latents(self) -> NumPyroLatents:
+        return NumPyroLatents(self)
 
     def _chain(self, effort: Effort, key: Any, start: Any, data: Any) -> Any:
         begin, step = hmc(lambda point: -self._total(self.layout.counted, point, data))

@@ -36,6 +36,8 @@ class SiteLayout:
         Each observed site's whole array.
     counted
         The sites that have a term in the density: all but the latent ones with no entry kept.
+    fills
+        For a discrete latent that fills the gaps in an observed site, that site.
     shifts
         For a site whose value is computed from its data and the parameters, how.
     """
@@ -59,6 +61,7 @@ class SiteLayout:
             self.kept: dict[str, np.ndarray] = {}
             self.data: dict[str, np.ndarray] = {}
             self.shifts: dict[str, Shift] = {}
+            self.fills: dict[str, str] = {}
             self._imputed: set[str] = set()
             for name in self.terms:
                 if name in self.shapes:
@@ -79,8 +82,13 @@ class SiteLayout:
         self.counted = [name for name in self.terms if name in names or name not in self.shapes]
 
     def _random_point(self, seed: int) -> dict[str, Any]:
+        """A discrete entry has its second value in the first point, and its least in the next."""
         rng = np.random.default_rng(seed)
-        return {k: jnp.asarray(rng.normal(0, 0.3, shape)) for k, shape in self.shapes.items()}
+        point = {k: jnp.asarray(rng.normal(0, 0.3, shape)) for k, shape in self.shapes.items()}
+        for name in (name for name in point if sites.is_discrete(self.run.sites[name])):
+            low, high = sites.range_of(self.run.sites[name], self.shapes[name])
+            point[name] = low if seed else jnp.minimum(low + 1, high)
+        return point
 
     def _look_for_idle_entries(self, name: str) -> None:
         if (mask := self._masks[name]).all():
@@ -101,7 +109,12 @@ class SiteLayout:
         # Missing values are often filled in from a flat latent, which this site then normalises.
         for flat in filter(self._is_flat, self.shapes):
             filled = self._elsewhere.value(flat)
-            if mask.shape == values.shape and np.isin(filled, elsewhere).all():
+            if sites.is_discrete(self.run.sites[flat]):
+                if mask.shape == values.shape and self._moves(flat, name):
+                    mask = mask & (values == elsewhere)
+                    self._imputed.add(flat)
+                    self.fills[flat] = name
+            elif mask.shape == values.shape and np.isin(filled, elsewhere).all():
                 mask = mask & ~np.isin(elsewhere, filled)
                 self._imputed.add(flat)
         if not mask.all():
@@ -116,6 +129,11 @@ class SiteLayout:
                 self.data[name] = self.data[name] if shift.data is None else shift.data
             else:
                 self._forget(name)
+
+    def _moves(self, latent: str, name: str) -> bool:
+        """Whether an observed site's value changes with a latent."""
+        run = self._program.run(from_free(self._points[0] | {latent: self._points[1][latent]}))
+        return not np.array_equal(run.value(name), self._elsewhere.value(name), equal_nan=True)
 
     def _forget(self, name: str) -> None:
         """An observed site that holds no data is a factor."""
@@ -166,7 +184,11 @@ class SiteLayout:
                 axes = numbered_axes(name, self.rows(name, np.array(self.run.value(name))).shape)
                 if name in self.kept:
                     axes[next(iter(axes))] = np.flatnonzero(self.kept[name]).tolist()
-                found.append(Parameter(name, axes, slice(end, end := end + size)))
+                own, discrete = (
+                    slice(end, end := end + size),
+                    sites.is_discrete(self.run.sites[name]),
+                )
+                found.append(Parameter(name, axes, own, discrete=discrete))
         return found
 
     def findings(self) -> Findings:
@@ -194,6 +216,7 @@ class SiteLayout:
         """From the flow of values, since a cut may lie where no trial point falls."""
         sources = eval_provenance(self._terms_at, **self._points[0])
         names = frozenset(parameter.name for parameter in self.parameters)
+        sources |= {flat: sources[flat] | sources[name] for flat, name in self.fills.items()}
         return {name: (names & sources[name]) - {name} for name in self.counted}
 
     def _term(self, name: str, parents: frozenset[str], found: Findings) -> Term:
@@ -205,7 +228,10 @@ class SiteLayout:
         if not np.array_equal(self._masks[name], Entries.of(self._elsewhere.sites[name]).mask):
             term = replace(term, unchecked="its mask depends on the parameters")
         if name in self.shapes:
-            found.atoms += [name] if re.search("Censored|Delta|Hurdle|ZeroInflated", kinds) else []
+            if re.search("Censored|Delta|Hurdle|ZeroInflated", kinds) and not sites.is_discrete(
+                site
+            ):
+                found.atoms.append(name)
             if name in self._imputed or (name in self.kept and name.endswith("_unobserved")):
                 return replace(term, kind="imputed")
             return replace(term, improper=self._is_flat(name))
@@ -223,7 +249,7 @@ class SiteLayout:
             term = replace(term, unchecked="broadcasting counts each of its values several times")
         if not self._masks[name].all():
             found.notes.append(f"some of {name!r} is masked, and the evidence is of the rest alone")
-        discrete = bool(site["fn"].support.is_discrete)
+        discrete = sites.is_discrete(site)
         return replace(term, kind="observed", discrete=discrete, censored="Censored" in kinds)
 
 

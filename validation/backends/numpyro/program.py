@@ -3,7 +3,7 @@
 Only NumPyro's own handlers reach inside `scan` and `cond`, so every value is set by `substitute`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import jax
@@ -46,7 +46,10 @@ class Execution:
 
     def term(self, name: str, *, with_jacobian: bool = True) -> Any:
         """A site's log density, by entry."""
-        term = Entries.of(self.sites[name]).log_density(self.value(name))
+        term = (entries := Entries.of(self.sites[name])).log_density(self.value(name))
+        if sites.is_untransformed(self.sites[name]):
+            inside = entries.distribution.support(self.value(name))
+            term = jnp.where(inside | ~entries.mask, term, -jnp.inf)
         if not (with_jacobian and (factor := self.jacobians.get(name))):
             return term
         jacobian = Entries.of(factor).log_density(factor["value"])
@@ -56,31 +59,42 @@ class Execution:
 
 
 class Program:
-    def __init__(self, model: NumPyroModel) -> None:
+    def __init__(self, model: NumPyroModel, untransformed: Collection[str] = ()) -> None:
         # JAX remembers an array that it has seen in float32: one that the function holds itself
         # is forgotten here, and the arguments are copied.
         jax.clear_caches()
         with precisely():
             self._args, self._kwargs = jax.tree.map(_widened, (model.args, model.kwargs))
-        self._function = model.function
+        self._function, self._untransformed = model.function, untransformed
+
+    def bound(self) -> Any:
+        """The model, given its arguments."""
+        return self._function(*self._args, **self._kwargs)
 
     def run(self, latent: Setter, observed: Setter = lambda _: None, key: Any = 0) -> Execution:
         def value(site: Any) -> Any:
             if site["type"] != "sample" or sites.is_factor(site):
                 return None
             sites.refuse(site)
-            return (observed if site["is_observed"] else latent)(site)
+            if site["is_observed"]:
+                return observed(site)
+            if site["name"] in self._untransformed:
+                site["infer"] = {**site["infer"], sites.UNTRANSFORMED: True}
+            found = latent(site)
+            whole = found is not None and sites.is_discrete(site)
+            return jnp.asarray(found).astype(int) if whole else found
 
         with (
             handlers.trace() as trace,
             handlers.seed(rng_seed=key),
             handlers.substitute(substitute_fn=value),
         ):
-            self._function(*self._args, **self._kwargs)
+            self.bound()
         return Execution(trace)
 
-    def frameworks_log_density(self, free: Mapping[str, Any], data: Mapping[str, Any]) -> Any:
-        function = handlers.condition(self._function, data) if data else self._function
+    def frameworks_log_density(self, free: Mapping[str, Any], given: Mapping[str, Any]) -> Any:
+        """`given` are any replaced data, and the values of latents that have no transform."""
+        function = handlers.condition(self._function, given) if given else self._function
         return -potential_energy(function, self._args, self._kwargs, free)
 
 
@@ -93,7 +107,9 @@ def free_shape(site: Site) -> tuple[int, ...]:
 
 
 def at_origin(site: Site) -> Any:
-    return sites.transform_of(site)(jnp.zeros(free_shape(site)))
+    if sites.is_discrete(site):
+        return sites.range_of(site, free_shape(site))[0]
+    return distributions.biject_to(sites.support_of(site))(jnp.zeros(free_shape(site)))
 
 
 def from_free(free: Mapping[str, Any]) -> Setter:
@@ -107,7 +123,8 @@ def from_free(free: Mapping[str, Any]) -> Setter:
         if jnp.ndim(own) > len(free_shape(site)):
             own = own[site["infer"]["_scan_current_index"]]
         value = transform(own)
-        if site["fn"].support is not distributions.constraints.real:
+        plain = site["fn"].support is distributions.constraints.real
+        if not (plain or sites.is_untransformed(site)):
             log_slopes = transform.log_abs_det_jacobian(own, value)
             within_an_event = jnp.ndim(log_slopes) - jnp.ndim(value) + site["fn"].event_dim
             numpyro.sample(

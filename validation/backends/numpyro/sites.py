@@ -11,6 +11,7 @@ from validation.core.errors import InputError
 
 Site = Mapping[str, Any]
 
+UNTRANSFORMED = "is_untransformed"
 _WRAPPERS = (
     distributions.Independent,
     distributions.ExpandedDistribution,
@@ -56,12 +57,35 @@ def is_factor(site: Site) -> bool:
     return any(isinstance(each, distributions.Unit) for each in parts_of(site["fn"]))
 
 
-def transform_of(site: Site) -> Any:
-    """From unconstrained values, with a Jacobian for each entry where the support allows."""
+def is_discrete(site: Site) -> bool:
+    return bool(site["fn"].support.is_discrete)
+
+
+def is_untransformed(site: Site) -> bool:
+    """Whether it is a latent whose coordinates are its values, and so may leave its support."""
+    return not site["is_observed"] and (is_discrete(site) or UNTRANSFORMED in site["infer"])
+
+
+def support_of(site: Site) -> Any:
     support = site["fn"].support
     while isinstance(support, constraints.independent):
         support = support.base_constraint
-    return biject_to(support)
+    return support
+
+
+def transform_of(site: Site) -> Any:
+    """From unconstrained values, with a Jacobian for each entry where the support allows."""
+    return biject_to(constraints.real if is_untransformed(site) else support_of(site))
+
+
+def range_of(site: Site, shape: tuple[int, ...]) -> list[Any]:
+    """The least and greatest value of each entry of a discrete site."""
+    support = support_of(site)
+    low = getattr(support, "lower_bound", 0)
+    high = 1 if isinstance(support, type(constraints.boolean)) else jnp.inf
+    high = jnp.asarray(getattr(support, "upper_bound", high))
+    ends = low, high.reshape(high.shape + (1,) * support.event_dim)
+    return [jnp.broadcast_to(end, shape).astype(float) for end in ends]
 
 
 def parts_of(distribution: Any) -> Iterator[Any]:
@@ -129,9 +153,4 @@ def refuse(site: Site) -> None:
         raise InputError(
             f"the plate {name} subsamples, which is not the data's "
             "likelihood: leave out subsample_size"
-        )
-    if site["type"] == "sample" and not site["is_observed"] and site["fn"].support.is_discrete:
-        raise InputError(
-            f"the discrete latent variable {name} has no density to bridge: sum it out, as "
-            "MixtureSameFamily does"
         )

@@ -36,4 +36,5 @@ def agreement(backend: Backend, trace: Trace, points: Array) -> Premise:
         if not np.allclose(values, draws[name][some], 1e-3, 1e-4):
             doubts.append(f"the draws of {name!r} are not values that its transform can give")
     how = f"within {gaps.max():.1g} of the framework's own at {len(at)} points"
-    return Premise.tested(Claim.DENSITY, how, doubts)
+    further, more = backend.own_test(points, trace)
+    return Premise.tested(Claim.DENSITY, "; ".join(filter(None, [how, further])), [*more, *doubts])

@@ -72,6 +72,8 @@ def likelihood_of(
             continue
         name, variable = term.name, _Variable(backend, term, observed[term.name], bases)
         reading, route = variable.read(imputing)
+        if term.summed and reading and reading.log_masses.any():
+            reading = None  # what was measured at some values of the latents may differ at others
         if name in roles and (reading is None or reading.log_masses.any()):
             reading, route = Reading(variable.as_declared(), np.zeros(1)), "taken as written"
         result.routes.setdefault(route, []).append(name)

@@ -7,6 +7,7 @@ A sampler sees only the product of all terms. The evidence that belongs to its p
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -86,7 +87,7 @@ class PriorMass:
         self._backend, self._found, self._roles = backend, found, roles
         self._allow_improper, self._rng = allow_improper, np.random.default_rng([seed, 1])
         self._terms = {term.name: term for term in found.terms}
-        flat = points.reshape(-1, points.shape[-1])
+        flat = np.vstack(points) if points.ndim > 2 else points
         self._starts = np.resize(flat[strided(len(flat), CHAINS)], (CHAINS, flat.shape[1]))
         self._columns = {p.name: np.r_[p.columns] for p in backend.parameters}
         self._log_masses = {term.name: term.log_mass for term in found.terms}
@@ -94,6 +95,7 @@ class PriorMass:
 
     def normalisation(self) -> Normalisation:
         """Terms whose mass is a constant are settled one by one, and the rest jointly."""
+        self._result.doubts += self._misordered()
         groups: list[set[str]] = []
         unsettled = {term.name for term in self._found.terms if not self._settle(term)}
         for name in sorted(unsettled):
@@ -103,6 +105,17 @@ class PriorMass:
         for group in groups:
             self._settle_jointly(sorted(group), sorted(group & unsettled))
         return self._result
+
+    def _misordered(self) -> list[str]:
+        """A sum over latents is shared among terms in their order, so no prior may follow data."""
+        terms = [t for t in self._found.terms if t.summed and (t.kind == "potential" or t.cut)]
+        return [
+            f"{data.name!r} is likelihood and {prior.name!r} is prior, and they share discrete "
+            "latents: declare the prior first"
+            for data, prior in combinations(terms, 2)
+            if data.summed & prior.summed
+            if (self._roles[data.name], self._roles[prior.name]) == ("likelihood", "prior")
+        ]
 
     def _settle(self, term: Term) -> bool:
         result, name = self._result, term.name
@@ -119,7 +132,12 @@ class PriorMass:
         if term.kind == "potential":
             if not term.parents:
                 value = float(self._backend.part([name]).log_density(self._starts[:1])[0])
-                result.divide(name, "a constant in a prior cancels", Evidence(value))
+                why = (
+                    "it changes the mass of the discrete priors"
+                    if term.summed
+                    else "a constant in a prior cancels"
+                )
+                result.divide(name, why, Evidence(value))
             return not term.parents
         if term.improper:
             result.divide(name, term.why, Evidence(term.log_mass))

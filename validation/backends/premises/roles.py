@@ -40,8 +40,8 @@ class Roles:
         unless it could be normalising a prior. Any other potential may be a penalty or data, and
         is unsettled unless the model has no other data.
         """
-        potentials = [t for t in found.terms if t.kind == "potential" and t.parents]
-        cutting = {t.name for t in potentials if _only_cuts(backend, t, points)}
+        potentials = [t for t in found.terms if t.kind == "potential" and (t.parents or t.summed)]
+        cutting = {t.name for t in potentials if t.restricts or _only_cuts(backend, t, points)}
         soft = [t for t in potentials if t.name not in cutting and t.name not in given]
         plain = any(t.kind == "observed" or given.get(t.name) == "likelihood" for t in found.terms)
         used = {name for t in found.terms if t.name not in cutting for name in t.parents}
@@ -53,6 +53,8 @@ class Roles:
         def is_data(term: Term) -> bool:
             if term.name in given:
                 return given[term.name] == "likelihood"
+            if term.restricts:
+                return False
             if term.name in cutting or (term.kind == "parameter" and term.cut):
                 cut = term.parents if term.name in cutting else {term.name}
                 return bool(plain or soft) and not used.issuperset(cut)
@@ -63,7 +65,9 @@ class Roles:
         if any(
             t.unchecked or t.cut for t in found.terms if t.kind == "parameter" and not is_data(t)
         ):
-            constants = (t.name for t in found.terms if t.kind == "potential" and not t.parents)
+            constants = (
+                t.name for t in found.terms if t.kind == "potential" and t not in potentials
+            )
             unsettled += [name for name in constants if name not in given]
         return cls(
             given,
@@ -101,6 +105,7 @@ def _only_cuts(backend: Backend, term: Term, draws: Array) -> bool:
     """Whether a potential is only ever 0 or −∞, from the draws out to far beyond them."""
     some = np.resize(draws[strided(len(draws), _PROBES)], (_PROBES, draws.shape[1]))
     reach = np.geomspace(1e-2, 1e4, _PROBES)[:, None] * np.maximum(draws.std(axis=0), 0.01)
+    reach[:, backend.columns_of([p.name for p in backend.parameters if p.discrete])] = 0
     probes = np.vstack([some, some + reach * np.random.default_rng(0).normal(size=some.shape)])
     with np.errstate(all="ignore"):
         values = backend.part([term.name]).log_density(probes)

@@ -39,10 +39,8 @@ class UnitMass:
         # The whole prior has been compiled already, and each term alone has not.
         self._prior = backend.part(list(self._columns))
         sizes = {term.name: term.entries for term in found.terms}
-        ends = np.cumsum([sizes[name] for name in self._columns])
-        self._entries = dict(
-            zip(self._columns, np.split(np.arange(ends[-1]), ends[:-1]), strict=True)
-        )
+        ends = np.cumsum([0, *(sizes[name] for name in self._columns)])
+        self._entries = dict(zip(self._columns, map(np.arange, ends, ends[1:]), strict=True))
         for generation in _generations([t for t in found.terms if t.name in self._columns]):
             due = [
                 term

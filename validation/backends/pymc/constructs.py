@@ -42,17 +42,8 @@ _TRUSTED = {"pymc", "pytensor", "pymc_models"}
 _ELEMENTWISE = {"log", "logodds", "interval", "circular"}
 
 
-def require_continuous(model: pm.Model) -> None:
-    if names := ", ".join(repr(value.name) for value in model.discrete_value_vars):
-        raise InputError(
-            f"discrete latent variables ({names}) have no density to bridge: sum them out, "
-            "with pm.Mixture or pymc_extras.marginalize, and drop missing counts"
-        )
-
-
 def inspect(graphs: TermGraphs) -> Findings:
     model, found = graphs.flat.model, Findings()
-    require_continuous(model)
     for rv in dict.fromkeys(model.basic_RVs):
         found.terms.append(_term(graphs, rv, found))
     for potential in model.potentials:
@@ -89,7 +80,7 @@ def _term(graphs: TermGraphs, rv: Any, found: Findings) -> Term:
         term = replace(term, discrete=not _is_real(rv), censored="CensoredRV" in kinds)
         return replace(term, tied=_on_a_surface(dist))
 
-    if kinds & _ATOMS or _flattens_a_draw(model, dist):
+    if _is_real(rv) and (kinds & _ATOMS or _flattens_a_draw(model, dist)):
         found.atoms.append(rv.name)
     if _steps(transform) and _steps(transform)[-1].name == "circular":
         found.angles += np.r_[graphs.flat.columns[rv]].tolist()
@@ -193,7 +184,9 @@ def _with_transform(graphs: TermGraphs, rv: Any, dist: Any, term: Term) -> Term:
     if _keeps_the_support(rv, dist, steps):
         return term
     unchecked = term.unchecked or "its transform may cut off part of its prior"
-    if isinstance(steps[-1], transforms.Ordered):
+    # What a discrete parent does to the ordering's mass cannot be seen by moving it a little.
+    smooth = all(_is_real(graphs.flat.model[name]) for name in term.parents)
+    if isinstance(steps[-1], transforms.Ordered) and smooth:
         before = steps[:-1] + [transforms.log] * getattr(steps[-1], "positive", False)
         unordered = graphs.part_under(
             rv, transforms.Chain(before) if before[1:] else next(iter(before), None)

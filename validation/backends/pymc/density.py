@@ -26,6 +26,7 @@ from validation.backends.pymc.batching import BatchedFunction, without_compiler
 from validation.backends.pymc.data import value_of
 from validation.backends.pymc.flat import FlatModel
 from validation.backends.pymc.forward import Forward, forward_sampler
+from validation.backends.pymc.latents import PyMCLatents
 from validation.backends.pymc.predictors import arrays_behind
 from validation.backends.pymc.samplers import sampler_for
 from validation.backends.pymc.terms import TermGraphs
@@ -35,20 +36,17 @@ from validation.core.errors import InputError
 
 
 class ModelDensity(FlatModel, Backend):
-    """A model with ``discrete`` latent variables can be drawn from and sampled, but no more."""
-
-    def __init__(self, model: pm.Model, *, discrete: bool = False) -> None:
+    def __init__(self, model: pm.Model) -> None:
         if not model.free_RVs:
             raise InputError("the model has no free parameters: its log evidence is its logp")
-        if not discrete:
-            constructs.require_continuous(model)
         super().__init__(model)
         self._functions: dict[str, BatchedFunction] = {}
 
     @cached_property
     def parameters(self) -> list[Parameter]:
+        discrete = {self.model.values_to_rvs[value] for value in self.model.discrete_value_vars}
         return [
-            Parameter(rv.name, self.axes(rv.name, shape), self.columns[rv])
+            Parameter(rv.name, self.axes(rv.name, shape), self.columns[rv], discrete=rv in discrete)
             for rv, shape in self.shapes.items()
         ]
 
@@ -78,9 +76,14 @@ class ModelDensity(FlatModel, Backend):
             return self._simulator({}, rng)
         return self._replicator({k: v[0] for k, v in self.constrain(point[None]).items()}, rng)
 
-    def replicates(self, point: Array, count: int, rng: Generator) -> dict[str, np.ndarray]:
-        values = {name: each[0] for name, each in self.constrain(point[None]).items()}
-        return stacked([self._replicator(values, rng) for _ in range(count)])
+    def draws(self, points: Array, rng: Generator) -> dict[str, np.ndarray]:
+        values = self.constrain(points)
+        each = ({name: stack[i] for name, stack in values.items()} for i in range(len(points)))
+        return stacked([self._replicator(given, rng) for given in each])
+
+    @cached_property
+    def latents(self) -> PyMCLatents:
+        return PyMCLatents(self._terms, ModelDensity)
 
     def predictors(self, name: str) -> dict[str, np.ndarray]:
         return arrays_behind(self.model, name)

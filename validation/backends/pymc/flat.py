@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.graph.replace import clone_replace
 
 from validation.backends.pymc.batching import BatchedFunction, interpreted, plain, without_compiler
@@ -39,7 +40,10 @@ class FlatModel:
         for rv, values in starts.items():
             self.columns[rv] = own = slice(end, end := end + values.size)
             value = model.rvs_to_values[rv]
-            self._slices[value] = standing_for(value, self.point[own].reshape(values.shape))
+            entries = self.point[own].reshape(values.shape)
+            if value in model.discrete_value_vars:
+                entries = disconnected_grad(entries)
+            self._slices[value] = standing_for(value, entries)
 
     def of_point(self, graphs: Sequence[Any]) -> list[Any]:
         """Expressions of the model's value variables, as functions of `point`."""

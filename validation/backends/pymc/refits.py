@@ -23,7 +23,7 @@ class PyMCRefits(ModelDensity, Refittable):
     """Of a `swappable` model. ``sampler`` and ``kind`` are as for `sampler_for`."""
 
     def __init__(self, model: pm.Model, sampler: str, kind: Hashable = None) -> None:
-        super().__init__(model, discrete=True)
+        super().__init__(model)
         self._sampler, self._kind = sampler, kind
 
     @classmethod

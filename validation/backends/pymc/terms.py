@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.tensor.math import Sum
 
-from validation.backends.base import Density, Part
+from validation.backends.base import Density, Factors, Part
 from validation.backends.pymc.batching import BatchedFunction, interpreted, plain, without_compiler
 from validation.backends.pymc.flat import FlatModel, standing_for
 from validation.core.arrays import Array
@@ -62,12 +62,32 @@ class TermGraphs:
 
     def part(self, names: Sequence[str], *, jacobian: bool = True) -> Part:
         if (key := (jacobian, *names)) not in self._parts:
-            graphs = [self._terms[name] for name in names]
-            if not jacobian:
-                logps = self._logps_of(jacobian=False)
-                graphs = self.flat.of_point([logps[name] for name in names])
-            self._parts[key] = self._part(graphs)
+            self._parts[key] = self._part(self.graphs(names, jacobian=jacobian))
         return self._parts[key]
+
+    def graphs(self, names: Sequence[str], *, jacobian: bool = True) -> list[Any]:
+        """The terms as expressions of the flat point."""
+        if jacobian:
+            return [self._terms[name] for name in names]
+        logps = self._logps_of(jacobian=False)
+        return self.flat.of_point([logps[name] for name in names])
+
+    def factors(self, pieces: Mapping[str, Sequence[Any]]) -> Factors:
+        """From the expressions into which each term was cut."""
+        point, flat = self.flat.point, [piece.ravel() for each in pieces.values() for piece in each]
+        if not flat:
+            return Factors({}, lambda points: points[:, :0], None)
+        lengths = interpreted([point], [piece.size for piece in flat])
+        with np.errstate(all="ignore"):
+            ends = np.cumsum([0, *lengths(self.flat.initial_point.copy())]).tolist()
+        weights = pt.tensor(dtype="float64", shape=(ends[-1],))
+        weighted = [piece * weights[a:b] for piece, a, b in zip(flat, ends, ends[1:], strict=False)]
+        sizes = np.diff(np.take(ends, np.cumsum([0, *map(len, pieces.values())]))).tolist()
+        return Factors(
+            dict(zip(pieces, sizes, strict=True)),
+            BatchedFunction([point], flat, expected_points=200_000),
+            _Slope([point, weights], weighted).function,
+        )
 
     def _part(self, graphs: list[Any]) -> Part:
         point, pieces = self.flat.point, [graph.ravel() for graph in graphs] or [pt.zeros(0)]

@@ -5,6 +5,7 @@ from scipy import special, stats
 
 from validation.checks.battery.health import MAX_RHAT, MIN_ESS, as_series, mixing
 from validation.checks.diagnose.switching import switched_parameters
+from validation.core.arrays import Array
 from validation.core.chains import autocorrelation_time, split_r_hat
 from validation.core.checks import Check, Verdict
 from validation.core.text import listing
@@ -13,23 +14,39 @@ from validation.runs.schema import Row
 
 LISTED = 12
 _EXAMINED = 300  # ArviZ ranks each series in turn, so the worst by quicker measures go first
-_STUCK_RHAT = 1.2
+STUCK_RHAT = 1.2
 _PLACED = 4.0  # a z-score
+_RARE = 0.05
+
+
+def often_moves(draws: Array) -> np.ndarray:
+    """Which discrete series in (chain, draw, m) leave their usual value enough to be judged."""
+    flat = np.vstack(draws)
+    return (flat != np.median(flat, axis=0)).mean(axis=0) > _RARE
 
 
 def slowest(fit: Fit) -> list[Row]:
     """Each examined scalar's R-hat and ESS, the worst first."""
-    draws = fit.scalars
+    draws, backend = fit.scalars, fit.backend
+    whole = np.array([p.discrete for p in backend.parameters for _ in p.labels], dtype=bool)
+    smooth = backend.columns_of([p.name for p in backend.parameters if not p.discrete])
     # Some entries are constant by construction, as on a correlation matrix's diagonal.
-    moving = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 1e-12 * np.abs(draws[0, 0]))
-    if not len(moving) or draws.shape[1] < 8 or not np.ptp(fit.points, axis=1).all():
+    varies = np.ptp(draws, axis=(0, 1)) > 1e-12 * np.abs(draws[0, 0])
+    varies[whole] = often_moves(draws[..., whole])
+    moving = np.flatnonzero(varies)
+    if not len(moving) or draws.shape[1] < 8 or not np.ptp(fit.points[..., smooth], axis=1).all():
         return []
     if len(moving) > _EXAMINED:
         series = draws[..., moving]
         spread = np.abs(series - np.median(series, axis=(0, 1)))
         worst = [f(each) for f in (autocorrelation_time, split_r_hat) for each in (series, spread)]
         moving = moving[np.unique([np.argsort(-each)[: _EXAMINED // 4] for each in worst])]
-    r_hat, bulk, tail = mixing(chains := as_series(draws[..., moving]))
+    with np.errstate(invalid="ignore" if whole.any() else None):
+        r_hat, bulk, tail = mixing(chains := as_series(draws[..., moving]))
+    if (
+        counts := whole[moving]
+    ).any():  # an indicator has no tails, and no spread apart from its mean
+        r_hat[counts], tail[counts] = split_r_hat(draws[..., moving[counts]]), bulk[counts]
     badness = np.maximum((r_hat - 1) / (MAX_RHAT - 1), MIN_ESS / np.minimum(bulk, tail))
     return [
         {
@@ -47,6 +64,8 @@ def slowest(fit: Fit) -> list[Row]:
 
 def check_chains(fit: Fit, rows: list[Row]) -> tuple[Check, list[str]]:
     """From the rows of `slowest`, with what to do about it."""
+    if not fit.backend.dimension:
+        return Check("chains", Verdict.SKIPPED, "skipped: there is no continuous parameter"), []
     if not rows:
         detail = "a chain is too short to judge, or never moves"
         advice = "Sample again, for longer and from other starts."
@@ -70,7 +89,7 @@ def check_chains(fit: Fit, rows: list[Row]) -> tuple[Check, list[str]]:
             "or hold a sign positive; or report only what no relabelling changes."
         )
         return Check("chains", Verdict.INCONCLUSIVE, detail), [advice]
-    if r_hat > _STUCK_RHAT:
+    if r_hat > STUCK_RHAT:
         advice = (
             f"The chains disagree about {culprits[0]}, so more draws will hardly help. Look for "
             "separate modes, or parameters that only matter together."
@@ -83,7 +102,7 @@ def check_chains(fit: Fit, rows: list[Row]) -> tuple[Check, list[str]]:
 
 def divergent_places(fit: Fit) -> list[Row]:
     """The scalars in which the divergent draws lie most to one side, the clearest first."""
-    if not fit.trace.divergences:
+    if not (fit.trace.divergences and fit.backend.dimension):
         return []
     divergent = fit.trace.statistics["diverging"].ravel().astype(bool)
     draws = fit.scalars.reshape(len(divergent), -1)
@@ -105,7 +124,7 @@ def funnel_advice(fit: Fit, label: str) -> str | None:
     """Advice to non-centre, if this scalar is positive and other parameters' priors use it."""
     scale, draws = label.partition("[")[0], fit.scalars[..., fit.backend.labels.index(label)]
     children = [t.name for t in fit.found.terms if t.kind == "parameter" and scale in t.parents]
-    if not (children and draws.min() > 0):
+    if not (children and draws.min() > 0 and (draws % 1).any()):
         return None
     return (
         f"This looks like a funnel: write {listing(children)} non-centred, as a "

@@ -9,8 +9,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from validation.backends.discrete.grid import UnsummableError
+from validation.backends.discrete.summed import summed
+from validation.backends.frameworks import as_written
 from validation.backends.sampling import checked_effort
 from validation.checks.diagnose import chains, learning, predictive, suitability
+from validation.checks.diagnose.latents import SummedLatents
 from validation.core.arrays import Arrays
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.errors import InputError
@@ -103,11 +107,16 @@ def diagnose(
         if trace is not None:
             raise InputError("target_accept is for sampling, so it has no use with a trace")
         effort = replace(effort, target_accept=float(target_accept))
-    fit = Fit(model, trace, roles=roles, allow_improper=True, effort=effort, seed=seed)
+    backend, skipped = as_written(model), None if evidence else _UNASKED
+    try:
+        backend = backend if backend is model else summed(backend)
+    except UnsummableError as error:
+        skipped = Check("evidence", Verdict.SKIPPED, f"skipped: {error}")
+    fit = Fit(backend, trace, roles=roles, allow_improper=True, effort=effort, seed=seed)
     observed = fit.backend.observed()  # what can be refused is refused before any sampling
     more = suitability.checked_predictors(predictors, observed)
     own = suitability.checked_statistics(statistics, observed)
-    return _diagnosis(fit, more, own, allow_improper, with_evidence=evidence)
+    return _diagnosis(fit, more, own, allow_improper, skipped)
 
 
 def _diagnosis(
@@ -115,20 +124,23 @@ def _diagnosis(
     more: Arrays,
     own: Mapping[str, Statistic],
     allow_improper: bool,
-    *,
-    with_evidence: bool,
+    skipped: Check | None,
 ) -> Diagnosis:
+    """If the evidence is `skipped`, that check says why."""
     slowest, places = chains.slowest(fit), chains.divergent_places(fit)
     log.info("simulating data")
     simulated = predictive.Simulations.of(fit, rng := np.random.default_rng([fit.seed, 3]))
     observations = Observations(fit.backend, fit.found, fit.roles, fit.flat)
     residuals = observations.residuals(fit.seed, more, own)
     found = [chains.check_chains(fit, slowest), chains.check_divergences(fit, places)]
-    evidence, of_evidence = _evidence(fit, allow_improper) if with_evidence else (None, _UNASKED)
+    if latents := SummedLatents.of(fit, np.random.default_rng([fit.seed, 7])):
+        healthy = found[0][0].verdict in (Verdict.PASS, Verdict.SKIPPED)
+        found.append(latents.check(trusted=healthy, alone=not fit.backend.dimension))
+    evidence, of_evidence = (None, skipped) if skipped else _evidence(fit, allow_improper)
     of_draws = (*(check for check, _ in found), of_evidence)
     trusted = all(check.verdict in (Verdict.PASS, Verdict.SKIPPED) for check in of_draws)
     of_residuals, on_residuals = suitability.check_residuals(residuals, trusted)
-    checks = (*of_draws[:2], of_residuals, of_evidence)
+    checks = (*of_draws[:-1], of_residuals, of_evidence)
     advice = [text for _, each in found for text in each]
     unhealthy = slowest and checks[0].verdict != Verdict.PASS
     if unhealthy and (funnel := chains.funnel_advice(fit, slowest[0]["label"])):
@@ -167,6 +179,7 @@ def _diagnosis(
         "leave_one_out": score.entry,
         "influential": influential,
         "learning": taught,
+        "latents": latents.rows() if latents else [],
     }
     sound = _SOUND.get(residuals["standing"], "The chains are healthy.")
     decision = decide(checks, sound, lambda check: _MISFIT if check is of_residuals else _FAULT)

@@ -21,9 +21,10 @@ _ADVICE = {
 
 
 def shown_columns(fit: Fit, raw: set[str]) -> list[int]:
-    """Which scalars to show: a fair share of each parameter's, but of none that is `raw`."""
+    """Which scalars to show: a fair share of each parameter's, but of none discrete or `raw`."""
     names = [p.name for p in fit.backend.parameters]
     owners = np.repeat(names, [np.prod(p.shape, dtype=int) for p in fit.backend.parameters])
+    raw = raw | {p.name for p in fit.backend.parameters if p.discrete}
     moving = np.ptp(fit.scalars, axis=(0, 1)) > 1e-12 * np.abs(fit.scalars[0, 0])
     spans = sorted((np.flatnonzero(moving & (owners == k)) for k in names if k not in raw), key=len)
     chosen: list[int] = []
@@ -35,7 +36,7 @@ def shown_columns(fit: Fit, raw: set[str]) -> list[int]:
 
 def non_centred(fit: Fit) -> set[str]:
     """Vectors that the likelihood sees only times a scale: halving one undoes doubling that."""
-    parameters, point = fit.backend.parameters, fit.flat[:1]
+    parameters, point = [p for p in fit.backend.parameters if not p.discrete], fit.flat[:1]
     scalars = [p for p in parameters if not p.shape]
     log_likelihood = fit.backend.log_likelihood
     stated, found = log_likelihood(point), set()
@@ -50,6 +51,8 @@ def non_centred(fit: Fit) -> set[str]:
 
 def learning(fit: Fit, prior: Mapping[str, np.ndarray]) -> tuple[list[Row], Array | None]:
     """Rows for the scalars that are shown, and those scalars' draws from the prior."""
+    if not fit.backend.dimension:
+        return [], None
     backend, raw = fit.backend, non_centred(fit)
     columns, kept = shown_columns(fit, raw), strided(len(fit.flat), _DRAWS)
     draws, points = fit.scalars.reshape(len(fit.flat), -1)[kept][:, columns], fit.flat[kept]

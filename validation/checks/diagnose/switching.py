@@ -19,6 +19,8 @@ def switched_parameters(fit: Fit) -> list[str]:
     The symmetry is the posterior's, or failing that the likelihood's alone.
     """
     backend, points = fit.backend, fit.points
+    if any(p.discrete for p in backend.parameters):
+        return []
     space = space_of(backend, fit.found, backend.dimension)
     some = points[:, strided(points.shape[1], 250)]
     embedded = space.embed(some.reshape(-1, backend.dimension)).reshape(*some.shape[:2], -1)

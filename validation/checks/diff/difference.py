@@ -95,7 +95,9 @@ def diff_models(
     effort, a, b = checked_effort(draws, chains, seed), as_backend(model_a), as_backend(model_b)
     links, own_roles = links_between(a, b, names), share_roles([a, b], roles)
     ways = {+1: Following(a, b, links), -1: Following(b, a, [(v, k) for k, v in links])}
-    ways = {sign: way for sign, way in ways.items() if a.dimension <= MAX_DIMENSION and way.exists}
+    ways = {
+        sign: way for sign, way in ways.items() if 0 < a.dimension <= MAX_DIMENSION and way.exists
+    }
     if ways and (found := _point_by_point(ways, {+1: a, -1: b}, np.random.default_rng([seed, 4]))):
         others, agreed = [], "The two densities agree: these are one model."
     else:

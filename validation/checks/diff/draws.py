@@ -22,10 +22,12 @@ _ROUNDING = 1e-5
 
 
 def by_draws(a: Fit, b: Fit, links: Links) -> list[Check]:
+    if not (a.backend.dimension or b.backend.dimension):
+        return [_evidence(a, b)]  # with every latent summed out, that is all there is of them
     checks = []
     for which, fit in (("first", a), ("second", b)):
         health = chains.check_chains(fit, chains.slowest(fit))[0]
-        if health.verdict != Verdict.PASS or fit.trace.diverged:
+        if health.verdict not in (Verdict.PASS, Verdict.SKIPPED) or fit.trace.diverged:
             why = f"{health.detail}, {fit.trace.divergences} divergent"
             detail = f"the {which} model's are not to be trusted: {why}"
             checks.append(Check("chains", Verdict.INCONCLUSIVE, detail))

@@ -49,10 +49,14 @@ def _may_change_the_mass(fit: Fit, name: str) -> str | None:
     """A term of the prior, at `name` or below it, whose mass may depend on what is above."""
     terms, below = fit.found.terms, [name]
     roles = Roles.of(fit.backend, fit.found, fit.roles, fit.flat).every
+    shared = next(term.summed for term in terms if term.name == name)
     for parent in below:
         below += [t.name for t in terms if parent in t.parents and t.name not in below]
     for term in terms:
         measured = term.improper or term.cut or (term.unchecked and term.name != name)
         if term.name in below and measured and roles[term.name] == "prior":
+            return term.name
+        # The prior of `name` weighs the values of their latents, and so is part of this term too.
+        if term.name != name and term.summed & shared:
             return term.name
     return None
