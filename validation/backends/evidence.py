@@ -15,6 +15,7 @@ from validation.backends.premises.roles import check_roles
 from validation.backends.rounding import coarseness
 from validation.backends.trace import Trace
 from validation.core.arrays import Array
+from validation.core.errors import InputError
 from validation.evidence.estimator import checked_options
 from validation.evidence.integrand import checked_draws
 from validation.evidence.premises import Claim, Premise

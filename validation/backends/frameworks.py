@@ -67,7 +67,8 @@ def as_refittable(model: Any, sampler: Any) -> Refittable:
 
         if sampler != "nutpie":
             raise InputError("a NumPyro model is fitted by NumPyro's NUTS, so it takes no sampler")
-        if any(p.discrete for p in (refits := NumPyroDensity(model)).parameters):
+        refits = NumPyroDensity(model)
+        if any(p.discrete for p in refits.parameters):
             raise InputError("a NumPyro model with discrete latent variables cannot be calibrated")
         return refits
     from validation.backends.pymc.refits import PyMCRefits

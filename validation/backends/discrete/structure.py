@@ -59,7 +59,7 @@ class Structure:
         size = max(NUMBERS_AT_ONCE // (len(self.owners) + self._grid.joint.dimension), 1)
         return iter(np.split(np.arange(count), range(size, count, size)))
 
-    def _at(self, probe: Array, combinations: np.ndarray) -> Array:
+    def at(self, probe: Array, combinations: np.ndarray) -> Array:
         return self._factors.pointwise(self._grid.points(probe, combinations))
 
     def _walk(self, probe: Array, start: np.ndarray, end: np.ndarray) -> int:
@@ -67,7 +67,7 @@ class Structure:
         moved, known = np.flatnonzero(start != end), sum(map(len, self.scopes))
         for steps in self._blocks(len(moved)) if len(moved) else ():
             reached = np.r_[moved[steps[0]] - 1, moved[steps]][:, None]
-            values = self._at(probe, np.where(np.arange(len(start)) <= reached, end, start))
+            values = self.at(probe, np.where(np.arange(len(start)) <= reached, end, start))
             with np.errstate(invalid="ignore"):
                 same = np.isclose(values[1:], values[:-1], 1e-12, 1e-13, equal_nan=True)
             for step, factor in np.argwhere(~same).tolist():
@@ -111,7 +111,7 @@ class Structure:
             cells = self.cells_at(tried[rows])
             keys, finite = np.zeros(cells.shape, np.uint64), np.zeros(cells.shape, bool)
             for probe in self._grid.probes:
-                values = self._at(probe, tried[rows])
+                values = self.at(probe, tried[rows])
                 finite |= np.isfinite(values)
                 # The last digits are dropped: they can depend on a row's place in its batch.
                 bits = np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64) >> 12

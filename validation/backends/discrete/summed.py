@@ -156,7 +156,7 @@ class Summed(Backend):
         return partial(self._tables.apply, partial(self._chain.left_out, name))
 
     def completed(self, points: Array) -> Array:
-        """Points of the joint model, with latents from their posterior. Each point seeds its own."""
+        """The joint model's points, with latents from their posterior. Each seeds its own."""
         distinct, which = np.unique(points, axis=0, return_inverse=True)
         drawn = []
         for block in self._tables.blocks(distinct):

@@ -55,8 +55,12 @@ class Tables:
             Factor(tuple(sorted(scope)), table.reshape(shape))
             for scope, shape, table in zip(found.scopes, found.shapes, tables, strict=False)
         ]
-        chosen, self._picks = _cover(self.ids_at(found.combinations), self.factor_of)
-        self._cover = found.combinations[chosen]
+        ids, varies = self.ids_at(found.combinations), ~np.isin(self.owners, fixed)[self.factor_of]
+        self._constants = np.zeros(len(varies))
+        chosen, picks = _cover(ids, self.factor_of, ~varies)
+        self._constants[~varies] = found.at(grid.probes[0], found.combinations[chosen]).ravel()[picks]
+        chosen, self._picks = _cover(ids, self.factor_of, varies)
+        self._cover, self._varies = found.combinations[chosen], varies
         self._evaluated = len(chosen) * len(self.owners)
         if self._evaluated > MOST_CELLS:
             raise found.too_many()
@@ -87,7 +91,9 @@ class Tables:
         """The distinct ones, `bounded`: (values, points)."""
         joint = self.joint if jacobian else self.grid.latents.factors(self.names, jacobian=False)
         entries = joint.pointwise(self.grid.points(points[:, None], self._cover))
-        return bounded(entries.reshape(len(points), -1).T[self._picks])
+        values = np.repeat(self._constants[:, None], len(points), axis=1)
+        values[self._varies] = entries.reshape(len(points), -1).T[self._picks]
+        return bounded(values)
 
     def apply(
         self, function: Callable[[Array], Array], points: Array, *, jacobian: bool = True
@@ -115,7 +121,7 @@ class Tables:
             if joint.pullback is None:
                 return np.full(block.shape, np.nan)
             spread = np.zeros((len(block), self._evaluated))
-            spread[:, self._picks] = weights(self.values(block, jacobian=jacobian)).T
+            spread[:, self._picks] = weights(self.values(block, jacobian=jacobian))[self._varies].T
             at = self.grid.points(block[:, None], self._cover)
             slopes = joint.pullback(at, spread.reshape(len(at), -1))[:, self.grid.continuous]
             return slopes.reshape(len(block), len(self._cover), -1).sum(axis=1)
@@ -132,16 +138,16 @@ class Tables:
         return slopes
 
 
-def _cover(ids: np.ndarray, factor_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Some rows of `ids` that hold every value, and where each value lies in them, flattened."""
-    chosen, missing = [0], np.ones(len(factor_of), dtype=bool)
+def _cover(ids: np.ndarray, factor_of: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some rows of `ids` that hold every wanted value, and where each lies in them, flattened."""
+    chosen, missing = [0], wanted.copy()
     missing[ids[0]] = False
-    while missing.any() and np.bincount(factor_of).max() <= _FEW and len(chosen) < 4 * _FEW:
+    few = np.bincount(factor_of[wanted]).max(initial=0) <= _FEW
+    while few and missing.any() and len(chosen) < 4 * _FEW:
         chosen.append(int(missing[ids].sum(axis=1).argmax()))
         missing[ids[chosen[-1]]] = False
-    holder = np.empty(len(factor_of), dtype=int)
+    holder, picks = np.empty((2, len(factor_of)), dtype=int)
     holder[ids] = np.arange(len(ids))[:, None]
     rows = np.union1d(chosen, holder[missing])
-    picks = np.empty(len(factor_of), dtype=int)
     picks[ids[rows].ravel()] = np.arange(ids[rows].size)
-    return rows, picks
+    return rows, picks[wanted]

@@ -148,7 +148,7 @@ class Chain:
         return values * ~alone[self.tables.factor_of, None], counts[whole.homes] == 1
 
     def left_out(self, name: str, values: Array) -> Array:
-        """Each row's log density given all the others, from 1 / p(y | rest) = E[1 / p(y | z) | all].
+        """Each row's log density given the rest, from 1 / p(y | rest) = E[1 / p(y | z) | all].
 
         That fails where p(y | z) is zero, since the posterior never goes there. So it gets a floor.
         """

@@ -95,6 +95,8 @@ class Program:
     def frameworks_log_density(self, free: Mapping[str, Any], given: Mapping[str, Any]) -> Any:
         """`given` are any replaced data, and the values of latents that have no transform."""
         function = handlers.condition(self._function, given) if given else self._function
+        # NumPyro's check of a support fails on NumPy data if a bound is traced.
+        function = handlers.substitute(function, substitute_fn=_as_jax)
         return -potential_energy(function, self._args, self._kwargs, free)
 
 
@@ -145,6 +147,10 @@ def drawn(site: Any) -> Any:
     value = site["fn"].sample(numpyro.prng_key())
     # A `scan` that carries the value on needs it to keep its type.
     return value.astype(jnp.result_type(value, site["value"]))
+
+
+def _as_jax(site: Site) -> Any:
+    return jnp.asarray(site["value"]) if site["type"] == "sample" and site["is_observed"] else None
 
 
 def _widened(value: Any) -> Any:

@@ -25,7 +25,7 @@ _WORK = 10**10  # in the units of Backend.cost
 
 @dataclass(frozen=True, eq=False)
 class SummedLatents:
-    """(chain, draw, entries) arrays: `exact` draws given the parameters', and any that were `given`."""
+    """Their `exact` draws, and any that the trace has `given`: (chain, draw, entries)."""
 
     names: Sequence[str]
     labels: np.ndarray
