@@ -28,7 +28,11 @@ def _evidence(case: ComparedEntry) -> tuple[float, float, str]:
         return reference["value"], reference["error"], reference["method"]
     estimate = case["log_evidence"]["estimate"]
     assert estimate is not None
-    return estimate["value"], estimate["mcse"], "bridge sampling"
+    return (
+        estimate["value"],
+        estimate["mcse"],
+        "summation" if estimate["mcse"] == 0 else "bridge sampling",
+    )
 
 
 def _sentences(run: CompareRun, others: list[ComparedEntry], null: ComparedEntry) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Draws of a summed model, with its latents drawn exactly afterwards.
+"""Draws of a summed model's parameters; or if it has none, exact draws of its latents.
 
 No framework's sampler knows the sum, and its batched density is cheap only for many points at
 once. So each chain is made of several short ones, end to end, which all move together.
@@ -32,10 +32,11 @@ def sampler_of(backend: "Summed", start: Array) -> Sampler:
 
 
 def _trace(backend: "Summed", start: Array, effort: Effort, seed: int) -> Trace:
-    rng, points = np.random.default_rng(seed), np.zeros((effort.chains * effort.draws, 0))
+    rng = np.random.default_rng(seed)
     if backend.dimension:
-        points = np.concatenate(_chains(backend, start, effort, rng))
-    values = backend.constrain(points) | backend.recovered(points, rng)
+        values = backend.constrain(np.vstack(_chains(backend, start, effort, rng)))
+    else:
+        values = backend.recovered(np.zeros((effort.chains * effort.draws, 0)), rng)
     return Trace.in_chains(values, effort.chains)
 
 

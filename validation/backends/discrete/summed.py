@@ -63,8 +63,12 @@ class Summed(Backend):
 
     @cached_property
     def derived(self) -> list[str]:
-        moving = self._grid.acts_on(self.joint.derived)
-        return [name for name in self.joint.derived if name not in moving]
+        return [name for name in self.joint.derived if name not in self.hidden]
+
+    @cached_property
+    def hidden(self) -> list[str]:
+        """The latents that are summed over, and the quantities that change with them."""
+        return [*self._grid.names, *self._grid.acts_on(self.joint.derived)]
 
     def values(self, names: Sequence[str], points: Array) -> dict[str, Array]:
         return self.joint.values(names, self._grid.points(points)) if names else {}
@@ -165,13 +169,21 @@ class Summed(Backend):
             drawn.append(self._tables.whole.draw(self._tables.values(block), uniforms)[0].T)
         return self._grid.points(points, np.vstack(drawn)[which.ravel()])
 
-    def recovered(self, points: Array, rng: Generator) -> dict[str, np.ndarray]:
+    def lifted(self, points: Array, rng: Generator, without: Sequence[str] = ()) -> Array:
+        """The joint model's points, with latents drawn given every term but those `without`."""
+        tables = self._tables
+        counted = ~np.isin(tables.owners, without)[tables.factor_of, None]
+
         def drawn(values: Array) -> Any:
             uniforms = rng.random((len(self._grid.sizes), values.shape[1]))
-            return self._tables.whole.draw(values, uniforms)[0]
+            return tables.whole.draw(values * counted, uniforms)[0]
 
-        joint = self._grid.points(points, self._tables.apply(drawn, points))
-        values = self.joint.values(self._grid.names, joint) if self._grid.names else {}
+        return self._grid.points(points, tables.apply(drawn, points))
+
+    def recovered(self, points: Array, rng: Generator) -> dict[str, np.ndarray]:
+        if not (names := self._grid.names):
+            return {}
+        values = self.joint.values(names, self.lifted(points, rng))
         return {name: each.astype(np.int32) for name, each in values.items()}
 
     def draw(self, rng: Generator, point: Array | None) -> dict[str, np.ndarray]:

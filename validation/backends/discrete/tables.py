@@ -24,7 +24,7 @@ _STEP = 6e-6  # the cube root of the rounding error, as suits a central differen
 
 
 class Tables:
-    """The factors of the terms with these `names`. Those in `fixed` have no continuous parent.
+    """The factors of the terms with these `names`. Those in `fixed` involve no continuous parameter.
 
     Attributes
     ----------
@@ -58,7 +58,9 @@ class Tables:
         ids, varies = self.ids_at(found.combinations), ~np.isin(self.owners, fixed)[self.factor_of]
         self._constants = np.zeros(len(varies))
         chosen, picks = _cover(ids, self.factor_of, ~varies)
-        self._constants[~varies] = found.at(grid.probes[0], found.combinations[chosen]).ravel()[picks]
+        self._constants[~varies] = found.at(grid.probes[0], found.combinations[chosen]).ravel()[
+            picks
+        ]
         chosen, self._picks = _cover(ids, self.factor_of, varies)
         self._cover, self._varies = found.combinations[chosen], varies
         self._evaluated = len(chosen) * len(self.owners)
@@ -138,7 +140,9 @@ class Tables:
         return slopes
 
 
-def _cover(ids: np.ndarray, factor_of: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _cover(
+    ids: np.ndarray, factor_of: np.ndarray, wanted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Some rows of `ids` that hold every wanted value, and where each lies in them, flattened."""
     chosen, missing = [0], wanted.copy()
     missing[ids[0]] = False

@@ -71,7 +71,8 @@ class Chain:
         self._joint = {t.name: t for t in grid.found.terms if t.name not in grid.idle}
         priors = [self._joint[name] for name in grid.names]
         touched = [t for t in self._joint.values() if t.parents & self._latents and t not in priors]
-        fixed = [t.name for t in (*priors, *touched) if t.parents <= self._latents]
+        own = {p.name for p in grid.joint.parameters} - self._latents
+        fixed = [t.name for t in (*priors, *touched) if own.isdisjoint({t.name, *t.parents})]
         self.tables = tables = Tables(grid, [t.name for t in (*priors, *touched)], fixed)
         self._probed = tables.values(grid.probes)
         self.mass, cuts = Mass(tables), [t.name for t in touched if self._only_rules_out(t)]

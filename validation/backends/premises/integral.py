@@ -60,12 +60,12 @@ def default_budget(cost: int) -> Budget:
     return Budget(usual, more, most, max(usual // 8, min(_SEARCH_WORK // cost, _WIDEST_SEARCH)))
 
 
-def forward_draws(backend: Backend, rng: np.random.Generator) -> Array:
+def forward_draws(backend: Backend, rng: np.random.Generator, count: int = 0) -> Array:
     """A few unconstrained draws from the prior, to search from: (n, d), and none if it has none.
 
     An entry that falls outside a cut, or is rounded onto a bound, is not finite.
     """
-    count = int(np.clip(_SEARCH_WORK // 10 // backend.cost(), 8, 64))
+    count = count or int(np.clip(_SEARCH_WORK // 10 // backend.cost(), 8, 64))
     try:
         with warnings.catch_warnings(action="ignore"):
             return backend.unconstrain(backend.prior_draws(count, rng))

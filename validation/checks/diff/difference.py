@@ -108,7 +108,7 @@ def diff_models(
             for k, model in enumerate((a, b))
         )
         found, others = _Finding(Verdict.SKIPPED, why), by_draws(first, second, links)
-        agreed = "Their draws and their evidences agree."
+        agreed = f"Their {'draws and their ' if a.dimension else ''}evidences agree."
     checks = (Check("densities", found.verdict, found.detail), *others)
     own: Any = {"kind": found.kind, "constant": found.constant, "terms": tuple(found.terms)}
     details: DifferenceEntry = {"name": "first against second", "coefficients": None, **own}

@@ -68,8 +68,11 @@ class Following:
             for ours, theirs in self._used
         )
 
-    def __call__(self, points: Array) -> Array:
-        """NaN where the source's values lie outside the target's support; infinite on a bound."""
+    def __call__(self, points: Array, jostle: float = 0.0) -> Array:
+        """NaN where the source's values lie outside the target's support; infinite on a bound.
+
+        The values are first shrunk by the share `jostle`.
+        """
         shapes, values = {p.name: p.shape for p in self.target.parameters}, {}
         for ours, theirs in self._used:
             first = self.source.evaluate(ours[0], points)
@@ -80,7 +83,7 @@ class Following:
             ends = np.cumsum([np.prod(shapes[name], dtype=int) for name in theirs[:-1]], dtype=int)
             pieces = np.hsplit(joined(self.source, ours, points), ends)
             values |= {k: v.reshape(-1, *shapes[k]) for k, v in zip(theirs, pieces, strict=True)}
-        mapped = self.target.unconstrain(values)
+        mapped = self.target.unconstrain({k: v * (1 - jostle) for k, v in values.items()})
         finite = np.isfinite(mapped).all(1)
         with np.errstate(invalid="ignore"):  # a transform may quietly project onto its surface
             back = self.target.constrain(np.nan_to_num(mapped, posinf=0, neginf=0))
@@ -109,6 +112,8 @@ class Following:
         # Rounding leaves specks where there is no dependence at all.
         noise = 1e-15 * np.abs(moved[1]).max(2, keepdims=True) / lengths
         fine[np.abs(fine) < 4 * noise] = 0
+        # Near a bound, as for a share of 1 − 10⁻⁹, the values' last digit is much of a step.
+        noise = noise + np.abs(self(points, 2e-16) - self(points))[..., None] / lengths / 5
         change = np.abs(np.linalg.slogdet(fine).logabsdet - np.linalg.slogdet(rough).logabsdet)
         return fine, change / 10 + 10 * (noise / np.abs(fine)).min(2).sum(1)
 

@@ -10,12 +10,14 @@ from numpy.random import Generator
 from scipy.special import logsumexp
 
 from validation.backends.base import Backend
+from validation.backends.discrete.summed import Summed
 from validation.backends.evidence import with_trace
 from validation.backends.premises.agreement import agreement
 from validation.backends.premises.integral import column_labels, default_budget, integral, space_of
 from validation.compare.hypotheses.cells import NO_PRIOR_MASS
 from validation.compare.hypotheses.conditioning import Conditioning, conditioning_on
 from validation.compare.hypotheses.forms import Bound, Cell, Form
+from validation.compare.hypotheses.latents import Events
 from validation.compare.hypotheses.measure import GOAL, Measure, Restricted, ratio, total
 from validation.compare.hypotheses.names import Axes, Names
 from validation.compare.hypotheses.prior import Prior, improper
@@ -38,10 +40,13 @@ class Sampled:
     def __init__(self, fit: Fit, names: Names | None = None) -> None:
         self._fit, self._backend = fit, fit.backend
         self.names = names or _names(fit.backend)
+        self._events = Events(fit, fit.backend) if isinstance(fit.backend, Summed) else None
 
     @cached_property
     def whole(self) -> Evidence:
         fit, backend = self._fit, self._backend
+        if not backend.dimension:
+            return fit.evidence
         points = checked_draws(fit.points, column_labels(backend))
         found = integral(backend, fit.found, points, fit.seed, "flow", None)
         found = with_trace(found, fit.trace, backend.observed(), None)
@@ -105,7 +110,12 @@ class Sampled:
         cloud = self._posterior.cloud
         return cloud.acting_on(lambda x: np.column_stack([k.at(x) for k in limits]), cloud.columns)
 
+    def _is_discrete(self, form: Form) -> bool:
+        return not {*form.variables}.isdisjoint(_hidden(self._backend))
+
     def weigh(self, cells: Sequence[Cell], rng: Generator) -> Weighed:
+        if self._events and any(self._is_discrete(b.form) for cell in cells for b in cell):
+            return self._events.weigh(cells, self.whole, rng)
         posterior, prior = self._posterior, self._prior
         limits = {bound: self._limit(bound) for cell in cells for bound in cell}
         if not limits:
@@ -199,11 +209,17 @@ class Sampled:
         return []
 
     def draws(self, form: Form, rng: Generator) -> tuple[Array | None, Array]:
+        if self._is_discrete(form):
+            return None, np.zeros(0)  # it has no density to plot
         limit = self._limit(Bound(form))
         posterior, columns = limit.at(self._posterior.cloud.points), self._columns([limit])
         if not columns.size or self._prior.flat(columns):
             return None, posterior
         return limit.at(self._prior.measure(self._prior.behind(columns), rng).flat), posterior
+
+
+def _hidden(backend: Backend) -> Sequence[str]:
+    return backend.hidden if isinstance(backend, Summed) else ()
 
 
 def _names(backend: Backend) -> Names:
@@ -217,7 +233,7 @@ def _names(backend: Backend) -> Names:
             shape = backend.evaluate(name, np.zeros((1, backend.dimension))).shape[1:]
         return [*backend.axes(name, shape).values()]
 
-    return Names([*parameters, *backend.derived], axes)
+    return Names([*parameters, *backend.derived, *_hidden(backend)], axes)
 
 
 def _mean_density(given: Conditioning, found: Sequence[tuple[Restricted, Evidence]]) -> float:
