@@ -24,6 +24,7 @@ nav:
       - docs/fit.md
   - Background:
       - docs/models.md
+      - docs/discrete.md
       - docs/data.md
       - docs/command-line.md
       - docs/results.md

@@ -83,7 +83,7 @@ def estimate_evidence(
         estimate = integral(backend, found, points, seed, method, max_evaluations)
     else:
         points, estimate = np.zeros((1, 1, 0)), exact_sum(backend)
-    names, flat = [p.name for p in backend.parameters], np.vstack(points)
+    names, flat = [p.name for p in backend.parameters], np.concatenate(points)
     rounding = None if estimate.reliable else coarseness(trace, names)
     estimate = with_trace(estimate, trace, backend.observed(), rounding)
     estimate = Meaning(backend, found, roles, flat, allow_improper, seed).applied(estimate)

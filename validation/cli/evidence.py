@@ -44,7 +44,7 @@ def evidence(
     run: RunOptions,
     questions: Questions,
 ) -> None:
-    """Estimate the log evidence of any continuous PyMC, Bambi or NumPyro model.
+    """Estimate the log evidence of any PyMC, Bambi or NumPyro model.
 
     Exits with status 3 when the estimate is unreliable.
     """

@@ -77,7 +77,7 @@ class Fit:
     @property
     def flat(self) -> Array:
         """The `points`, with the chains end to end."""
-        return np.vstack(self.points)
+        return np.concatenate(self.points)
 
     @cached_property
     def scalars(self) -> Array:

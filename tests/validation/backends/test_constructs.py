@@ -235,7 +235,7 @@ def minibatch(**options):
 REFUSED = [
     ("improper", lambda: pm.HalfFlat("x")),
     ("improper", lambda: pm.GaussianRandomWalk("x", init_dist=pm.Flat.dist(), steps=2)),
-    ("sum them out", lambda: pm.Poisson("x", 3)),
+    ("no last value", lambda: pm.Normal("y", pm.Poisson("x", 3), observed=1.0)),
     ("full data", lambda: pm.Normal("y", pm.Normal("x"), observed=[1.0, 2.0], total_size=9)),
     ("full data", lambda: minibatch(total_size=9)),
     ("needs its transform", lambda: pm.Dirichlet("x", [1.0, 1.0], default_transform=None)),

@@ -146,7 +146,10 @@ def subsampled(_):
             ),
             "improper",
         ),
-        (mean_of(extra=lambda _: numpyro.sample("k", dist.Bernoulli(0.5))), "discrete"),
+        (
+            mean_of(extra=lambda _: numpyro.factor("f", -numpyro.sample("k", dist.Poisson(2)))),
+            "discrete",
+        ),
         (mean_of(extra=subsampled), "subsamples"),
         (mean_of(extra=lambda _: 1 / 0), "ZeroDivisionError"),
     ],

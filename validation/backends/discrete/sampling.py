@@ -34,7 +34,7 @@ def sampler_of(backend: "Summed", start: Array) -> Sampler:
 def _trace(backend: "Summed", start: Array, effort: Effort, seed: int) -> Trace:
     rng = np.random.default_rng(seed)
     if backend.dimension:
-        values = backend.constrain(np.vstack(_chains(backend, start, effort, rng)))
+        values = backend.constrain(np.concatenate(_chains(backend, start, effort, rng)))
     else:
         values = backend.recovered(np.zeros((effort.chains * effort.draws, 0)), rng)
     return Trace.in_chains(values, effort.chains)

@@ -24,7 +24,7 @@ _STEP = 6e-6  # the cube root of the rounding error, as suits a central differen
 
 
 class Tables:
-    """The factors of the terms with these `names`. Those in `fixed` involve no continuous parameter.
+    """The factors of the terms with these `names`. Those in `fixed` involve only latents.
 
     Attributes
     ----------
@@ -135,7 +135,7 @@ class Tables:
                 lengths = _STEP * np.maximum(np.abs(points[rows, columns]), 1)
                 moved = np.stack([points[rows]] * 2)
                 moved[:, np.arange(len(rows)), columns] += [lengths, -lengths]
-                ends = self.apply(logs, np.vstack(moved), jacobian=jacobian).sum(axis=1)
+                ends = self.apply(logs, np.concatenate(moved), jacobian=jacobian).sum(axis=1)
                 slopes[rows, columns] = np.subtract(*ends.reshape(2, -1)) / (2 * lengths)
         return slopes
 

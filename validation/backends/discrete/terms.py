@@ -26,10 +26,9 @@ class Link:
     """The term `name`, given those `before` it."""
 
     def __init__(self, tables: Tables, name: str, before: Sequence[str]) -> None:
-        self._tables, self._name, self._names = tables, name, [*before, name]
-        self._sum = tables.whole if len(self._names) == len(tables.names) else None
-        self._sum = self._sum or tables.sum_of(self._names)
-        own = tables.owners[np.isin(tables.owners, self._names)] == name
+        names = [*before, name]
+        self._sum = tables.whole if len(names) == len(tables.names) else tables.sum_of(names)
+        own = tables.owners[np.isin(tables.owners, names)] == name
         self.parts = np.array([*dict.fromkeys(self._sum.components[own])], dtype=int)
         self._others = (tables.owners[tables.factor_of] != name)[:, None]
 

@@ -87,7 +87,7 @@ class PriorMass:
         self._backend, self._found, self._roles = backend, found, roles
         self._allow_improper, self._rng = allow_improper, np.random.default_rng([seed, 1])
         self._terms = {term.name: term for term in found.terms}
-        flat = np.vstack(points) if points.ndim > 2 else points
+        flat = np.concatenate(points) if points.ndim > 2 else points
         self._starts = np.resize(flat[strided(len(flat), CHAINS)], (CHAINS, flat.shape[1]))
         self._columns = {p.name: np.r_[p.columns] for p in backend.parameters}
         self._log_masses = {term.name: term.log_mass for term in found.terms}

@@ -40,8 +40,8 @@ class PyMCLatents:
     def _bounds_of(self, *names: str) -> Any:
         flat, columns = self._flat, [pt.zeros((2, 0))]
         for rv in (flat.model[name] for name in names):
-            ends = _range(rv) or self._scanned(rv)
-            ends = flat.express([pt.as_tensor(end).astype("float64") for end in ends])
+            own = _range(rv) or self._scanned(rv)
+            ends = flat.express([pt.as_tensor(end).astype("float64") for end in own])
             columns.append(
                 pt.stack([pt.broadcast_to(end, flat.shapes[rv]).ravel() for end in ends])
             )

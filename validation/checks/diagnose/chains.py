@@ -21,7 +21,7 @@ _RARE = 0.05
 
 def often_moves(draws: Array) -> np.ndarray:
     """Which discrete series in (chain, draw, m) leave their usual value enough to be judged."""
-    flat = np.vstack(draws)
+    flat = np.concatenate(draws)
     return (flat != np.median(flat, axis=0)).mean(axis=0) > _RARE
 
 

@@ -37,7 +37,7 @@ class SummedLatents:
     def of(cls, fit: Fit, rng: Generator) -> Self | None:
         backend, step = fit.backend, 1 + fit.backend.cost() * len(fit.flat) // _WORK
         points = fit.points[:, ::step]
-        if not (drawn := backend.recovered(np.vstack(points), rng)):
+        if not (drawn := backend.recovered(np.concatenate(points), rng)):
             return None
         each = [labels_of(k, backend.axes(k, v.shape[1:])) for k, v in drawn.items()]
         starts = np.cumsum([0, *map(len, each)])
@@ -51,7 +51,7 @@ class SummedLatents:
         return cls([*drawn], np.concatenate(each), np.concatenate(some)[:_SHOWN], exact, given)
 
     def rows(self) -> list[Row]:
-        draws = np.vstack(self.exact[..., self.shown])
+        draws = np.concatenate(self.exact[..., self.shown])
         likeliest, counts = stats.mode(draws)
         low, high = np.quantile(draws, [0.025, 0.975], axis=0, method="inverted_cdf")
         columns = {
@@ -73,37 +73,34 @@ class SummedLatents:
         if self.given is None:
             detail = f"{listing(self.names)}: summed out, and drawn exactly given the rest"
             return Check("latents", Verdict.PASS, detail), []
-        tested = often_moves(self.given) | often_moves(self.exact)
-        both, labels = [self.given[..., tested], self.exact[..., tested]], self.labels[tested]
-        gaps = self.given.mean(axis=(0, 1)) - self.exact.mean(axis=(0, 1))
-        # An entry that hardly moves in either has no error to speak of, but may be plainly wrong.
-        wrong = [
-            *self.labels[
-                ~tested
-                & (stats.mode(np.vstack(self.given))[0] != stats.mode(np.vstack(self.exact))[0])
-            ]
-        ]
-        slow: list[str] = []
-        if tested.any():
-            sizes = [each[..., 0].size / autocorrelation_time(each) for each in both]
-            variance = np.maximum(*(each.var(axis=(0, 1)) for each in both))
-            z = gaps[tested] / np.sqrt(variance * (1 / sizes[0] + 1 / sizes[1]))
-            sluggish, off = sizes[0] < MIN_ESS, np.abs(z) > z_limit(len(z), _FALSE_ALARM_RATE)
-            wrong += [*labels[(off & ~sluggish) | (split_r_hat(both[0]) > STUCK_RHAT)]]
-            slow = labels[sluggish].tolist()
+        wrong, slow = (self.labels[which].tolist() for which in _faults(self.given, self.exact))
         if wrong:
-            detail = (
-                f"the draws of {listing([*map(str, wrong)])} are stuck, or do not follow the model"
-            )
-            advice = ["Leave the discrete variables out of the trace: they are then drawn exactly."]
-            return Check(
-                "latents", Verdict.FAIL if trusted else Verdict.SKIPPED, detail
-            ), advice * (trusted and not alone)
+            detail = f"the draws of {listing(wrong)} are stuck, or do not follow the model"
+            advice = "Leave the discrete variables out of the trace: they are then drawn exactly."
+            if trusted:
+                return Check("latents", Verdict.FAIL, detail), [] if alone else [advice]
+            return Check("latents", Verdict.SKIPPED, "skipped: the chains are in doubt"), []
         if slow:
             detail = f"the draws of {listing(slow)} are worth under {MIN_ESS} independent ones"
-            advice = [f"Take more draws before you report {listing(slow)} from this trace."]
-            return Check(
-                "latents", Verdict.INCONCLUSIVE if alone else Verdict.SKIPPED, detail
-            ), advice
+            advice = f"Take more draws before you report {listing(slow)} from this trace."
+            verdict = Verdict.INCONCLUSIVE if alone else Verdict.SKIPPED
+            return Check("latents", verdict, detail), [advice]
         detail = f"{listing(self.names)}: summed out; the draws' means agree with exact draws'"
         return Check("latents", Verdict.PASS, detail), []
+
+
+def _faults(given: Array, exact: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Which entries are wrong, and which are slow. One that hardly moves is judged by its value."""
+    moves, slow = often_moves(given) | often_moves(exact), np.zeros(given.shape[2], dtype=bool)
+    wrong = np.median(given, axis=(0, 1)) != np.median(exact, axis=(0, 1))
+    if moves.any():
+        both = given[..., moves], exact[..., moves]
+        sizes = [each[..., 0].size / autocorrelation_time(each) for each in both]
+        variance = np.maximum(*(each.var(axis=(0, 1)) for each in both))
+        gaps = np.abs(np.subtract(*(each.mean(axis=(0, 1)) for each in both)))
+        limit = z_limit(len(gaps), _FALSE_ALARM_RATE) * np.sqrt(
+            variance * (1 / sizes[0] + 1 / sizes[1])
+        )
+        slow[moves] = sizes[0] < MIN_ESS
+        wrong[moves] = ((gaps > limit) & ~slow[moves]) | (split_r_hat(both[0]) > STUCK_RHAT)
+    return wrong, slow

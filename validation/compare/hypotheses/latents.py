@@ -82,7 +82,7 @@ class Events:
         self, cells: Sequence[Cell], points: Array, without: list[str], rng: Generator, of: str
     ) -> Evidence:
         """Its log, with the latents drawn several times at each of (chain, draw, d) points."""
-        backend, flat = self._backend, np.vstack(points)
+        backend, flat = self._backend, np.concatenate(points)
         names = [*{name: 0 for cell in cells for bound in cell for name in bound.form.variables}]
         repeats = max(min(_WORK // backend.cost(), _MOST_DRAWS) // len(flat), 1)
         shares = np.zeros(len(flat))
@@ -90,7 +90,7 @@ class Events:
             values = backend.joint.values(names, backend.lifted(flat, rng, without))
             inside = [np.all([_holds(bound, values) for bound in cell], axis=0) for cell in cells]
             shares += np.any(inside, axis=0) / repeats
-        if not (chance := shares.mean()) and of == "prior":
+        if not (chance := float(shares.mean())) and of == "prior":
             raise InputError("no draw from the prior meets it, so it has no Bayes factor")
         time = autocorrelation_time(shares.reshape(*points.shape[:2], 1))[0]
         count = repeats * len(flat)
