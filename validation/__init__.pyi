@@ -2,6 +2,7 @@
 
 from validation.backends.evidence import estimate_evidence as estimate_evidence
 from validation.backends.numpyro.model import NumPyroModel as NumPyroModel
+from validation.backends.stan.model import StanModel as StanModel
 from validation.calibration.api import calibrate as calibrate
 from validation.calibration.api import calibrate_bayes_factors as calibrate_bayes_factors
 from validation.calibration.result import Calibration as Calibration

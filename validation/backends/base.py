@@ -86,6 +86,10 @@ class Term:
     summed, restricts
         The discrete latents that were summed out of it; and whether it is a potential that only
         takes mass from their prior.
+    role
+        The one that the source implies, if it does. The user's takes precedence.
+    unmeasured
+        Of data: why their mass is taken to be 1, if it is not to be measured.
     """
 
     name: str
@@ -105,6 +109,8 @@ class Term:
     needs_role: bool = False
     summed: frozenset[str] = frozenset()
     restricts: bool = False
+    role: str = ""
+    unmeasured: str = ""
 
 
 @dataclass
@@ -114,7 +120,8 @@ class Findings:
     ``atoms`` are latent variables with point masses. ``hidden`` are observed ones whose data could
     not be recovered. ``dropped`` labels the rows that the framework left out of a table.
     ``priors`` are given where the framework can choose them for the user. ``angles`` are the
-    columns in which the density repeats with every turn.
+    columns in which the density repeats with every turn. ``unread`` says why the terms are not
+    known, if they are not.
     """
 
     terms: list[Term] = field(default_factory=list)
@@ -124,10 +131,15 @@ class Findings:
     priors: dict[str, TermPrior] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     angles: list[int] = field(default_factory=list)
+    unread: str = ""
+
+    def roles(self, given: Mapping[str, str]) -> dict[str, str]:
+        """The user's, and for other terms those that the source implies."""
+        return {term.name: term.role for term in self.terms if term.role} | dict(given)
 
     @property
     def doubts(self) -> list[str]:
-        return [
+        return [*filter(None, [self.unread])] + [
             f"{name!r} is latent and has point masses, which the density leaves out: put them in "
             "the likelihood, or censor a plain latent variable downstream"
             for name in self.atoms
@@ -215,6 +227,8 @@ class Backend(ABC):
 
     model: Any
     """The framework's own object."""
+    draws_forward = True
+    """If not, the prior is drawn from by sampling its density, so that cuts are respected."""
 
     # What only the framework knows.
 

@@ -2,12 +2,14 @@
 
 import logging
 import pickle
+import re
 from typing import Any
 
 from validation.backends.base import Backend, Refittable
 from validation.backends.discrete.summed import summed
 from validation.backends.numpyro.model import NumPyroModel
 from validation.backends.sampling import Effort, settled_draws
+from validation.backends.stan.model import StanModel
 from validation.backends.trace import Trace
 from validation.core.errors import InputError
 from validation.core.user_code import digest, load_object, users_code
@@ -24,7 +26,8 @@ def _is_of(package: str, model: Any) -> bool:
 
 
 def is_model(thing: Any) -> bool:
-    return isinstance(thing, NumPyroModel) or _is_of("pymc", thing) or _is_of("bambi", thing)
+    wrapped = isinstance(thing, NumPyroModel | StanModel)
+    return wrapped or _is_of("pymc", thing) or _is_of("bambi", thing)
 
 
 def as_backend(model: Any) -> Backend:
@@ -39,6 +42,10 @@ def as_written(model: Any) -> Backend:
         from validation.backends.numpyro.density import NumPyroDensity
 
         return NumPyroDensity(model)
+    if isinstance(model, StanModel):
+        from validation.backends.stan.density import StanDensity
+
+        return StanDensity(model)
     if _is_of("bambi", model):
         from validation.backends.pymc.bambi import BambiDensity
 
@@ -48,7 +55,9 @@ def as_written(model: Any) -> Backend:
 
         return ModelDensity(model)
     kind = type(model).__name__
-    raise InputError(f"expected a PyMC model, a Bambi model or a NumPyroModel, not {kind}")
+    raise InputError(
+        f"expected a PyMC model, a Bambi model, a NumPyroModel or a StanModel, not {kind}"
+    )
 
 
 def unwrapped(model: Any) -> Any:
@@ -60,8 +69,14 @@ def unwrapped(model: Any) -> Any:
     return pymc_model_of(model)
 
 
+def _refuse_to_simulate(model: Any) -> None:
+    if isinstance(model, StanModel):
+        raise InputError("calibration needs exact draws from the prior, which a Stan program lacks")
+
+
 def as_refittable(model: Any, sampler: Any) -> Refittable:
     """``sampler`` is the user's choice, which not every framework can follow."""
+    _refuse_to_simulate(model)
     if isinstance(model, NumPyroModel):
         from validation.backends.numpyro.density import NumPyroDensity
 
@@ -80,6 +95,7 @@ def as_refittable(model: Any, sampler: Any) -> Refittable:
 
 def fingerprint(model: Any) -> str:
     """A hash of the numbers in a model, which may come from anywhere."""
+    _refuse_to_simulate(model)
     if isinstance(model, NumPyroModel):
         return digest(pickle.dumps((model.args, model.kwargs)))
     from validation.backends.pymc.data import numbers_in
@@ -88,15 +104,20 @@ def fingerprint(model: Any) -> str:
 
 
 def load_any_model(reference: str) -> Any:
-    """FILE.py:NAME is a model of any framework, or a function of no arguments that returns one."""
+    """FILE.py:NAME is a model of any framework, or a function of no arguments that returns one.
+
+    FILE.stan:DATA.json is a Stan program, whose data may be left out if it has none.
+    """
+    if stan := re.fullmatch(r"(.*?\.stan)(?::(.*))?", reference, re.DOTALL):
+        return StanModel(stan[1], stan[2] or None)
     given = load_object(reference)
     if callable(given) and not is_model(given):
         with users_code(reference):
             given = given()
     if not is_model(given):
         raise InputError(
-            f"{reference} must be a pm.Model, a bambi.Model, a validation.NumPyroModel or a "
-            f"function that returns one, not {type(given).__name__}"
+            f"{reference} must be a pm.Model, a bambi.Model, a validation.NumPyroModel, a "
+            f"validation.StanModel or a function that returns one, not {type(given).__name__}"
         )
     return given
 

@@ -15,7 +15,8 @@ from validation.core.errors import InputError
 
 
 def read_trace(source: Any) -> Trace:
-    """From an ArviZ result, NumPyro's MCMC, (chain, draw, ...) arrays by name, or files."""
+    """From an ArviZ result, NumPyro's or cmdstanpy's, (chain, draw, ...) arrays, or files."""
+    source = getattr(getattr(source, "runset", None), "csv_files", source)  # cmdstanpy's fit
     given = source if isinstance(source, list | tuple) else [source]
     if isinstance(source, Trace):
         trace = source

@@ -31,17 +31,30 @@ def read_stan_csv(paths: Sequence[Path]) -> Trace:
     if len({(len(chain), *chain.columns) for chain in chains}) > 1:
         raise InputError("the CmdStan files differ in their columns or in their number of draws")
     values = np.stack([chain.to_numpy() for chain in chains])
+    return trace_of(list(chains[0].columns), values)
+
+
+def positions_of(labels: Sequence[str]) -> dict[str, np.ndarray]:
+    """Where each variable's entries are among labels such as a.2.1 or a[2,1]; −1 if nowhere."""
     entries: dict[str, dict[tuple[int, ...], int]] = {}
-    for position, column in enumerate(chains[0].columns):
-        name, *index = column.split(".")
-        if all(part.isdigit() for part in index):
+    for position, label in enumerate(labels):
+        name, *index = re.split(r"[.\[,]", label.removesuffix("]"))
+        if name and all(part.isdigit() for part in index):
             entries.setdefault(name, {})[tuple(int(part) - 1 for part in index)] = position
-    variables = {}
+    found = {}
     for name, positions in entries.items():
-        shape = tuple(max(axis) + 1 for axis in zip(*positions, strict=True))
-        variables[name] = np.full((*values.shape[:2], *shape), np.nan)
-        for index_, position in positions.items():
-            np.moveaxis(variables[name], (0, 1), (-2, -1))[index_] = values[..., position]
+        found[name] = np.full([max(axis) + 1 for axis in zip(*positions, strict=True)], -1)
+        for at, position in positions.items():
+            found[name][at] = position
+    return found
+
+
+def trace_of(labels: Sequence[str], values: np.ndarray) -> Trace:
+    """From Stan's columns, (chain, draw, labels)."""
+    variables = {
+        name: np.where(positions < 0, np.nan, values[..., positions])
+        for name, positions in positions_of(labels).items()
+    }
     return Trace(
         {name: values for name, values in variables.items() if not name.endswith("__")},
         {

@@ -7,7 +7,8 @@ import typer
 from validation.cli.options import assignments, option
 
 MODEL = typer.Argument(
-    metavar="FILE.py:NAME", help="A PyMC, Bambi or NumPyro model, or a function that returns one."
+    metavar="FILE.py:NAME",
+    help="A PyMC, Bambi or NumPyro model, or a function that returns one; or FILE.stan:DATA.json.",
 )
 AllowImproper = Annotated[
     bool, typer.Option("--allow-improper", help="Take a flat prior's density as 1.")
@@ -27,4 +28,4 @@ def roles(pairs: list[str] | None) -> dict[str, str]:
 
 
 def is_code(argument: str) -> bool:
-    return argument.endswith(".py") or ".py:" in argument
+    return any(argument.endswith(kind) or f"{kind}:" in argument for kind in (".py", ".stan"))

@@ -126,7 +126,8 @@ class Observations:
             try:
                 drawn = self._backend.replicates(point, count, rng)
             except Exception as error:  # a distribution may have no way to be drawn from
-                if not self._mass.readings.keys() >= {*self.names}:
+                by_rows = all(self._terms[k].entries == self._values[k].size for k in self.names)
+                if not (by_rows and self._mass.readings.keys() >= {*self.names}):
                     raise UndrawableError(first_line(error)) from None
                 self._samplers = {name: self._sampler(name) for name in self.names}
         try:

@@ -45,6 +45,7 @@ class Pointwise:
                 f"leave-one-out is given {listing(latents)}, and may be too high: a left-out row "
                 "can allow values of it that no draw has"
             )
+        roles = found.roles(roles)
         self.unscored = [
             t.name
             for t in found.terms

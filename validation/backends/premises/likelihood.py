@@ -70,6 +70,13 @@ def likelihood_of(
     for term in found.terms:
         if term.kind != "observed" or not observed[term.name].size:
             continue
+        if term.unmeasured:
+            sense = Sense.PROBABILITY if term.discrete else Sense.DENSITY
+            result.routes.setdefault(term.unmeasured, []).append(term.name)
+            result.rows.append(Rows.alike(observed[term.name], sense))
+            if not term.unchecked:
+                result.readings[term.name] = Reading(result.rows[-1], np.zeros(1))
+            continue
         name, variable = term.name, _Variable(backend, term, observed[term.name], bases)
         reading, route = variable.read(imputing)
         if term.summed and reading and reading.log_masses.any():

@@ -40,6 +40,7 @@ class Roles:
         unless it could be normalising a prior. Any other potential may be a penalty or data, and
         is unsettled unless the model has no other data.
         """
+        stated, given = given, found.roles(given)
         potentials = [t for t in found.terms if t.kind == "potential" and (t.parents or t.summed)]
         cutting = {t.name for t in potentials if t.restricts or _only_cuts(backend, t, points)}
         soft = [t for t in potentials if t.name not in cutting and t.name not in given]
@@ -70,7 +71,7 @@ class Roles:
             )
             unsettled += [name for name in constants if name not in given]
         return cls(
-            given,
+            stated,
             {term.name: "likelihood" if is_data(term) else "prior" for term in found.terms},
             frozenset(cutting),
             tuple(unsettled),
@@ -130,6 +131,7 @@ def check_roles(found: Findings, roles: Mapping[str, str], allow_improper: bool)
             raise InputError(f"the role of {name!r} must be 'prior' or 'likelihood', not {role!r}")
         if role == "prior" and terms[name].kind in ("observed", "imputed"):
             raise InputError(f"{name!r} is data, so its role cannot be 'prior'")
+    roles = found.roles(roles)
     for term in found.terms:
         on_it = [t.name for t in found.terms if t.kind == "potential" and term.name in t.parents]
         if term.improper and not allow_improper and "prior" not in map(roles.get, on_it):

@@ -151,6 +151,8 @@ class UnitMass:
 
     def _has_ties(self, term: Term) -> bool:
         """Whether its forward draws repeat, as at a point mass."""
+        if not self._backend.draws_forward:
+            return False
         try:
             drawn = self._backend.prior_draws(_FORWARD_DRAWS, self._rng)[term.name]
         except Exception:  # each framework has its own way to say that it cannot draw a density

@@ -54,6 +54,7 @@ class Simulations:
             for t in fit.found.terms
             if t.improper or t.cut or (t.kind == "potential" and t.name in stated)
         ]
+        shaped = shaped if backend.draws_forward else []
         if shaped:
             why = f"{shaped[0]!r} is flat, cut or a potential"
             notes.append(f"There are no draws from the prior, as {why}.")

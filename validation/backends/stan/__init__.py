@@ -1,0 +1,1 @@
+"""Stan programs: read, cut into terms, and evaluated by Stan itself."""

@@ -1,0 +1,98 @@
+"""The user's program as Stan runs it, or Stan's reason for refusing it, at the user's line."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from validation.backends.stan.model import StanModel
+from validation.backends.stan.parser import parse
+from validation.backends.stan.runtime import Compiled, in_one_line, quietly, translated
+from validation.backends.stan.syntax import Program, UnreadableError
+from validation.backends.stan.tokens import tokens_of, without_jacobians
+from validation.core.arrays import Array
+from validation.core.errors import InputError
+from validation.core.text import listing
+
+_PROBES, _TRIES = 4, 60
+
+
+class Loaded:
+    """``program`` is None if it could not be read, and ``unread`` then says why.
+
+    ``own`` is Stan's density of it, with the constants that Stan drops left out.
+    """
+
+    def __init__(self, model: StanModel) -> None:
+        self._file, self.program, self.unread = str(model.path), None, ""
+        try:
+            translated(model.code, model.folders)
+        except RuntimeError as error:
+            raise InputError(in_one_line(error).replace("'string'", repr(self._file))) from None
+        written = [*tokens_of(model.code, model.folders)]
+        tokens = without_jacobians(written)
+        self.code = model.code if tokens == written else " ".join(each.text for each in tokens)
+        self.folders, words = model.folders, {token.text for token in tokens}
+        self.data = {name: value for name, value in model.data.items() if name in words}
+        try:
+            self.program = parse(tokens)
+        except UnreadableError as error:
+            self.unread = str(error)
+        if self.program:
+            self.data = self._data_of(self.program, model.data)
+        try:
+            self.own = Compiled.of(self.code, self.data, self.folders)
+        except (RuntimeError, TypeError) as error:
+            raise InputError(self._located(in_one_line(error))) from None
+
+    def _data_of(self, program: Program, given: Mapping[str, Any]) -> dict[str, Any]:
+        if re.search(r"_rng\(", str(Program(constants=program.constants))):
+            raise InputError(
+                f"{self._file!r} draws its transformed data at random: give them as data"
+            )
+        return {each.name: given[each.name] for each in program.data if each.name in given}
+
+    def _located(self, message: str) -> str:
+        """At the declaration of the variable that the message names."""
+        message = re.sub(r"^stanli[^:]*: ", "", message).partition(" | in: ")[0]
+        found = re.search(r"(?:variable name=|[Vv]ariable:? |^)(\w+)(?=[;,\[]| is |$)", message)
+        statements = self.program.statements if self.program and found else ()
+        lines = [f", {each.line}" for each in statements if found and each.written == found[1]]
+        return f"{self._file!r}{''.join(lines[:1])}: {message}"
+
+
+def users_build(model: StanModel, ours: Compiled) -> Compiled:
+    """Their own BridgeStan model, if it has the same parameters."""
+    build = model.build
+    if isinstance(build, str | os.PathLike):
+        import bridgestan
+
+        try:
+            with quietly():
+                build = bridgestan.StanModel(build, json.dumps(model.data), warn=False)
+        except (OSError, RuntimeError, AttributeError) as error:
+            raise InputError(f"the build could not be loaded: {in_one_line(error)}") from None
+    if not hasattr(build, "param_unconstrain"):
+        kind = type(build).__name__
+        raise InputError(f"build must be a bridgestan.StanModel or its library's path, not {kind}")
+    if odd := sorted({*build.param_names()} ^ {*ours.build.param_names()}):
+        raise InputError(
+            f"the build is of another program or other data: only one has {listing(odd)}"
+        )
+    return Compiled(build)
+
+
+def probes_of(density: Any, dimension: int) -> Array:
+    """A few points at which it is finite; or if none are found, any few."""
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(_TRIES, dimension)) * np.geomspace(0.3, 30, _TRIES)[:, None]
+    for count in (_PROBES, _TRIES):
+        if len(finite := points[:count][np.isfinite(density(points[:count]))]) >= _PROBES:
+            break
+    if len(finite):
+        near = finite[0] + 0.01 * rng.normal(size=(_PROBES, dimension))
+        return np.vstack([finite, near[np.isfinite(density(near))]])[:_PROBES]
+    return points[:_PROBES]

@@ -1,0 +1,177 @@
+"""A program with the constants that Stan drops; and with its every increment in plain sight."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count
+
+from validation.backends.stan.families import is_discrete
+from validation.backends.stan.flow import is_selection
+from validation.backends.stan.runtime import Kinds
+from validation.backends.stan.syntax import (
+    Body,
+    Expr,
+    Function,
+    Kind,
+    Program,
+    Statement,
+    Type,
+    UnreadableError,
+    call,
+    declared,
+    index,
+    literal,
+    name,
+    rewritten,
+    walk,
+    with_exprs,
+)
+from validation.backends.stan.tokens import ADD_JACOBIAN, OURS
+
+TRUNCATED = f"{OURS}truncated"
+"""Stands for a density between two ends, until its arguments' types are known."""
+
+
+def _whole(expr: Expr) -> Expr:
+    """With its constants. A parallel sum is taken in one piece."""
+    if expr.kind == "call" and expr.text in ("reduce_sum", "reduce_sum_static"):
+        function, over, _, *shared = expr.args
+        expr = call(function.text, over, literal(1), call("size", over), *shared)
+    return expr._replace(text=re.sub(r"_lu(p[dm]f)$", r"_l\1", expr.text)) if expr.args else expr
+
+
+def _restored(program: Program, truncated: Callable[[Statement, Expr], Body]) -> Program:
+    own = {function.name for function in program.functions}
+
+    def increments(statement: Statement) -> Body:
+        if statement.kind != "tilde":
+            return (statement,)
+        family = statement.exprs[0].text
+        mass = f"{family}_lpmf" in own or (is_discrete(family) and f"{family}_lpdf" not in own)
+        density = statement.exprs[0]._replace(text=f"{family}_lp{'m' if mass else 'd'}f")
+        if statement.exprs[1:]:
+            return truncated(statement, density)
+        return (Statement("increment", statement.line, (density,)),)
+
+    def restored(body: Body) -> Body:
+        return rewritten(with_exprs(body, lambda expr: expr.mapped(_whole)), increments)
+
+    return program.mapped(restored, functions=True)
+
+
+def with_constants(program: Program) -> Program:
+    """The least change that keeps them. Stan still works out each truncation."""
+
+    def truncated(tilde: Statement, density: Expr) -> Body:
+        dropping = density._replace(text=re.sub(r"_l(p[dm]f)$", r"_lu\1", density.text))
+        return tilde, Statement("increment", tilde.line, (Expr("infix", "-", (density, dropping)),))
+
+    return replace(_restored(program, truncated), generated=())
+
+
+def flattened(program: Program) -> tuple[Program, Kinds]:
+    """With the constants, each `_lp` function written out, and a name to each local variable."""
+
+    def truncated(tilde: Statement, density: Expr) -> Body:
+        return (Statement("increment", tilde.line, (call(TRUNCATED, density, *tilde.exprs[1:]),)),)
+
+    program = _restored(program, truncated)
+    pure = tuple(each for each in program.functions if not each.name.endswith("_lp"))
+    inliner = _Inliner(program, kinds := Kinds(pure))
+    flat = program.mapped(lambda body: tuple(inliner.scope(body, {}, own=body is program.model)))
+    return replace(flat, functions=pure), kinds
+
+
+def sized(kind: Kind, value: Expr) -> Type | None:
+    """A type that can hold this value, unless it is an array of containers."""
+    if kind.base == "matrix" and not kind.arrays:
+        return Type("matrix", (call("rows", value), call("cols", value)))
+    size = (call("size", value),) * kind.rank
+    return None if kind.rank > 1 else Type(kind.base, *((), size)[:: 1 if kind.arrays else -1])
+
+
+class _Inliner:
+    def __init__(self, program: Program, kinds: Kinds) -> None:
+        self._functions, self._kinds = program.functions, kinds
+        self._numbers, self._open = count(), list[str]()
+        kinds.data.update(declared((*program.data, *program.constants)))
+
+    def _local(self, old: str, kind: Kind, names: dict[Expr, Expr]) -> str:
+        names[name(old)] = new = name(f"{OURS}{next(self._numbers)}_{old}")
+        self._kinds.variables[new.text] = kind
+        return new.text
+
+    def scope(
+        self, body: Body, names: dict[Expr, Expr], *, own: bool = True
+    ) -> Iterator[Statement]:
+        """`names` gains those that are declared here. Only a scope's `own` are renamed."""
+        for each in body:
+            each = replace(each, exprs=tuple(expr.replaced(names) for expr in each.exprs))
+            if each.type:
+                kind = each.type.mapped(lambda expr: expr.replaced(names))
+                new = self._local(each.name, kind.kind, names) if own else each.name
+                self._kinds.variables[new] = kind.kind
+                each = replace(each, name=new, type=kind)
+            inner = dict(names)
+            if each.kind == "for":
+                each = self._counting(each, inner)
+            bodies = tuple(tuple(self.scope(one, dict(inner))) for one in each.bodies)
+            yield from self._inlined(replace(each, bodies=bodies, origin=object()))
+
+    def _counting(self, loop: Statement, names: dict[Expr, Expr]) -> Statement:
+        """A loop over a container becomes one over its indices."""
+        counter = self._local(loop.name, Kind("int"), names)
+        if loop.exprs[1:]:
+            return replace(loop, name=counter)
+        (over,) = loop.exprs
+        over = call("to_vector", over) if self._kinds(over) == Kind("matrix") else over
+        names[name(loop.name)] = index(over, name(counter))
+        return replace(loop, name=counter, exprs=(literal(1), call("size", over)))
+
+    def _inlined(self, statement: Statement) -> Iterator[Statement]:
+        calls = [e for each in statement.exprs for e in each.walk() if e.kind == "call"]
+        hidden = [each for each in calls if each.text.endswith(("_lp", "_jacobian"))]
+        if not hidden:
+            yield statement
+        elif hidden[-1].text == ADD_JACOBIAN:
+            yield replace(statement, kind="jacobian", exprs=hidden[-1].args)
+        elif statement.kind == "declare":
+            yield replace(statement, exprs=())
+            exprs = name(statement.name), *statement.exprs
+            yield from self._inlined(Statement("assign", statement.line, exprs, name="="))
+        else:
+            yield Statement("block", statement.line, (), (self._called(statement, hidden[-1]),))
+
+    def _called(self, statement: Statement, at: Expr) -> Body:
+        function, names, body = self._chosen(statement, at), dict[Expr, Expr](), list[Statement]()
+        for (formal, spelled), arg in zip(function.formals.items(), at.args, strict=True):
+            if self._kinds(arg) == Kind("int") and spelled.endswith("real"):
+                arg = Expr("infix", "*", (literal(1.0), arg))
+            names[name(formal)] = arg
+            if arg.args and not is_selection(arg) and (kind := sized(self._kinds(arg), arg)):
+                local = self._local(formal, kind.kind, names)
+                body.append(Statement("declare", statement.line, (arg,), name=local, type=kind))
+        last = [each for each in function.body[-1:] if each.kind == "return"]
+        steps = function.body[: len(function.body) - len(last)]
+        if any(each.kind == "return" for each in walk(steps)):
+            raise UnreadableError(f"{function.name!r} returns before its end")
+        self._open.append(function.name)
+        body += self.scope(steps, names)
+        if statement.kind != "call" or statement.exprs != (at,):
+            result = {at: last[0].exprs[0].replaced(names)}
+            exprs = tuple(expr.replaced(result) for expr in statement.exprs)
+            body += self._inlined(replace(statement, exprs=exprs))
+        self._open.pop()
+        return tuple(body)
+
+    def _chosen(self, statement: Statement, at: Expr) -> Function:
+        found = [f for f in self._functions if (f.name, len(f.formals)) == (at.text, len(at.args))]
+        if found[1:]:
+            given = "".join(str(self._kinds(arg)) for arg in at.args).replace(" ", "")
+            spelled = ("".join(f.formals.values()).replace("data ", "") for f in found)
+            found = [
+                f for f, own in zip(found, spelled, strict=True) if own.replace(" ", "") == given
+            ]
+        if not found or statement.bodies or at.text in self._open:
+            raise UnreadableError(f"the call of {at.text!r} on {statement.line} is not followed")
+        return found[0]

@@ -1,0 +1,174 @@
+"""Programs that are cut from the user's, and that take the points of the whole model."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from validation.backends.base import Part
+from validation.backends.stan.flow import Flow, sliced
+from validation.backends.stan.layout import Layout
+from validation.backends.stan.runtime import Compiled, in_one_line, pure_function
+from validation.backends.stan.syntax import (
+    Body,
+    Expr,
+    Function,
+    Kind,
+    Program,
+    Statement,
+    Type,
+    UnreadableError,
+    call,
+    declared,
+    literal,
+    name,
+    walk,
+)
+from validation.backends.stan.tokens import OURS, Line
+from validation.core.arrays import Array
+
+ROWS = f"{OURS}rows"
+EFFECTS = ("increment", "jacobian", "call")
+
+
+def declaration(kind: Type, variable: str, *value: Expr) -> Statement:
+    return Statement("declare", Line(0), value, name=variable, type=kind)
+
+
+def verbatim(text: str, *mentioned: Expr) -> Statement:
+    return Statement("verbatim", Line(0), mentioned, name=text)
+
+
+SIGN_OF_LIFE = declaration(Type("real"), f"{OURS}ran", literal(1))
+
+
+def unconstrained(body: Body) -> Body:
+    return tuple(
+        replace(each, type=each.type.unconstrained) if each.type else each for each in body
+    )
+
+
+class Variant:
+    """The least of a program that its effects and the `wanted` variables need.
+
+    Any parameters that the model lacks come last, and are these `further` columns of a point.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        data: Mapping[str, Any],
+        layout: Layout,
+        wanted: Iterable[str] = (),
+        further: Sequence[int] | np.ndarray = (),
+    ) -> None:
+        least = sliced(program, wanted)
+        self.code, self.declares = str(least), [*declared(least.parameters)]
+        self.data = {key: data[key] for key in declared(least.data) if key in data}
+        self._columns = np.r_[layout.columns_of(self.declares), further].astype(int)
+        self._outputs = {*declared(least.generated)}
+        try:
+            self._compiled = Compiled.of(self.code, self.data)
+        except RuntimeError as error:
+            raise UnreadableError(f"a part of it could not be run: {in_one_line(error)}") from None
+
+    def log_density(self, points: Array) -> Array:
+        """With the Jacobian of every parameter that it declares."""
+        return self._compiled.log_density(points[:, self._columns])
+
+    def gradient(self, points: Array) -> Array:
+        slopes = np.zeros(points.shape)
+        slopes[:, self._columns] = self._compiled.gradient(points[:, self._columns])
+        return slopes
+
+    def outputs(
+        self, points: Array, void: float = np.nan, seed: int | None = None
+    ) -> dict[str, Array]:
+        """The generated quantities that have any entries. stanli leaves out all if it fails."""
+        flat = self._compiled.outputs(points[:, self._columns], void, seed)
+        found = {k: flat[:, v] for k, v in self._compiled.positions.items() if k in self._outputs}
+        if not found:
+            raise UnreadableError("it uses a function that stanli has for densities alone")
+        return found
+
+
+class Variants:
+    """Makes them, from a program whose increments are all in plain sight."""
+
+    def __init__(self, flow: Flow, data: Mapping[str, Any], layout: Layout) -> None:
+        self.flow, self.data, self.layout = flow, data, layout
+        self._program = replace(flow.program, generated=())
+        self._idle: dict[Statement, Body] = {s: () for s in flow.around if s.kind in EFFECTS}
+
+    def only(self, new: Mapping[Statement, Body]) -> Program:
+        """With others for these statements, and no further effects. One block holds the body."""
+        program = self._program.with_statements({**self._idle, **new})
+        body = (*unconstrained(program.transformed), *program.model)
+        return replace(program, transformed=(), model=body)
+
+    def summing(self, statements: Iterable[Statement]) -> Program:
+        return self.only({each: (replace(each, kind="increment"),) for each in statements})
+
+    def of(self, program: Program, wanted: Iterable[str] = (), **data: Any) -> Variant:
+        return Variant(program, {**self.data, **data}, self.layout, wanted)
+
+    def reporting(self, new: Mapping[Statement, Body], size: int) -> Program:
+        """As `only`, but in the generated quantities, where `ROWS` starts as this many zeros."""
+        program, zeros = self.only(new), call("rep_vector", literal(0), literal(size))
+        rows = declaration(Type("vector", (literal(size),)), ROWS, zeros)
+        body = Statement("block", Line(0), (), (program.model,))
+        return replace(program, model=(), generated=(rows, body))
+
+    def values_of(self, variables: Collection[str]) -> Variant:
+        """Of data, or of the transformed parameters and generated quantities."""
+        program, whole = self.only({}), self.flow.program.with_statements(self._idle)
+        types = declared(whole.statements)
+        copies = [declaration(types[k].unconstrained, f"{OURS}of_{k}", name(k)) for k in variables]
+        body = (*program.model, *unconstrained(whole.generated), *copies, SIGN_OF_LIFE)
+        wanted = declared((*copies, SIGN_OF_LIFE))
+        return self.of(replace(program, model=(), generated=body), wanted)
+
+    def data_named(self, variables: Collection[str], point: Array) -> dict[str, np.ndarray]:
+        """The values of data and transformed data. Those with no entries are left out."""
+        found = self.values_of(variables).outputs(point[None])
+        kinds = {k: int if self.flow.data[k].base == "int" else float for k in variables}
+        own = ((k, found.get(f"{OURS}of_{k}")) for k in variables)
+        return {k: values[0].astype(kinds[k]) for k, values in own if values is not None}
+
+    def as_function(self, program: Program, further: Mapping[str, Kind]) -> Callable[..., Array]:
+        """The `ROWS` of a `reporting` program at one point, given the `further` variables.
+
+        It is slower than a `Variant`, but those can be whole numbers. Stan's errors are raised.
+        """
+        outer = declared((*program.data, *program.constants, *program.parameters))
+        inner = sliced(Program(program.functions, generated=program.generated), [ROWS])
+        used = {n for each in walk(inner.generated) for e in each.mentioned for n in e.names}
+        kinds = {k: outer[k].kind for k in sorted(used & outer.keys())} | dict(further)
+        formals = {k: f"data {kind}" for k, kind in kinds.items()}
+        body = (*inner.generated, Statement("return", Line(0), (name(ROWS),)))
+        function = Function("vector", f"{OURS}result", formals, body)
+        evaluate = pure_function(function.name, str(Program((*inner.functions, function))))
+        fixed = {
+            k: np.zeros((0,) * kind.rank, int if kind.base == "int" else float)
+            for k, kind in kinds.items()
+        } | self.data_named(kinds.keys() & self.flow.data.keys(), np.zeros(self.layout.dimension))
+
+        def at(point: Array, **given: Any) -> Array:
+            values = self.layout.constrain(point[None])
+            return evaluate(fixed | {k: v[0] for k, v in values.items() if k in kinds} | given)
+
+        return at
+
+    def cut(self, statement: Statement) -> Part:
+        """0 where a call, or the bounds of a transformed parameter, let a point pass; else −∞."""
+        if statement.type:
+            free = {s: unconstrained((s,)) for s in self._program.transformed if s.type}
+            program = self._program.with_statements(self._idle | free | {statement: (statement,)})
+            variant = self.of(program, [statement.name])
+        else:
+            variant = self.of(self.only({statement: (statement,)}))
+        return Part(
+            lambda points: np.where(variant.log_density(points) == -np.inf, -np.inf, 0.0)[:, None],
+            np.zeros_like,
+        )
