@@ -66,9 +66,22 @@ class Meaning:
         observed = replace(observed, vectors=likelihood.vectors, dropped=found.dropped)
         estimate = replace(masses.applied(integral), observed=observed)
         notes = self._roles.notes(found, masses.censored)
-        return estimate.qualified([], [*notes, *likelihood.notes, *found.notes]).resting_on(
+        twice = self._counted_twice(potentials, likelihood.corrections)
+        return estimate.qualified(twice, [*notes, *likelihood.notes, *found.notes]).resting_on(
             self._prior_premise(masses), likelihood.premise(potentials), roles
         )
+
+    def _counted_twice(self, potentials: list[str], restored: list[Correction]) -> list[str]:
+        """A constant that was put back into a likelihood may be there already, as a potential."""
+        terms = (t for t in self._found.terms if t.name in potentials and not t.parents)
+        constants = [term.name for term in terms if term.name not in self._roles.given]
+        if not (constants and restored):
+            return []
+        name = restored[0].variable
+        return [
+            f"{listing(constants)} may be the constant that the likelihood of {name!r} lacks, "
+            f"which was put back: if so, pass {argument({name: 'likelihood'})}"
+        ]
 
     def _normalised(self, roles: Mapping[str, str]) -> Normalisation:
         return PriorMass(

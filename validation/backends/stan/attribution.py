@@ -1,7 +1,7 @@
 """Which term each increment belongs to: that of whatever it is a density of."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -10,7 +10,7 @@ from validation.backends.stan.flow import Flow, Variate, is_selection
 from validation.backends.stan.runtime import Kinds
 from validation.backends.stan.syntax import Expr, Statement, name
 
-Reading = Literal["data", "own data", "parameters", "residuals", "formula", "unclear"]
+Subject = Literal["data", "own data", "parameters", "residuals", "formula", "unclear"]
 
 
 class Site(NamedTuple):
@@ -38,14 +38,16 @@ class Group:
     imputed: bool = False
 
 
-def _factors(value: Expr) -> tuple[Expr, ...]:
+def factors_of(value: Expr) -> tuple[Expr, ...]:
     if value.kind == "prefix" or (value.kind, value.text) == ("infix", "*"):
         return value.args
     return value.args[:1] if (value.kind, value.text) == ("infix", "/") else ()
 
 
 def is_subtracted(value: Expr) -> bool:
-    return sum((each.kind, each.text) == ("prefix", "-") for each in value.walk(_factors)) % 2 == 1
+    return (
+        sum((each.kind, each.text) == ("prefix", "-") for each in value.walk(factors_of)) % 2 == 1
+    )
 
 
 def _addends(value: Expr) -> tuple[Expr, ...]:
@@ -58,40 +60,29 @@ def _addends(value: Expr) -> tuple[Expr, ...]:
 class Attribution:
     """``variables`` has a group for each parameter and each observed variable.
 
-    The other increments are ``potentials``, each under its first. Those that are `idle` never run
-    with these data, and the `empty` variables have no entries. `flat` parameters have no finite
-    range.
+    Some other increments are ``potentials`` whose role is clear, and the rest are ``left`` in lots.
+    Those that are `idle` never run with these data, and the `empty` variables have no entries.
     """
 
     def __init__(
-        self,
-        flow: Flow,
-        kinds: Kinds,
-        idle: Collection[Statement],
-        empty: Collection[str],
-        flat: Collection[str],
+        self, flow: Flow, kinds: Kinds, idle: Collection[Statement], empty: Collection[str]
     ) -> None:
-        self._flow, self._kinds, self._empty, self._flat = flow, kinds, {*empty}, {*flat}
+        self._flow, self._kinds, self._empty = flow, kinds, {*empty}
         self.variables = {name: Group() for name in flow.parameters if name not in empty}
         self.potentials: list[Group] = []
-        self._behind: set[str] = set()  # the parameters in a variate that is none itself
-        increments = [each for each in flow.around if each.kind in ("increment", "jacobian")]
-        left = [
-            (each, kind) for each in increments if each not in idle if (kind := self._own(each))
-        ]
+        read = {each: self._own(each) for each in flow.increments if each not in idle}
+        self._formulas = [each for each, subject in read.items() if subject == "formula"]
         self._anchors = [(k, site) for k, group in self.variables.items() for site in group.sites]
-        self._stated = {variable for variable, _ in self._anchors}
-        for each in (each for each in increments if each in idle):
+        for each in (each for each in flow.increments if each in idle):
             self._in_a_row(each, flow.conditions(each))  # it would run with other data
-        loose: dict[tuple[object, Reading], list[Statement]] = defaultdict(list)
-        for each, kind in left:
-            if not (kind == "formula" and self._beside(each)):
-                kind = self._of_formula(each) if kind == "formula" else kind
-                loose[flow.loops(each)[:1] or each.origin, kind].append(each)
-        has_data = bool(self.observed) or any("data" in kind for _, kind in loose)
-        order = ["data", "own data", "parameters", "residuals", "formula", "unclear"]
-        for (_, kind), each in sorted(loose.items(), key=lambda item: order.index(item[0][1])):
-            self._settle(each, kind, has_data=has_data)
+        lots: dict[tuple[object, Subject], list[Statement]] = defaultdict(list)
+        for each, subject in read.items():
+            if subject and not (subject == "formula" and self._beside(each)):
+                is_data = subject == "formula" and self._is_data(each)
+                lots[flow.loops(each)[:1] or each.origin, "data" if is_data else subject].append(
+                    each
+                )
+        self.left = [(subject, lot) for (_, subject), lot in lots.items()]
 
     @property
     def observed(self) -> list[str]:
@@ -101,7 +92,7 @@ class Attribution:
         exprs = [e for each in statements for e in (*each.exprs, *self._flow.conditions(each))]
         return self._flow.parameters_in(*exprs) - self._empty
 
-    def _variates(self, statement: Statement) -> list[Variate]:
+    def variates(self, statement: Statement) -> list[Variate]:
         """But not numbers, nor the ends of a tail that normalises, nor a link function's input."""
 
         def counts(variate: Variate) -> bool:
@@ -112,15 +103,15 @@ class Attribution:
 
         return [*filter(counts, self._flow.variates(statement.exprs[0]))]
 
-    def _own(self, statement: Statement) -> Reading | None:
+    def _own(self, statement: Statement) -> Subject | None:
         """Give it to the one variable that it is a density of. Failing that, say what it is of."""
         flow, (value,) = self._flow, statement.exprs
         if statement.kind == "jacobian":
             return "parameters"
-        variates = self._variates(statement)
+        variates = self.variates(statement)
         places = {each.value for each in variates}
         roots = {each.root if is_selection(each) else "" for each in places}
-        factors = [each for each in value.walk(_factors) if family_of(each)]
+        factors = [each for each in value.walk(factors_of) if family_of(each)]
         if any(is_selection(f.args[0]) and f.args[0].root in self._empty for f in factors):
             return None
         if len(roots) == 1 and (root := roots.pop()) in {*flow.parameters, *flow.data}:
@@ -134,24 +125,21 @@ class Attribution:
     def _add(self, root: str, at: Statement, places: set[Expr], variates: list[Variate]) -> None:
         place = next(iter(places))
         known = len(places) == 1 and self._flow.is_visible(place, at)
-        factors = [each for each in at.exprs[0].walk(_factors) if each.args[:1] == (place,)]
+        factors = [each for each in at.exprs[0].walk(factors_of) if each.args[:1] == (place,)]
         alone = len(variates) == 1 and variates[0].call in factors
         site = Site(at, place, variates[0].call if alone else None)
         usable = known and (alone or not self._kinds(place).rank)
         self.variables.setdefault(root, Group()).sites.append(site if usable else Site(at))
 
-    def _of_variate(self, variate: Variate) -> Reading:
+    def _of_variate(self, variate: Variate) -> Subject:
         flow, value = self._flow, variate.value
         if not flow.parameters_in(value) - self._empty:
             return "own data" if variate.own else "data"
-        if self._containers(flow.data_in(value)) or self._leaves(value):
+        if flow.containers(flow.data_in(value)) or self.leaves(value):
             return "residuals"
         return "parameters"
 
-    def _containers(self, names: set[str]) -> set[str]:
-        return {each for each in names if self._flow.data[each].kind.rank}
-
-    def _leaves(self, value: Expr) -> list[Expr]:
+    def leaves(self, value: Expr) -> list[Expr]:
         """The data that it is shifted by, as `y - mu` is."""
         addends = value.walk(_addends)
         return [each for each in addends if is_selection(each) and each.root in self._flow.data]
@@ -193,14 +181,22 @@ class Attribution:
         else:
             return False
         visible = site.place is not None and flow.is_visible(site.place, statement)
-        if variable in flow.data and not (visible and self._is_one(site)):
-            self.potentials.append(Group([Site(statement)], role="likelihood"))
-        elif (
-            variable in flow.data or not self.parents(statement) or (tails and is_subtracted(value))
-        ):
-            self.variables[variable].sites.append(Site(statement, site.place if visible else None))
-        else:
+        place, group = site.place if visible else None, self.variables[variable]
+        normalises, is_constant = tails and is_subtracted(value), not self.parents(statement)
+        if variable not in flow.data:
+            # A constant may belong with a formula beside it, and that may be the data's.
+            others = (each for each in self._formulas if each.origin is statement.origin)
+            if not (normalises or (is_constant and not self.parents(*others))):
+                return False
+            group.sites.append(Site(statement, place))
+        elif place and self._is_one(site):
+            group.sites.append(Site(statement, place))
+        elif not (tails or is_constant or self._is_data(statement)):
             return False
+        elif all(each.place for each in group.sites):
+            self.potentials.append(Group([Site(statement)], role="likelihood"))
+        else:
+            group.sites.append(Site(statement))
         return True
 
     def _is_of_the_response(self, statement: Statement) -> bool:
@@ -210,84 +206,8 @@ class Attribution:
         sizes = {each for each in shared if self._flow.data[each].kind == ("int", 0)}
         return bool(shared - sizes) and not self.parents(statement)
 
-    def _of_formula(self, statement: Statement) -> Reading:
+    def _is_data(self, statement: Statement) -> bool:
         """The probability of a whole number that is written out is that of data."""
         calls = [each.call for each in self._flow.variates(statement.exprs[0])]
-        of_numbers = calls and all(each.text.endswith("_lpmf") for each in calls)
-        return "data" if of_numbers or self._is_of_the_response(statement) else "formula"
-
-    def _settle(self, statements: list[Statement], kind: Reading, *, has_data: bool) -> None:
-        group, parents = Group([Site(each) for each in statements]), self.parents(*statements)
-        if kind == "parameters":
-            values = [v.value for each in statements for v in self._variates(each)]
-            subjects = self._flow.parameters_in(*values) - self._empty
-            self._behind |= subjects
-            self._to_the_prior(group, subjects or parents)
-        elif kind == "formula" and has_data and (shaped := self._shaped_by(statements)):
-            self._to_the_prior(group, shaped)
-        elif kind != "residuals" or not self._as_data(statements, has_data=has_data):
-            group.role = "likelihood" if kind == "data" else ""
-            if kind == "own data":
-                group.unclear = "it is your own density, of data that are in no one variable"
-            elif kind in ("residuals", "unclear"):
-                group.unclear = "it is a density of data and parameters together"
-            elif kind == "formula" and parents & self._behind:
-                group.unclear = "it may be a Jacobian"
-            self.potentials.append(group)
-
-    def _to_the_prior(self, group: Group, subjects: set[str]) -> None:
-        """It is one parameter's prior if the others in it have their own."""
-        if len(owners := subjects if len(subjects) == 1 else subjects - self._stated) == 1:
-            self.variables[owners.pop()].sites += group.sites
-        else:
-            self.potentials.append(Group(group.sites, role="prior"))
-
-    def _shaped_by(self, statements: list[Statement]) -> set[str]:
-        """A formula without data is a variate's Jacobian, or the prior of what has no other."""
-        flow, parents = self._flow, self.parents(*statements)
-        data = flow.data_in(*(each.exprs[0] for each in statements))
-        tested = flow.data_in(*(c for each in statements for c in flow.conditions(each)))
-        if self._containers(data | tested):
-            return set()
-        return parents & (self._behind | (set() if data else self._flat - self._stated))
-
-    def _as_data(self, statements: list[Statement], *, has_data: bool) -> bool:
-        """Read a density of data and parameters as one of partly missing data, or of residuals."""
-        values = [v.value for each in statements for v in self._variates(each)]
-        gaps = [part for value in values for part in self._pieces(value, set())]
-        if all(part in self._flow.data or part in self.variables for part in gaps):
-            missing = {*gaps} & self._flow.parameters.keys() - self._stated
-            for each in missing:
-                self.variables[each].imputed = True
-            if missing:
-                self.potentials.append(Group([*map(Site, statements)], role="likelihood"))
-            return bool(missing)
-        leaves = {leaf for value in values for leaf in self._leaves(value)}
-        roots = {leaf.root for leaf in leaves} or self._containers(self._flow.data_in(*values))
-        if has_data or len(roots) != 1:
-            return False
-        group = self.variables.setdefault(roots.pop(), Group())
-        group.unclear = "it is a density of residuals"
-        for each in statements:
-            variates = self._variates(each)
-            own = {leaf for variate in variates for leaf in self._leaves(variate.value)}
-            place = own.pop() if len(own) == 1 == len(variates) else None
-            alone = variates[0].call in each.exprs[0].walk(_factors)
-            fits = place and alone and self._kinds(place).rank == self._kinds(values[0]).rank
-            group.sites.append(Site(each, place, variates[0].call) if fits else Site(each))
-        return True
-
-    def _pieces(self, value: Expr, seen: set[str]) -> Iterator[str]:
-        """The data and parameters that it is put together from, and "" for any other part."""
-        if value.text in ("append_row", "append_array"):
-            for arg in value.args:
-                yield from self._pieces(arg, seen)
-        elif not is_selection(value):
-            yield ""
-        elif (root := value.root) in self._flow.data or root in self._flow.parameters:
-            yield root
-        elif root not in seen:
-            seen.add(root)
-            for writer in (each for each in self._flow.writers[root] if each.exprs):
-                copies = writer.name in ("=", root)
-                yield from self._pieces(writer.exprs[-1], seen) if copies else [""]
+        of_numbers = bool(calls) and all(each.text.endswith("_lpmf") for each in calls)
+        return of_numbers or self._is_of_the_response(statement)

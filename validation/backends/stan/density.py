@@ -19,6 +19,7 @@ from validation.backends.stan.rewriting import with_constants
 from validation.backends.stan.runtime import Compiled, in_one_line, quietly, translated
 from validation.backends.stan.sampler import sample, trace_from
 from validation.backends.stan.syntax import UnreadableError, declared, name
+from validation.backends.stan.terms import SOLVER, Terms
 from validation.backends.stan.tokens import OURS
 from validation.backends.trace import Trace
 from validation.core.arrays import Array, Arrays
@@ -53,7 +54,7 @@ class StanDensity(Backend):
         self._reporting = cache(lambda names: self._terms.variants.values_of(names))
 
     @property
-    def _terms(self) -> Any:
+    def _terms(self) -> Terms:
         assert self.reading
         return self.reading.terms
 
@@ -69,7 +70,7 @@ class StanDensity(Backend):
         return self._whole.gradient(points[:, order])[:, np.argsort(order)]
 
     def _frameworks_own(self, points: Array) -> Array:
-        """Stan's density of the unedited program. Any constant that it drops is that of our terms."""
+        """Stan's density of the unedited program, with any constant that it drops put back."""
         ours = self.reading.total(points) if self.reading else self._at(points)
         own = self._build or self.loaded.own
         with quietly():
@@ -92,7 +93,7 @@ class StanDensity(Backend):
         """A call, then arithmetic on the data, any solver's steps and any dense factorisation."""
         code = str(self.loaded.program or self.loaded.code)
         sizes = [np.size(each) for each in self.loaded.data.values()]
-        solving = 200_000 * bool(re.search(r"\b(integrate_|ode_|dae|algebra_|solve_)\w*\(", code))
+        solving = 200_000 * bool(SOLVER.search(code))
         dense = min(max(sizes, default=0), 2000) ** 3 // 4 * bool(re.search(r"\bgp_\w+\(", code))
         return int(8000 + 100 * self.dimension + 15 * sum(sizes) + solving + dense)
 

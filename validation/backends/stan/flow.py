@@ -13,6 +13,7 @@ from validation.backends.stan.syntax import (
     Program,
     Statement,
     declared,
+    literal,
     rewritten,
     walk,
 )
@@ -59,6 +60,7 @@ class Flow:
         self._homes: dict[str, Body] = {}
         self._summaries: dict[str, list[tuple[int, Variate]]] = {}
         self._visit(program.statements, ())
+        self.increments = [each for each in self.around if each.kind in ("increment", "jacobian")]
 
     def _visit(self, body: Body, around: Body) -> None:
         for each in body:
@@ -100,6 +102,9 @@ class Flow:
         prune, stop = _used if indices else _carried, () if raw else self.data
         return self._reached(exprs, prune, stop) & self.data.keys()
 
+    def containers(self, data: set[str]) -> set[str]:
+        return {each for each in data if self.data[each].kind.rank}
+
     def is_random(self, expr: Expr) -> bool:
         writers = (each for name in self._reached([expr], _used, ()) for each in self.writers[name])
         exprs = (e for each in writers for e in (*each.exprs, *self.conditions(each)))
@@ -115,16 +120,17 @@ class Flow:
                     yield from self.variates(value, seen)
         inner = self._summary(expr.text) if expr.kind == "call" else []
         own = any(function.name == expr.text for function in self.program.functions)
-        if family_of(expr) and (not inner or any(position == 0 for position, _ in inner)):
+        if family_of(expr) and (0 in (positions := {i for i, _ in inner}) or positions <= {-1}):
             yield Variate(expr.args[0], expr, own)
         elif inner:
-            yield from (each._replace(value=expr.args[position]) for position, each in inner)
+            args = (*expr.args, literal(0))
+            yield from (each._replace(value=args[position]) for position, each in inner)
         else:
             for arg in _carried(expr):
                 yield from self.variates(arg, seen)
 
     def _summary(self, name: str) -> list[tuple[int, Variate]]:
-        """The densities in a user's function, each with the argument that it is of."""
+        """The densities in a user's function, each with the argument that it is of, or −1."""
         if name not in self._summaries:
             found = self._summaries[name] = []  # a recursive call finds it empty
             for function in (each for each in self.program.functions if each.name == name):
@@ -133,7 +139,8 @@ class Flow:
                 results = (s.exprs for s in walk(function.body) if s.kind == "return")
                 for variate in [v for each in results for e in each for v in inside.variates(e)]:
                     behind = inside._reached([variate.value], _carried, ())
-                    found += [(i, variate) for i, k in enumerate(function.formals) if k in behind]
+                    positions = [i for i, k in enumerate(function.formals) if k in behind]
+                    found += [(position, variate) for position in positions or [-1]]
         return self._summaries[name]
 
 

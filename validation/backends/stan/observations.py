@@ -6,6 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from validation.backends.base import Observation, Part, Term
+from validation.backends.stan.attribution import Group
 from validation.backends.stan.families import family_of, is_discrete
 from validation.backends.stan.layout import stans_order
 from validation.backends.stan.priors import is_plain
@@ -20,18 +21,17 @@ _LARGEST = 2**31 - 2  # of Stan's whole numbers, with room to add one
 
 
 class Observed:
-    """Its values are those entries of a `variable` that have a density. `label` names its term."""
+    """Its values are those entries of a `variable` that have a density."""
 
-    def __init__(self, terms: Terms, variable: str, label: str) -> None:
+    def __init__(self, terms: Terms, variable: str, group: Group) -> None:
         self._terms, self._variable, self._whole = terms, variable, terms.data[variable]
-        group = terms.groups.variables[variable]
         entries = self._entries = terms.by_rows(group.sites, self._whole.shape)
         self._plain = is_plain(terms, entries) and not group.unclear
         self._kept = (
             np.ones(self._whole.size, bool) if entries.counts is None else entries.counts > 0
         )
         self._firsts = np.ones(1, bool) if entries.firsts is None else entries.firsts
-        terms.entries[label] = replace(entries, at=lambda at: entries.at(at)[:, self._firsts])
+        self.entries = replace(entries, at=lambda at: entries.at(at)[:, self._firsts])
         self.is_whole = bool(self._kept.all())
         self.values = self._whole if self.is_whole else self._whole.ravel()[self._kept]
         variates = [v for site in group.sites for v in terms.flow.variates(site.value)]
@@ -39,7 +39,7 @@ class Observed:
         discrete = any(c.text.endswith("mf") or is_discrete(family_of(c)) for c in calls)
         parents = terms.groups.parents(*(site.statement for site in group.sites))
         term = Term(
-            label, "observed", frozenset(parents), int(self._firsts.sum()), discrete=discrete
+            variable, "observed", frozenset(parents), int(self._firsts.sum()), discrete=discrete
         )
         if not self._plain:
             why = group.unclear or "it is not just one of Stan's distributions"

@@ -9,6 +9,7 @@ import numpy as np
 
 from validation.backends.base import Findings, Term
 from validation.backends.stan.layout import Layout
+from validation.backends.stan.leftovers import Leftovers
 from validation.backends.stan.observations import Observed
 from validation.backends.stan.priors import parameter_terms
 from validation.backends.stan.syntax import Program, Statement, UnreadableError, name, walk
@@ -22,12 +23,14 @@ _NEGLIGIBLE = 40  # in log prior density
 class Reading:
     def __init__(self, terms: Terms) -> None:
         self.terms, self.observed = terms, dict[str, Observed]()
+        Leftovers(terms).settle()
         self.found = Findings(parameter_terms(terms))
         for variable in terms.groups.observed:
-            label = self._label(terms.spellings.get(variable, variable), variable)
-            if (observed := Observed(terms, variable, label)).values.size:
-                self.observed[label] = observed
-                self.found.terms.append(observed.term)
+            observed = Observed(terms, variable, terms.groups.variables[variable])
+            if observed.values.size:
+                label = self._label(terms.spellings.get(variable, variable), variable)
+                self.observed[label], terms.entries[label] = observed, observed.entries
+                self.found.terms.append(replace(observed.term, name=label))
         self.found.terms += [*self._potentials(), *self._cuts()]
 
     @classmethod
@@ -54,7 +57,7 @@ class Reading:
 
     def total(self, points: Array) -> Array:
         names = [term.name for term in self.found.terms]
-        return self.terms.part(names, jacobian=True).pointwise(points).sum(axis=1)
+        return self.terms.part(tuple(names), jacobian=True).log_density(points)
 
     def _label(self, wanted: str, variable: str = "") -> str:
         taken = {*self.terms.entries, *self.terms.kinds.variables} - {variable}
@@ -78,7 +81,7 @@ class Reading:
                 yield replace(term, needs_role=bool(group.unclear))
 
     def _cuts(self) -> Iterator[Term]:
-        """Each `reject`, and each transformed parameter's constraint, that takes mass from the prior."""
+        """Each `reject` or transformed parameter's constraint that takes mass from the prior."""
         terms, program = self.terms, self.terms.flow.program
         for each in walk((*program.transformed, *program.model)):
             if each.type and each.type != each.type.unconstrained:

@@ -1,5 +1,6 @@
 """A program's density cut into terms, each of which can be evaluated alone."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -25,9 +26,11 @@ from validation.backends.stan.syntax import (
 from validation.backends.stan.variants import ROWS, Variant, Variants, verbatim
 from validation.core.arrays import Array
 
+SOLVER = re.compile(r"\b(integrate_|ode_|dae|algebra_solver|solve_newton|solve_powell)\w*\(")
 
-def agree(ours: Array, theirs: Array) -> bool:
-    return np.allclose(ours, theirs, 1e-9, 1e-7, equal_nan=True)
+
+def agree(ours: Array, theirs: Array, slack: float = 1) -> bool:
+    return np.allclose(ours, theirs, 1e-9 * slack, 1e-7 * slack, equal_nan=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +82,11 @@ class Terms:
         self._summing = cache(self._summing_of)
         self.data = self._data()
         self.empty = {*self.flow.parameters, *self.flow.data} - {*layout.named, *self.data}
-        flat_ones = [name for name in layout.named if self.is_unbounded(name).any()]
-        self.groups = Attribution(self.flow, self.kinds, self._idle(), self.empty, flat_ones)
-
-    def _increments(self) -> list[Statement]:
-        return [each for each in self.flow.around if each.kind in ("increment", "jacobian")]
+        self.groups = Attribution(self.flow, self.kinds, self._idle(), self.empty)
 
     def _data(self) -> dict[str, np.ndarray]:
         """The values of those that the density uses, transformed data among them."""
-        steps = self._increments()
+        steps = self.flow.increments
         exprs = [e for each in steps for e in (*each.exprs, *self.flow.conditions(each))]
         names = sorted(self.flow.data_in(*exprs, indices=True))
         return self.variants.data_named(names, self.probes[0])
@@ -95,7 +94,7 @@ class Terms:
     def _idle(self) -> set[Statement]:
         """The increments that these data never let run."""
         flow = self.flow
-        steps = [s for s in self._increments() if not flow.parameters_in(*flow.conditions(s))]
+        steps = [s for s in self.flow.increments if not flow.parameters_in(*flow.conditions(s))]
         new = {s: (verbatim(f"{ROWS}[{i}] = 1;", name(ROWS)),) for i, s in enumerate(steps, 1)}
         program = self.variants.reporting(new, len(steps) + 1)
         ran = self.variants.of(program, [ROWS]).outputs(self.probes[:1])[ROWS][0]
@@ -138,7 +137,9 @@ class Terms:
             def at(points: Array) -> Array:
                 return variant.outputs(points, -np.inf)[ROWS][:, : prod(shape)]
 
-            if agree(at(self.probes).sum(axis=1), whole.at(self.probes)[:, 0]):
+            # A solver takes other steps where it needs no derivatives.
+            slack = 1e5 if SOLVER.search(variant.code) else 1
+            if agree(at(self.probes).sum(axis=1), whole.at(self.probes)[:, 0], slack):
                 return Entries(sites, at, rows, *rows.census(self.probes[0]))
         except UnreadableError:
             return whole

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,7 +63,7 @@ def without_jacobians(tokens: list[Token]) -> list[Token]:
         texts[i : i + 2] = ADD_JACOBIAN, f"({OURS}total("
         texts[texts.index(";", i)] = "));"
     returned = ("real", "vector", "row_vector", "matrix", "void")
-    pairs = zip(texts, texts[1:], strict=False)
+    pairs = pairwise(texts)
     own = {name for before, name in pairs if before in returned and name.endswith("_jacobian")}
     texts = [f"{text}_lp" if text in own else text for text in texts]
     if texts[0] == "functions":

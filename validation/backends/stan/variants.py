@@ -28,7 +28,7 @@ from validation.backends.stan.syntax import (
 from validation.backends.stan.tokens import OURS, Line
 from validation.core.arrays import Array
 
-ROWS = f"{OURS}rows"
+ROWS, _ZERO = f"{OURS}rows", f"{OURS}zero"
 EFFECTS = ("increment", "jacobian", "call")
 
 
@@ -86,7 +86,8 @@ class Variant:
         self, points: Array, void: float = np.nan, seed: int | None = None
     ) -> dict[str, Array]:
         """The generated quantities that have any entries. stanli leaves out all if it fails."""
-        flat = self._compiled.outputs(points[:, self._columns], void, seed)
+        own = np.c_[np.zeros((len(points), self.declares.count(_ZERO))), points[:, self._columns]]
+        flat = self._compiled.outputs(own, void, seed)
         found = {k: flat[:, v] for k, v in self._compiled.positions.items() if k in self._outputs}
         if not found:
             raise UnreadableError("it uses a function that stanli has for densities alone")
@@ -115,10 +116,12 @@ class Variants:
 
     def reporting(self, new: Mapping[Statement, Body], size: int) -> Program:
         """As `only`, but in the generated quantities, where `ROWS` starts as this many zeros."""
-        program, zeros = self.only(new), call("rep_vector", literal(0), literal(size))
+        # stanli folds constants in quadratic time, so the zero is a parameter.
+        program, zeros = self.only(new), call("rep_vector", name(_ZERO), literal(size))
         rows = declaration(Type("vector", (literal(size),)), ROWS, zeros)
         body = Statement("block", Line(0), (), (program.model,))
-        return replace(program, model=(), generated=(rows, body))
+        parameters = declaration(Type("real"), _ZERO), *program.parameters
+        return replace(program, parameters=parameters, model=(), generated=(rows, body))
 
     def values_of(self, variables: Collection[str]) -> Variant:
         """Of data, or of the transformed parameters and generated quantities."""

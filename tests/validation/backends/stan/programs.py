@@ -298,6 +298,22 @@ CASES = {
         program("real<lower=0> s;", "log(s) ~ normal(0, 1); y ~ normal(0, s);"),
         scale(stats.lognorm(1, 0, np.e).pdf),
     ),
+    "a Jacobian in pieces": Case(
+        program(
+            "vector[2] u;",
+            """for (j in 1:2) p[j] ~ beta(2, 3);
+            target += log(p);
+            target += log1m(p);
+            k[1:2] ~ binomial(4, p);""",
+            transformed="vector[2] p = inv_logit(u);",
+        ),
+        lambda: stats.betabinom.logpmf(K[:2], 4, 2, 3).sum(),
+    ),
+    "a prior as a formula": Case(program(MU, "target += -mu^2 / 8; y ~ normal(mu, 1);"), level),
+    "a likelihood as a formula": Case(
+        program(MU, LEVEL + "for (n in 1:N) target += -0.5 * square(y[n] - mu * x[n]);"),
+        lambda: gaussian(Y, np.eye(5) + 4 * np.outer(X, X)),
+    ),
     "jacobian +=": Case(
         program(
             "real u;",
