@@ -86,7 +86,7 @@ class Flow:
         return all(self.around[at][: len(home)] == home for home in homes)
 
     def _reached(self, exprs: Iterable[Expr], prune: Callable, stop: Collection[str]) -> set[str]:
-        found, due = set(), list(exprs)
+        found, due = set[str](), list(exprs)
         while due:
             for name in {e.text for e in due.pop().walk(prune) if e.kind == "name"} - found:
                 found.add(name)

@@ -83,7 +83,7 @@ class _Parser:
                 yield Function(returns, function, formals, self._body())
 
     def _formal(self) -> tuple[str, str]:
-        words = []
+        words: list[str] = []
         while self._next not in ("(", ")", ",") or words.count("[") > words.count("]"):
             words.append(self._take())
         return words[-1], " ".join(words[:-1])

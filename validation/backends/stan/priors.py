@@ -122,7 +122,7 @@ def _term(terms: Terms, name: str) -> Term:
 
 def _by_entries(entries: Entries) -> bool:
     assert entries.counts is not None
-    return bool((entries.firsts == (entries.counts > 0)).all())
+    return bool(np.all(entries.firsts == (entries.counts > 0)))
 
 
 def _flat(terms: Terms, term: Term) -> Term:

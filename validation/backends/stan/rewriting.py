@@ -1,7 +1,7 @@
 """A program with the constants that Stan drops; and with its every increment in plain sight."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -87,7 +87,22 @@ def sized(kind: Kind, value: Expr) -> Type | None:
     if kind.base == "matrix" and not kind.arrays:
         return Type("matrix", (call("rows", value), call("cols", value)))
     size = (call("size", value),) * kind.rank
-    return None if kind.rank > 1 else Type(kind.base, *((), size)[:: 1 if kind.arrays else -1])
+    if kind.rank > 1:
+        return None
+    return Type(kind.base, dims=size) if kind.arrays else Type(kind.base, size)
+
+
+def opening(kinds: Sequence[Kind], qualifier: str = "") -> str:
+    """The arguments a0, a1, … of a function, and the start of its body.
+
+    Each is copied, since stanli would compute it again wherever it is indexed.
+    """
+    formals, copies = [], []
+    for i, kind in enumerate(kinds):
+        held = sized(kind, name(f"given{i}")) if kind.rank else None
+        formals.append(f"{qualifier} {kind} {'given' if held else 'a'}{i}")
+        copies += [f"{held} a{i} = given{i};"] if held else []
+    return f"({', '.join(formals)}) {{ {' '.join(copies)}"
 
 
 class _Inliner:

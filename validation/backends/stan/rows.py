@@ -12,6 +12,7 @@ import numpy as np
 from validation.backends.stan.attribution import Site, is_subtracted
 from validation.backends.stan.families import domain_of, family_of, varies_by_row, without_glm
 from validation.backends.stan.parser import functions_in
+from validation.backends.stan.rewriting import opening
 from validation.backends.stan.runtime import Kinds
 from validation.backends.stan.splitting import with_root
 from validation.backends.stan.supports import between_ends, guarded, guarded_functions
@@ -124,9 +125,7 @@ class Rows:
         row = call(family_of(density) + suffix, *args[1:])
         row = row if suffix else guarded(call(density.text, *args), self._own)
         (function,) = functions_in(
-            f"""vector {OURS}rows{number}{suffix}(
-                {", ".join(f"data {kind} a{i}" for i, kind in enumerate(kinds))}
-            ) {{
+            f"""vector {OURS}rows{number}{suffix}{opening(kinds, "data")}
                 int n = {"size(a0)" if self._is_split(site) else 1};
                 vector[n] rows;
                 for (i in 1:n) rows[i] = {row};

@@ -7,7 +7,7 @@ from itertools import count
 from validation.backends.stan.families import family_of, is_tail
 from validation.backends.stan.flow import Flow, is_selection
 from validation.backends.stan.parser import functions_in
-from validation.backends.stan.rewriting import TRUNCATED, sized
+from validation.backends.stan.rewriting import TRUNCATED, opening, sized
 from validation.backends.stan.runtime import Kinds
 from validation.backends.stan.syntax import (
     NOTHING,
@@ -47,13 +47,12 @@ def _with_truncations(program: Program, kinds: Kinds) -> Program:
         density, low, high = expr.args
         args = [*density.args, *(end for end in (low, high) if end != NOTHING)]
         function = f"{OURS}within{next(numbers)}{density.text[-5:]}"
-        formals = ", ".join(f"{kinds(arg)} a{i}" for i, arg in enumerate(args))
         each = [f"a{i}[i]" if kinds(arg).rank else f"a{i}" for i, arg in enumerate(args)]
         size = next((f"size(a{i})" for i, arg in enumerate(args) if kinds(arg).rank), 1)
         ends = {"high": each.pop()} if high != NOTHING else {}
         ends |= {"low": each.pop()} if low != NOTHING else {}
         kinds.functions += functions_in(
-            f"""real {function}({formals}) {{
+            f"""real {function}{opening([*map(kinds, args)])}
                 real total = 0;
                 for (i in 1:{size}) total += {_truncated(density, each, **ends)};
                 return total;
