@@ -1,12 +1,13 @@
 """Stan itself, behind BridgeStan's interface. stanli supplies that with no C++ compiler."""
 
+import ctypes
 import io
 import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,28 @@ def pure_function(name: str, code: str) -> Callable[[Mapping[str, Any]], Array]:
         raise UnreadableError(f"a part of it could not be run: {in_one_line(error)}") from None
 
 
+def _at_each(
+    function: Callable, points: Array, size: int, void: float = np.nan, *, random: bool = False
+) -> Array:
+    """A point that repeats the last is not evaluated again, as when only other columns move."""
+    fresh = np.r_[True, (points[1:] != points[:-1]).any(axis=1) | random][: len(points)]
+    found, given, result = (
+        np.full((fresh.sum(), size), void),
+        np.empty(points.shape[1]),
+        np.empty(size),
+    )
+    # BridgeStan spends longer on checking a NumPy array than on a small model's density.
+    argument, out = ((ctypes.c_double * len(each)).from_buffer(each) for each in (given, result))
+    for row, point in enumerate(points[fresh]):
+        given[:] = point
+        try:
+            function(argument, out=out)
+        except RuntimeError:
+            continue
+        found[row] = result
+    return found[np.cumsum(fresh) - 1]
+
+
 class Compiled:
     """A program on its data, at (n, d) points in Stan's own order.
 
@@ -79,25 +102,14 @@ class Compiled:
         with quietly():
             return cls(stanli().bridgestan_model(mir=translated(code, folders), data=data))
 
-    @staticmethod
-    def _at_each(function: Callable[[Array], Any], points: Array, size: int, void: float) -> Array:
-        """A point that repeats the last is not evaluated again, as when other columns move."""
-        points = np.ascontiguousarray(points, dtype=float)
-        fresh = np.r_[True, (points[1:] != points[:-1]).any(axis=1)][: len(points)]
-        found = np.full((fresh.sum(), size), void)
-        for row, point in zip(found, points[fresh], strict=True):
-            try:
-                row[:] = function(point)
-            except RuntimeError:
-                continue
-        return found[np.cumsum(fresh) - 1]
-
     def log_density(self, points: Array, **flags: bool) -> Array:
-        return self._at_each(lambda x: self.build.log_density(x, **flags), points, 1, -np.inf)[:, 0]
+        def at(point: Any, out: Any) -> None:
+            out[0] = self.build.log_density(point, **flags)
+
+        return _at_each(at, points, 1, -np.inf)[:, 0]
 
     def gradient(self, points: Array) -> Array:
-        slope = self.build.log_density_gradient
-        return self._at_each(lambda x: slope(x)[1], points, points.shape[1], np.nan)
+        return _at_each(self.build.log_density_gradient, points, points.shape[1])
 
     @cached_property
     def positions(self) -> dict[str, np.ndarray]:
@@ -112,21 +124,14 @@ class Compiled:
         """The parameters and all that is computed from them. Draws need a `seed`."""
         size = self.build.param_num(include_tp=True, include_gq=True)
         rng = self._rng if seed is None else self.build.new_rng(seed)
-
-        def at(point: Array) -> Array:
-            return self.build.param_constrain(point, include_tp=True, include_gq=True, rng=rng)
-
-        if seed is None:
-            return self._at_each(at, points, size, void)
-        return np.vstack([self._at_each(at, point[None], size, void) for point in points])
+        at = partial(self.build.param_constrain, include_tp=True, include_gq=True, rng=rng)
+        return _at_each(at, points, size, void, random=seed is not None)
 
     def constrain(self, points: Array) -> Array:
-        return self._at_each(self.build.param_constrain, points, self.build.param_num(), np.nan)
+        return _at_each(self.build.param_constrain, points, self.build.param_num())
 
     def unconstrain(self, values: Array) -> Array:
-        return self._at_each(
-            self.build.param_unconstrain, values, self.build.param_unc_num(), np.nan
-        )
+        return _at_each(self.build.param_unconstrain, values, self.build.param_unc_num())
 
 
 class Kinds:
