@@ -16,6 +16,8 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
+import stanli  # noqa: F401  (once, and not in each process)
+
 import validation
 from validation.backends.sampling import Effort
 from validation.core.chains import split_r_hat

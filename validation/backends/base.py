@@ -86,6 +86,9 @@ class Term:
     summed, restricts
         The discrete latents that were summed out of it; and whether it is a potential that only
         takes mass from their prior.
+    confined
+        Whether its declaration confines it, which by the framework's custom states a prior that
+        is to be normalised.
     role
         The one that the source implies, if it does. The user's takes precedence.
     unmeasured
@@ -109,6 +112,7 @@ class Term:
     needs_role: bool = False
     summed: frozenset[str] = frozenset()
     restricts: bool = False
+    confined: bool = False
     role: str = ""
     unmeasured: str = ""
 

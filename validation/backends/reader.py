@@ -16,7 +16,9 @@ from validation.core.errors import InputError
 
 def read_trace(source: Any) -> Trace:
     """From an ArviZ result, NumPyro's or cmdstanpy's, (chain, draw, ...) arrays, or files."""
-    source = getattr(getattr(source, "runset", None), "csv_files", source)  # cmdstanpy's fit
+    if type(source).__module__.startswith("cmdstanpy"):  # where a fit lists its files has changed
+        files = getattr(source, "runset", source)
+        source = getattr(files, "csv_files", None) or getattr(files, "csv_file", source)
     given = source if isinstance(source, list | tuple) else [source]
     if isinstance(source, Trace):
         trace = source

@@ -7,6 +7,7 @@ Dirichlet(2, 3, 4) prior; or in Bambi, which has no simplex, a line in a centred
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import bambi
@@ -18,7 +19,7 @@ import pymc as pm
 import pytest
 from scipy import stats
 
-from validation import NumPyroModel
+from validation import NumPyroModel, StanModel
 from validation.backends.base import Backend, Part
 from validation.backends.frameworks import as_backend, as_refittable
 from validation.core.errors import InputError
@@ -41,6 +42,10 @@ def in_numpyro():
         numpyro.sample("y", dist.Normal(shares, sd), obs=Y)
 
     return NumPyroModel(model)
+
+
+def in_stan():
+    return StanModel(Path(__file__).parent / "stan/shares.stan", {"alpha": ALPHA, "y": Y})
 
 
 def in_bambi():
@@ -73,6 +78,7 @@ LINE = Means(
 CASES = {
     in_pymc: (SHARES, ["shares[north]", "shares[mid]", "shares[south]"]),
     in_numpyro: (SHARES, ["shares[0]", "shares[1]", "shares[2]"]),
+    in_stan: (SHARES, ["shares[0]", "shares[1]", "shares[2]"]),
     in_bambi: (LINE, ["Intercept_centred", "x"]),
 }
 
@@ -222,6 +228,10 @@ def test_parameters_terms_and_data(case):
 
 
 def test_a_copy_takes_on_new_data_and_leaves_the_model_alone(case):
+    if isinstance(case.model, StanModel):
+        with pytest.raises(InputError, match="exact draws from the prior"):
+            as_refittable(case.model, "nutpie")
+        return
     refits, values = as_refittable(case.model, "nutpie"), case.backend.constrain(POINTS)
     for y in (Y + 1, 2 * Y):
         refits.load({"y": y})

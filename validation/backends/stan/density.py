@@ -9,8 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from validation.backends.base import Backend, Density, Findings, Observation, Parameter, Part, Term
+from validation.backends.base import (
+    Arguments,
+    Backend,
+    Density,
+    Findings,
+    Observation,
+    Parameter,
+    Part,
+    Term,
+)
 from validation.backends.sampling import Effort, Sampler
+from validation.backends.stan.arguments import arguments_of
 from validation.backends.stan.layout import Layout
 from validation.backends.stan.loading import Loaded, probes_of, users_build
 from validation.backends.stan.model import StanModel
@@ -20,7 +30,6 @@ from validation.backends.stan.runtime import Compiled, in_one_line, quietly, tra
 from validation.backends.stan.sampler import sample, trace_from
 from validation.backends.stan.syntax import UnreadableError, declared, name
 from validation.backends.stan.terms import SOLVER, Terms
-from validation.backends.stan.tokens import OURS
 from validation.backends.trace import Trace
 from validation.core.arrays import Array, Arrays
 from validation.core.errors import InputError
@@ -37,8 +46,8 @@ class StanDensity(Backend):
 
     draws_forward = False
 
-    def __init__(self, model: StanModel, loaded: Loaded | None = None) -> None:
-        self.model, self.loaded = model, (loaded := loaded or Loaded(model))
+    def __init__(self, model: StanModel) -> None:
+        self.model, self.loaded = model, (loaded := Loaded(model))
         self._whole, self._mir = loaded.own, translated(loaded.code, loaded.folders)
         self._build = None if model.build is None else users_build(model, loaded.own)
         self.layout, self.reading, self._unread = Layout(loaded.own, {}), None, loaded.unread
@@ -114,10 +123,10 @@ class StanDensity(Backend):
         others = tuple(each for each in names if each not in self.layout.named)
         found = self.layout.constrain(points) if len(others) < len(names) else {}
         try:
-            outputs = self._reporting(others).outputs(points) if others else {}
+            outputs = self._reporting(others)(points) if others else {}
         except UnreadableError as error:
             raise InputError(f"{others[0]!r} could not be computed: {error}") from None
-        found |= {each: outputs.get(f"{OURS}of_{each}", points[:, :0]) for each in others}
+        found |= {each: outputs.get(each, points[:, :0]) for each in others}
         return {each: found[each] for each in names}
 
     def unconstrain(self, values: Arrays) -> Array:
@@ -146,6 +155,11 @@ class StanDensity(Backend):
 
     def data(self) -> dict[str, Observation]:
         return {label: each.observation for label, each in self._observed.items()}
+
+    def arguments(self, name: str, point: Array) -> Arguments | None:
+        if not (self.reading and (program := self.loaded.program)):
+            return None
+        return arguments_of(self.model, program, self._terms, name, point, StanDensity)
 
     def predictors(self, name: str) -> Arrays:
         return self._observed[name].predictors()

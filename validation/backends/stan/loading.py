@@ -53,7 +53,14 @@ class Loaded:
             raise InputError(
                 f"{self._file!r} draws its transformed data at random: give them as data"
             )
-        return {each.name: given[each.name] for each in program.data if each.name in given}
+        data = {each.name: given[each.name] for each in program.data if each.name in given}
+        # stanli takes no infinity in an array. brms puts them where a value is missing.
+        telling = str(Program(constants=program.constants, parameters=program.parameters))
+        for name, value in data.items():
+            if isinstance(value, list) and "Inf" in (text := json.dumps(value)):
+                if "is_inf" not in self.code and not re.search(rf"er=[^;]*\b{name}\b", telling):
+                    data[name] = json.loads(re.sub(r'"\+?(-?)Inf\w*"', r"\g<1>1e300", text))
+        return data
 
     def _located(self, message: str) -> str:
         """At the declaration of the variable that the message names."""

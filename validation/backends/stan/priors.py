@@ -91,7 +91,8 @@ def _part_with_reversed_data(terms: Terms, name: str, group: Group) -> None:
 def _term(terms: Terms, name: str) -> Term:
     entries, kind = terms.entries[name], terms.layout.types[name]
     size = math.prod(terms.layout.named[name].shape)
-    term = Term(name, "parameter", frozenset(_parents(terms, name)), entries=1)
+    confined = not kind.elementwise or not kind.bounds.keys().isdisjoint(("lower", "upper"))
+    term = Term(name, "parameter", frozenset(_parents(terms, name)), confined=confined)
     if not entries.sites and kind.elementwise:
         terms.entries[name] = replace(entries, at=lambda points: np.zeros((len(points), size)))
     elif entries.firsts is not None and not (kind.elementwise and _by_entries(entries)):

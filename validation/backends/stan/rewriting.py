@@ -1,7 +1,7 @@
 """A program with the constants that Stan drops; and with its every increment in plain sight."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -105,6 +105,19 @@ def opening(kinds: Sequence[Kind], qualifier: str = "") -> str:
     return f"({', '.join(formals)}) {{ {' '.join(copies)}"
 
 
+def _returning_last(body: Body) -> Body:
+    """The same, with nothing after a `return`: what follows a branch is moved into it."""
+    for i, each in enumerate(body):
+        if each.kind == "return":
+            return body[: i + 1]
+        if any(inner.kind == "return" for inner in walk([each])):
+            if each.kind not in ("if", "block"):
+                raise UnreadableError(f"the return from a loop on {each.line} is not followed")
+            branches = tuple(_returning_last((*one, *body[i + 1 :])) for one in each.bodies)
+            return (*body[:i], replace(each, bodies=branches))
+    return body
+
+
 class _Inliner:
     def __init__(self, program: Program, kinds: Kinds) -> None:
         self._functions, self._kinds = program.functions, kinds
@@ -166,18 +179,20 @@ class _Inliner:
             if arg.args and not is_selection(arg) and (kind := sized(self._kinds(arg), arg)):
                 local = self._local(formal, kind.kind, names)
                 body.append(Statement("declare", statement.line, (arg,), name=local, type=kind))
-        last = [each for each in function.body[-1:] if each.kind == "return"]
-        steps = function.body[: len(function.body) - len(last)]
-        if any(each.kind == "return" for each in walk(steps)):
-            raise UnreadableError(f"{function.name!r} returns before its end")
+
+        def going_on(each: Statement) -> Iterable[Statement]:
+            """Wherever the function returns, the caller's statement follows."""
+            if each.kind != "return":
+                return [each]
+            if statement.kind == "call" and statement.exprs == (at,):
+                return []
+            exprs = tuple(expr.replaced({at: each.exprs[0]}) for expr in statement.exprs)
+            return self._inlined(replace(statement, exprs=exprs))
+
         self._open.append(function.name)
-        body += self.scope(steps, names)
-        if statement.kind != "call" or statement.exprs != (at,):
-            result = {at: last[0].exprs[0].replaced(names)}
-            exprs = tuple(expr.replaced(result) for expr in statement.exprs)
-            body += self._inlined(replace(statement, exprs=exprs))
+        steps = tuple(self.scope(_returning_last(function.body), names))
         self._open.pop()
-        return tuple(body)
+        return (*body, *rewritten(steps, going_on))
 
     def _chosen(self, statement: Statement, at: Expr) -> Function:
         found = [f for f in self._functions if (f.name, len(f.formals)) == (at.text, len(at.args))]

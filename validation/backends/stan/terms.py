@@ -89,7 +89,7 @@ class Terms:
         steps = self.flow.increments
         exprs = [e for each in steps for e in (*each.exprs, *self.flow.conditions(each))]
         names = sorted(self.flow.data_in(*exprs, indices=True))
-        return self.variants.data_named(names, self.probes[0])
+        return self.variants.data_named(names)
 
     def _idle(self) -> set[Statement]:
         """The increments that these data never let run."""

@@ -40,9 +40,6 @@ def verbatim(text: str, *mentioned: Expr) -> Statement:
     return Statement("verbatim", Line(0), mentioned, name=text)
 
 
-SIGN_OF_LIFE = declaration(Type("real"), f"{OURS}ran", literal(1))
-
-
 def unconstrained(body: Body) -> Body:
     return tuple(
         replace(each, type=each.type.unconstrained) if each.type else each for each in body
@@ -123,21 +120,31 @@ class Variants:
         parameters = declaration(Type("real"), _ZERO), *program.parameters
         return replace(program, parameters=parameters, model=(), generated=(rows, body))
 
-    def values_of(self, variables: Collection[str]) -> Variant:
-        """Of data, or of the transformed parameters and generated quantities."""
+    def evaluating(self, typed: Mapping[Expr, Type]) -> Callable[[Array], dict[Expr, Array]]:
+        """Expressions, after the whole program has run. Those with no entries are left out."""
         program, whole = self.only({}), self.flow.program.with_statements(self._idle)
-        types = declared(whole.statements)
-        copies = [declaration(types[k].unconstrained, f"{OURS}of_{k}", name(k)) for k in variables]
-        body = (*program.model, *unconstrained(whole.generated), *copies, SIGN_OF_LIFE)
-        wanted = declared((*copies, SIGN_OF_LIFE))
-        return self.of(replace(program, model=(), generated=body), wanted)
+        names = {expr: f"{OURS}value{i}" for i, expr in enumerate(typed)}
+        copies = [declaration(typed[expr].unconstrained, k, expr) for expr, k in names.items()]
+        copies.append(declaration(Type("real"), f"{OURS}ran", literal(1)))
+        body = (*program.model, *unconstrained(whole.generated), *copies)
+        variant = self.of(replace(program, model=(), generated=body), declared(copies))
 
-    def data_named(self, variables: Collection[str], point: Array) -> dict[str, np.ndarray]:
-        """The values of data and transformed data. Those with no entries are left out."""
-        found = self.values_of(variables).outputs(point[None])
-        kinds = {k: int if self.flow.data[k].base == "int" else float for k in variables}
-        own = ((k, found.get(f"{OURS}of_{k}")) for k in variables)
-        return {k: values[0].astype(kinds[k]) for k, values in own if values is not None}
+        def at(points: Array) -> dict[Expr, Array]:
+            found = variant.outputs(points)
+            return {expr: found[k] for expr, k in names.items() if k in found}
+
+        return at
+
+    def values_of(self, variables: Collection[str]) -> Callable[[Array], dict[str, Array]]:
+        """Of data, transformed parameters and generated quantities."""
+        types = declared(self.flow.program.statements)
+        at = self.evaluating({name(each): types[each] for each in variables})
+        return lambda points: {expr.text: values for expr, values in at(points).items()}
+
+    def data_named(self, variables: Collection[str]) -> dict[str, np.ndarray]:
+        found = self.values_of(variables)(np.zeros((1, self.layout.dimension)))
+        types = {k: int if self.flow.data[k].base == "int" else float for k in found}
+        return {k: values[0].astype(types[k]) for k, values in found.items()}
 
     def as_function(self, program: Program, further: Mapping[str, Kind]) -> Callable[..., Array]:
         """The `ROWS` of a `reporting` program at one point, given the `further` variables.
@@ -155,7 +162,7 @@ class Variants:
         fixed = {
             k: np.zeros((0,) * kind.rank, int if kind.base == "int" else float)
             for k, kind in kinds.items()
-        } | self.data_named(kinds.keys() & self.flow.data.keys(), np.zeros(self.layout.dimension))
+        } | self.data_named(kinds.keys() & self.flow.data.keys())
 
         def at(point: Array, **given: Any) -> Array:
             values = self.layout.constrain(point[None])

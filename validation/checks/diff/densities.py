@@ -1,7 +1,7 @@
 """Two codings compared at the same points, term by term."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Self
@@ -10,11 +10,13 @@ import numpy as np
 
 from validation.backends.base import Term
 from validation.checks.diff.mapping import Following
+from validation.checks.diff.masses import Masses
 from validation.checks.diff.pairing import Pairing, pair_terms
 from validation.checks.diff.places import Places
 from validation.checks.diff.rounding import RELATIVE, Gap, Side, gap_between
 from validation.core.arrays import Array
 from validation.core.text import listing
+from validation.evidence.result import Correction
 from validation.fit.pointwise import entry_labels
 
 MAX_DIMENSION = 3000
@@ -35,7 +37,8 @@ class Densities:
 
     `floors` are the lowest log densities of each model's draws: a point below both has no mass to
     speak of. `screened` counts the further points that were searched for gaps, and `seen` says
-    whether the map could be followed through both posteriors.
+    whether the map could be followed through both posteriors. `masses` are those of the
+    source's and the target's confined priors.
     """
 
     following: Following
@@ -43,6 +46,7 @@ class Densities:
     floors: tuple[float, float]
     screened: int = 0
     seen: bool = True
+    masses: tuple[Masses, Masses] = field(default_factory=lambda: ({}, {}))
 
     @classmethod
     def at_a_glance(cls, following: Following, points: Array) -> Self:
@@ -164,8 +168,16 @@ class Densities:
         square = len(across) == len(down) > 0
         volume = np.linalg.slogdet(jacobians[:, down][:, :, across]).logabsdet if square else 0
         mass = sum(t.log_mass for t in pairing.ours) - sum(t.log_mass for t in pairing.theirs)
+        ours, theirs = self.measured(pairing)
+        mass += sum(each.value for each in theirs) - sum(each.value for each in ours)
         gap = gap_between(*self._sides(pairing, points, mapped), volume + mass, self._depth)
-        return gap._replace(tolerance=gap.tolerance + errors * square)
+        unknown = sum(1e-8 + 5 * each.mcse for each in (*ours, *theirs))
+        return gap._replace(tolerance=gap.tolerance + errors * square + unknown)
+
+    def measured(self, pairing: Pairing) -> list[list[Correction]]:
+        """What normalises each side's confined priors."""
+        sides = zip(self.masses, pairing.names, strict=True)
+        return [[masses[name] for name in names if name in masses] for masses, names in sides]
 
     @cached_property
     def gaps(self) -> list[tuple[Pairing, Gap]]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from validation.backends.sampling import checked_effort
 from validation.checks.diff.densities import MAX_DIMENSION, Densities
 from validation.checks.diff.draws import by_draws
 from validation.checks.diff.mapping import Following, links_between
+from validation.checks.diff.masses import confined_masses
 from validation.checks.diff.pairing import Pairing
 from validation.checks.diff.places import Places, scattered
 from validation.core.checks import Cause, Check, Verdict
@@ -125,9 +126,11 @@ def _point_by_point(
     if found and found.kind == "shape":
         return found
     at = {sign: Places.of(model, afar[sign], rng) for sign, model in models.items()}
+    masses = {sign: confined_masses(model, at[sign].draws) for sign, model in models.items()}
     both = len(ways) == 2
+    compared = {k: Densities.of(way, at[k], at[-k], both_ways=both) for k, way in ways.items()}
     return _by_densities(
-        {k: Densities.of(way, at[k], at[-k], both_ways=both) for k, way in ways.items()}
+        {k: replace(each, masses=(masses[k], masses[-k])) for k, each in compared.items()}
     )
 
 
@@ -145,7 +148,7 @@ def _by_densities(compared: dict[int, Densities]) -> _Finding | None:
         sign = min(broken, key=lambda k: usable[k].total.constant is not None)  # a shape says more
         return _disagreement(usable[sign], sign, both_ways=len(usable) == 2)
     # One way alone cannot show that the target has no mass elsewhere, unless both masses are known.
-    whole = [d for d in usable.values() if len(usable) == 2 or all(map(_accounted, d.pairings))]
+    whole = [d for d in usable.values() if len(usable) == 2 or _accounted(d)]
     if not whole or len(whole) < len(compared) or not all(each.seen for each in whole):
         return None
     if (hidden := min(each.total.tolerance.min() for each in whole)) > _BLIND:
@@ -155,6 +158,9 @@ def _by_densities(compared: dict[int, Densities]) -> _Finding | None:
         f"agree at {sum(each.count + each.screened for each in whole):,} points, in both "
         f"posteriors, around them and from the priors; a constant gap of {hidden:.0e} would show"
     )
+    divided = {c.variable: -c.value for side in whole[0].masses for c in side.values() if c.value}
+    for name, log_mass in divided.items():
+        detail += f"; the confined prior of {name!r} was divided by its mass, e^{log_mass:.4g}"
     return _Finding(Verdict.PASS, detail, "none")
 
 
@@ -180,9 +186,13 @@ def _normalised(pairing: Pairing) -> bool:
     return all(t.kind == "parameter" and not (t.unchecked or t.improper or t.cut) for t in terms)
 
 
-def _accounted(pairing: Pairing) -> bool:
+def _accounted(densities: Densities) -> bool:
     """Whether the source's transforms leave nothing of the target's support out."""
-    return not any(term.cut for term in pairing.ours) or any(term.cut for term in pairing.theirs)
+    return all(
+        not any(term.cut and term.name not in densities.masses[0] for term in ours)
+        or any(term.cut for term in theirs)
+        for ours, theirs in densities.pairings
+    )
 
 
 def _terms(densities: Densities, sign: int) -> list[Row]:

@@ -1,13 +1,17 @@
 """Stan programs as people write them, each with its log evidence by a route that uses no Stan."""
 
+import json
 from collections.abc import Callable
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy import integrate, special, stats
 
 from validation import StanModel
+from validation.backends.sampling import Effort
+from validation.fit.base import Fit
 
 Y, X = np.array([1.3, 0.2, 2.1, 0.7, 1.6]), np.array([-1.0, -0.5, 0.1, 0.6, 1.2])
 K, SEEN = np.array([0, 3, 0, 1, 5]), np.array([1, 0, 1, 1, 0])
@@ -54,12 +58,12 @@ def scale(prior):
     return over(lambda s: prior(s) * normal(Y, 0, s).prod(), 0, 200)
 
 
-def with_mu(likelihood, prior=stats.norm(0, 2).pdf, **ends):
+def with_mu(likelihood, prior=lambda mu: normal(mu, 0, 2), **ends):
     return over(lambda mu: prior(mu) * np.prod(likelihood(mu)), **ends)
 
 
 def eight_schools():
-    y, se = np.array(SCHOOLS["y"]), np.array(SCHOOLS["sigma"])
+    y, se = np.array(SCHOOLS["y"]), np.array(SCHOOLS["se"])
 
     def at(tau):
         return stats.halfcauchy.pdf(tau, 0, 5) * np.exp(gaussian(y, np.diag(se**2 + tau**2) + 25))
@@ -95,16 +99,8 @@ def correlated(rho):
 
 
 MU, LEVEL = "real mu;", "mu ~ normal(0, 2);"
-SCHOOLS = {"J": 8, "y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 10, 18]}
-EIGHT_SCHOOLS = """data { int<lower=0> J; array[J] real y; array[J] real<lower=0> sigma; }
-parameters { real mu; real<lower=0> tau; vector[J] z; }
-transformed parameters { vector[J] theta = mu + tau * z; }
-model {
-  mu ~ normal(0, 5);
-  tau ~ cauchy(0, 5);  // half of one
-  z ~ std_normal();
-  y ~ normal(theta, sigma);
-}"""
+EXAMPLES = Path(__file__).resolve().parents[4] / "examples"
+SCHOOLS = json.loads((EXAMPLES / "schools.json").read_text())
 OWN_NORMAL = """real bell_lpdf(vector v, real m) { return -0.5 * dot_self(v - m); }
 real one_lpdf(real v, real m) { return -0.5 * square(v - m); }"""
 
@@ -113,7 +109,7 @@ CASES = {
         "parameters { real<lower=0, upper=1> p; } model { 2 ~ binomial(10, p); }",
         lambda: -np.log(11),
     ),
-    "eight schools": Case(EIGHT_SCHOOLS, eight_schools),
+    "eight schools": Case((EXAMPLES / "schools.stan").read_text(), eight_schools),
     "a loop": Case(program(MU, f"{LEVEL} for (n in 1:N) y[n] ~ normal(mu, 1);"), level),
     "a loop over values": Case(program(MU, f"{LEVEL} for (v in y) v ~ normal(mu, 1);"), level),
     "lupdf, summed": Case(
@@ -130,6 +126,17 @@ CASES = {
             """real wide_lp(real z, real s) { z ~ std_normal(); return s * z; }
             void observe_lp(vector v, real m) { for (i in 1:rows(v)) v[i] ~ normal(m, 1); }""",
             transformed="real mu = wide_lp(raw, 2);",
+        ),
+        level,
+    ),
+    "an lp function that returns early": Case(
+        program(
+            MU,
+            "prior_lp(mu, prior_only); y ~ normal(mu, 1);",
+            """void prior_lp(real m, int narrow) {
+              if (narrow) { m ~ std_normal(); return; }
+              m ~ normal(0, 2);
+            }""",
         ),
         level,
     ),
@@ -153,7 +160,7 @@ CASES = {
         program(
             MU,
             f"{LEVEL} target += reduce_sum(part_lupdf, to_array_1d(y), 1, mu);",
-            "real part_lpdf(array[] real v, int a, int b, real m) { return normal_lupdf(v | m, 1); }",
+            "real part_lpdf(array[] real v, int a, int b, real m) {return normal_lupdf(v | m, 1);}",
         ),
         level,
     ),
@@ -208,7 +215,8 @@ CASES = {
             MU,
             LEVEL
             + """for (n in 1:N) {
-              if (seen[n]) y[n] ~ weibull(2, exp(mu)); else target += weibull_lccdf(y[n] | 2, exp(mu));
+              if (seen[n]) y[n] ~ weibull(2, exp(mu));
+              else target += weibull_lccdf(y[n] | 2, exp(mu));
             }""",
         ),
         with_mu(
@@ -239,7 +247,8 @@ CASES = {
     "a mixture as prior": Case(
         program(
             MU,
-            "target += log_mix(0.4, normal_lpdf(mu | 0, 1), normal_lpdf(mu | 1, 2)); y ~ normal(mu, 1);",
+            """target += log_mix(0.4, normal_lpdf(mu | 0, 1), normal_lpdf(mu | 1, 2));
+            y ~ normal(mu, 1);""",
         ),
         with_mu(lambda mu: normal(Y, mu), lambda mu: 0.4 * normal(mu) + 0.6 * normal(mu, 1, 2)),
     ),
@@ -248,7 +257,8 @@ CASES = {
             "real<lower=0, upper=1> p;",
             """for (n in 1:N) {
               if (k[n] == 0)
-                target += log_sum_exp(bernoulli_lpmf(1 | p), bernoulli_lpmf(0 | p) + poisson_lpmf(k[n] | 2));
+                target += log_sum_exp(bernoulli_lpmf(1 | p),
+                                      bernoulli_lpmf(0 | p) + poisson_lpmf(k[n] | 2));
               else
                 target += bernoulli_lpmf(0 | p) + poisson_lpmf(k[n] | 2);
             }""",
@@ -383,7 +393,8 @@ CASES = {
     "a matrix": Case(
         program(
             "matrix<lower=0>[2, 2] B;",
-            "to_vector(B) ~ exponential([1, 2, 3, 4]'); for (i in 1:2) for (j in 1:2) k[2 * i + j - 2] ~ poisson(B[i, j]);",
+            """to_vector(B) ~ exponential([1, 2, 3, 4]');
+            for (i in 1:2) for (j in 1:2) k[2 * i + j - 2] ~ poisson(B[i, j]);""",
         ),
         lambda: stats.nbinom.logpmf(K[:4], 1, np.array([1, 3, 2, 4]) / [2, 4, 3, 5]).sum(),
     ),
@@ -409,3 +420,8 @@ CASES = {
 
 def model_of(name, folder):
     return written(folder, CASES[name].code, SCHOOLS if name == "eight schools" else DATA)
+
+
+def estimated(model, **options):
+    fit = Fit(model, effort=Effort(500, 4, tune=300), **options)
+    return fit.estimate_by(max_evaluations=8000)
