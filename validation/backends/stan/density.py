@@ -48,15 +48,14 @@ class StanDensity(Backend):
 
     def __init__(self, model: StanModel) -> None:
         self.model, self.loaded = model, (loaded := Loaded(model))
-        self._whole, self._mir = loaded.own, translated(loaded.code, loaded.folders)
+        self._whole = loaded.own
         self._build = None if model.build is None else users_build(model, loaded.own)
         self.layout, self.reading, self._unread = Layout(loaded.own, {}), None, loaded.unread
         if program := loaded.program:
             bare = replace(program, transformed=(), model=(), generated=())
             self.layout = Layout(Compiled.of(str(bare), loaded.data), declared(program.parameters))
             try:
-                code = str(with_constants(program))
-                self._whole, self._mir = Compiled.of(code, loaded.data), translated(code)
+                self._whole = Compiled.of(str(with_constants(program)), loaded.data)
                 self.reading = Reading.of(program, loaded.data, self.layout, self._probes, self._at)
             except (UnreadableError, RuntimeError) as error:
                 self._unread = in_one_line(error)
@@ -205,9 +204,12 @@ class StanDensity(Backend):
         return replace(found, observed={k: v for k, v in found.observed.items() if k in whole})
 
     def sampler(self) -> Sampler:
+        loaded = self.loaded
+        code = str(replace(loaded.program, generated=())) if loaded.program else loaded.code
+
         def draws(effort: Effort, seed: int) -> Trace:
             start = self._probes[0, self.layout.order]
-            trace = sample(self._mir, self.loaded.data, start, effort, seed)
+            trace = sample(translated(code, loaded.folders), loaded.data, start, effort, seed)
             return replace(trace, values={each: trace.values[each] for each in self.layout.named})
 
         return draws

@@ -53,14 +53,7 @@ class Loaded:
             raise InputError(
                 f"{self._file!r} draws its transformed data at random: give them as data"
             )
-        data = {each.name: given[each.name] for each in program.data if each.name in given}
-        # stanli takes no infinity in an array. brms puts them where a value is missing.
-        telling = str(Program(constants=program.constants, parameters=program.parameters))
-        for name, value in data.items():
-            if isinstance(value, list) and "Inf" in (text := json.dumps(value)):
-                if "is_inf" not in self.code and not re.search(rf"er=[^;]*\b{name}\b", telling):
-                    data[name] = json.loads(re.sub(r'"\+?(-?)Inf\w*"', r"\g<1>1e300", text))
-        return data
+        return {each.name: given[each.name] for each in program.data if each.name in given}
 
     def _located(self, message: str) -> str:
         """At the declaration of the variable that the message names."""

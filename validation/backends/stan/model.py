@@ -87,6 +87,8 @@ def _plain(value: Any) -> Any:
         value = np.asarray(value).tolist()
     if isinstance(value, list | tuple | range):
         return [_plain(each) for each in value]
+    if isinstance(value, str) and value.lower().lstrip("+-") in ("inf", "infinity", "nan"):
+        value = float(value)
     if isinstance(value, bool):
         return int(value)
     return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -96,6 +96,7 @@ class Compiled:
 
     def __init__(self, build: Any) -> None:
         self.build = build
+        self._last = np.zeros(0), np.zeros(0)
 
     @classmethod
     def of(cls, code: str, data: Mapping[str, Any], folders: tuple[Path, ...] = ()) -> "Compiled":
@@ -128,7 +129,11 @@ class Compiled:
         return _at_each(at, points, size, void, random=seed is not None)
 
     def constrain(self, points: Array) -> Array:
-        return _at_each(self.build.param_constrain, points, self.build.param_num())
+        """The last answer is kept, since parameters are often asked for one by one."""
+        if not np.array_equal(points, self._last[0]):
+            values = _at_each(self.build.param_constrain, points, self.build.param_num())
+            self._last = points.copy(), values
+        return self._last[1].copy()
 
     def unconstrain(self, values: Array) -> Array:
         return _at_each(self.build.param_unconstrain, values, self.build.param_unc_num())

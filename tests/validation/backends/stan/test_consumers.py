@@ -49,8 +49,8 @@ def test_the_command_takes_cmdstans_files_with_their_rounding(tmp_path, capsys, 
     options = "--json", "--out", tmp_path / "run", "--no-report", "--max-evaluations", 8000
     outcome = run(capsys, "evidence", model, tmp_path / "*.csv", *options)
     assert outcome.status == 0, outcome.err
-    found = outcome.document["cases"][0]["log_evidence"]
-    assert is_near(found["estimate"], found["mcse"], CASES["a simplex with no prior"].exact())
+    found = outcome.document["cases"][0]["log_evidence"]["estimate"]
+    assert is_near(found["value"], found["mcse"], CASES["a simplex with no prior"].exact())
 
 
 def test_a_fit_of_cmdstanpy_is_read_from_its_files(tmp_path):

@@ -13,7 +13,7 @@ from validation.backends.frameworks import as_backend
 from validation.backends.stan.parser import functions_in
 from validation.backends.stan_csv import positions_of
 
-OPERANDS = st.sampled_from(["a", "b", "2.", ".5", "1e-1", "-a", "(a - b)", "[a, b]'[2]", "(!a)"])
+OPERANDS = st.sampled_from(["a", "b", "2.", ".5", "1e-1", "-a", "(a - b)", "([a, b]')[2]", "(!a)"])
 OPERATORS = st.sampled_from(["+", "-", "*", "/", "^", "<", ">=", "==", "* -", "> 0 ? a :"])
 
 
@@ -91,7 +91,7 @@ def test_nothing_is_printed(tmp_path, capfd):
         (program(MU, LEVEL), DATA | {"N": 2.5}, r"line 3: int variable contained non-int"),
         (program(MU, LEVEL), {"N": 5}, r"line 3: unknown data variable y"),
         ("data {\nreal<lower=0> a; }", {"a": -1}, r"line 2: a is -1, but must be greater"),
-        (program(MU, LEVEL), DATA | {"y": [np.nan] * 5}, r"line 3: .*y"),
+        (program(MU, LEVEL), DATA | {"y": ["a"] * 5}, r"line 3: .*string values not allowed"),
         (program(MU, LEVEL), DATA | {"y": {1, 2}}, "cannot serialise set"),
         (program(MU, LEVEL), [1, 2], "must map names"),
         (program(MU, LEVEL), "absent.json", "no such data file"),
