@@ -13,7 +13,9 @@ from validation.backends.frameworks import as_backend
 from validation.backends.stan.parser import functions_in
 from validation.backends.stan_csv import positions_of
 
-OPERANDS = st.sampled_from(["a", "b", "2.", ".5", "1e-1", "-a", "(a - b)", "([a, b]')[2]", "(!a)"])
+OPERANDS = st.sampled_from(
+    ["a", "b", "2.", ".5", "1e-1", "-a", "(a - b)", "([a, b]')[2]", "(!(a > b))"]
+)
 OPERATORS = st.sampled_from(["+", "-", "*", "/", "^", "<", ">=", "==", "* -", "> 0 ? a :"])
 
 
