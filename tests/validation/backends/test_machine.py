@@ -42,6 +42,7 @@ ARRAYS = {
     "products": lambda x: pt.tanh(ROWS @ x) @ ROWS,
     "matrices": lambda x: x.reshape((3, 4)) @ pt.cos(x.reshape((4, 3))),
     "sums": lambda x: (x.reshape((2, 3, 2)) ** 3).sum((0, 2)) * x.reshape((4, 3)).sum(0),
+    "softmax": lambda x: pt.special.softmax(x) * pt.special.log_softmax(3 * x) + pt.logsumexp(x),
     "running sum": lambda x: pt.cumsum(pt.exp(x).reshape((3, 4)), axis=1),
     "joined": lambda x: pt.concatenate([x[:2], np.ones(2), pt.stack([x[3] * x[4], 2.0])]),
     "equal data": lambda x: pt.log(x[0] ** 2 * pytensor.shared(np.full(12, 3.0))) * x,

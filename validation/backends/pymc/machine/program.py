@@ -6,17 +6,34 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from llvmlite import binding as llvm
+from pytensor.graph.basic import Apply
 from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 
 from validation.backends.pymc.internals import scipy_function
 from validation.backends.pymc.machine import scalars
 from validation.backends.pymc.machine.loops import Function, Slots
 from validation.backends.pymc.machine.lowering import Lowering, evaluated
+from validation.backends.pymc.rewrites import inline
 from validation.core.arrays import Array
 
 _AGREEMENT = 1e-6  # relative: far above rounding, and far below any slip in a formula
+
+
+@node_rewriter(None)
+def _spelled_out(_: Any, node: Apply) -> list[Any] | None:
+    """PyTensor 2 has these as operations of their own. PyTensor 3 wraps graphs of them."""
+    if (kind := type(node.op).__name__) not in ("Softmax", "LogSoftmax", "SoftmaxGrad"):
+        return None
+    x, along = node.inputs[0], {"axis": node.op.axis, "keepdims": True}
+    if kind == "SoftmaxGrad":
+        return [(x - (x * node.inputs[1]).sum(**along)) * node.inputs[1]]
+    shifted = x - x.max(**along)
+    logs = shifted - pt.log(pt.exp(shifted).sum(**along))
+    return [logs if kind == "LogSoftmax" else pt.exp(logs)]
 
 
 class Program:
@@ -30,6 +47,7 @@ class Program:
         graph = FunctionGraph(outputs=outputs, copy_inputs=False)
         # Without shapes, PyTensor 2 rewrites some gradients for ever.
         rewrite_graph(graph, include=("ShapeOpt", "canonicalize", "stabilize"))
+        in2out(inline, _spelled_out, ignore_newtrees=False).rewrite(graph)
         self._point, self._graph = point, FunctionGraph(outputs=graph.outputs, copy_inputs=False)
         self._nodes, self._sizes, self._guarded = self._graph.toposort(), sizes, guarded
 
