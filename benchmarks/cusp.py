@@ -42,7 +42,7 @@ def direct(model: analytic.QNorm, design: Design) -> pm.Model:
 
 
 def measure(model: pm.Model, repeats: int, name: str = "slopes") -> np.ndarray:
-    """The medians of ESS a second for the worst slope, steps a draw, R-hat and divergences."""
+    """The medians of ESS a second for the worst slope, steps a draw and R-hat; all divergences."""
     sampler, density, runs = sampler_for(model), ModelDensity(model), []
     for seed in range(repeats):
         start = time.process_time()
@@ -53,7 +53,7 @@ def measure(model: pm.Model, repeats: int, name: str = "slopes") -> np.ndarray:
         ess, rhat = array_stats.ess(slopes, method="bulk").min(), array_stats.rhat(slopes).max()
         steps, divergent = statistics["n_steps"].mean(), statistics["diverging"].sum()
         runs.append([ess / seconds, float(steps), rhat, float(divergent)])
-    return np.median(runs, axis=0)
+    return np.append(np.median(runs, axis=0)[:3], np.sum(runs, axis=0)[3])
 
 
 def main(repeats: int = 3) -> None:

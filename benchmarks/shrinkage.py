@@ -1,6 +1,6 @@
 """Priors with unknown scales: their evidence, their twins' speed, and the time of a sweep.
 
-python -m benchmarks.shrinkage evidence|speed|sweep|wide
+python -m benchmarks.shrinkage evidence|speed|fresh|sweep|wide
 
 The speed is that of `benchmarks.cusp`: both codings get the same sampler, settings and seeds.
 """
@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 import pymc as pm
+from scipy import linalg
 
 import analytic
 from benchmarks.cusp import measure
@@ -80,15 +81,44 @@ def evidence():
         print(f"| {name} | {exact} | {off} | {divergences} | {result.verdict} |", flush=True)
 
 
+def fresh_tables():
+    """Tables on which no coding was tuned: rows, columns, their correlation, and the signal."""
+    rng = np.random.default_rng(2027)
+
+    def table(name, X, w, noise):
+        X = (X - X.mean(0)) / X.std(0)
+        y = rng.normal(X[:, : len(w)] @ w, noise)
+        design = Design.from_arrays(np.column_stack([np.ones(len(X)), X]), y / y.std())
+        return f"{len(X):,} × {X.shape[1]}, {name}", design
+
+    def chained(rows, columns, correlation):
+        covariance = linalg.toeplitz(correlation ** np.arange(columns))
+        return rng.normal(size=(rows, columns)) @ linalg.cholesky(covariance)
+
+    yield table("independent", chained(200, 20, 0), [1, -0.6, 0.3], 1)
+    yield table("neighbours at 0.7", chained(150, 15, 0.7), [0.8, 0, 0, -0.5, 0, 0, 0.3], 1)
+    yield table("strong signal", chained(1000, 12, 0.3), [1, 0, -1, 0.5, 0, 0.1], 0.5)
+    yield table("wide", chained(40, 50, 0.2), [1, -1, 0, 0.7], 0.7)
+    yield table("binary, weak signal", rng.random((120, 25)) < 0.3, [0.3, -0.2], 1)
+
+
 def speed():
+    """On the two tables that the codings were tuned on, for three priors."""
     table = sparse_table(100, 30)
     sparse = Design.from_arrays(np.column_stack([np.ones(100), table.drop(columns="y")]), table.y)
+    _race({"diabetes": diabetes(), "100 × 30, sparse": sparse}, [*PRIORS][:3])
+
+
+def fresh():
+    _race(dict(fresh_tables()), ["RegularisedHorseshoe", "R2D2"])
+
+
+def _race(designs, names):
     print("| Data | Prior | Ours | Textbook | Ratio | Divergences |\n" + "|---" * 6 + "|")
-    for data, design in {"diabetes": diabetes(), "100 × 30, sparse": sparse}.items():
-        for name, model in list(PRIORS.items())[:3]:
-            ours, theirs = (
-                measure(code(model, design), 3, "w") for code in (shipped_twin, textbook)
-            )
+    for data, design in designs.items():
+        for name in names:
+            codings = (code(PRIORS[name], design) for code in (shipped_twin, textbook))
+            ours, theirs = (measure(coded, 3, "w") for coded in codings)
             rates = f"{ours[0]:,.0f} | {theirs[0]:,.0f} | {ours[0] / theirs[0]:.1f}×"
             print(f"| {data} | {name} | {rates} | {ours[3]:.0f}, {theirs[3]:.0f} |", flush=True)
 
@@ -113,4 +143,4 @@ def wide():
 
 
 if __name__ == "__main__":
-    {each.__name__: each for each in (evidence, speed, sweep, wide)}[sys.argv[1]]()
+    {each.__name__: each for each in (evidence, speed, fresh, sweep, wide)}[sys.argv[1]]()

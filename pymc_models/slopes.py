@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 
 from pymc_models.parts import Tensor, number
 
+_EM_STEPS = 8
+_MOST_FOR_EM = 500  # rows or columns, whichever are fewer, since each step is a decomposition
+
 
 @dataclass(frozen=True, eq=False)
 class Setting:
@@ -51,28 +54,42 @@ class Setting:
         return sd * (pm.Normal("raw", centre, spread, shape=self.count) - centre) / spread
 
     def _pilot(self) -> tuple[np.ndarray, np.ndarray]:
-        """What the data alone say of each slope, and how precisely, when a ridge holds the rest."""
-        first, weights, rows = self.first_slope, self.row_precision, len(self.X)
+        """What the data alone say of each slope, and how precisely, when priors hold the rest.
+
+        Those priors start as one ridge. A few steps of EM then shrink the slopes that look idle, as
+        the posterior will, which leaves the others better determined.
+        """
+        first, weights = self.first_slope, self.row_precision
         table = np.column_stack([self.X[:, first:], self.response])
         if first and weights.any():
             table = table - np.average(table, 0, weights)
         table = table * np.sqrt(weights)[:, None]
         sizes = np.linalg.norm(table, axis=0)
         sizes[sizes == 0] = 1
-        left, singular, axes = np.linalg.svd(table[:, :-1] / sizes[:-1], full_matrices=False)
-        along, ridge, noise = table[:, -1] / sizes[-1] @ left, float(self.count), 0.5 / rows
-        if self.noise_precision:
-            noise = 1 / (self.noise_precision * sizes[-1] ** 2)
-        else:
-            for _ in range(20):  # a fixed point, with columns and a response of length 1
-                kept = singular**2 / (singular**2 + ridge * noise)
-                rss = max(1 - along**2 @ (kept * (2 - kept)), 1e-14)
-                noise = rss / max(rows - first - kept.sum(), 1)
-        # The share of each prior variance that the data remove.
-        seen = (singular**2 / (singular**2 + ridge * noise) @ axes**2).clip(1e-12, 1 - 1e-14)
-        mean = (singular * along / (singular**2 + ridge * noise)) @ axes
+        table = np.linalg.qr(table / sizes, mode="r")  # columns and a response of length 1
+        variance = np.full(self.count, 1 / self.count)
+        for _ in range(_EM_STEPS if len(table) <= _MOST_FOR_EM else 1):
+            sd = np.sqrt(variance)
+            left, singular, axes = np.linalg.svd(table[:, :-1] * sd, full_matrices=False)
+            along = table[:, -1] @ left
+            total = singular**2 + self._noise(singular, along, sizes[-1])
+            # The share of each prior variance that the data remove.
+            seen = (singular**2 / total @ axes**2).clip(1e-12, 1 - 1e-14)
+            mean = sd * ((singular * along / total) @ axes)
+            variance = mean**2 + variance * (1 - seen)
         units = sizes[-1] / sizes[:-1]
-        return mean / seen * units, ridge * seen / (1 - seen) / units**2
+        return mean / seen * units, seen / (1 - seen) / (sd * units) ** 2
+
+    def _noise(self, singular: np.ndarray, along: np.ndarray, length: float) -> float:
+        """The noise variance, where the response is divided by its `length`."""
+        if self.noise_precision:
+            return 1 / (self.noise_precision * length**2)
+        noise = 0.5 / len(self.X)
+        for _ in range(20):  # a fixed point
+            kept = singular**2 / (singular**2 + noise)
+            rss = max(1 - along**2 @ (kept * (2 - kept)), 1e-14)
+            noise = rss / max(len(self.X) - self.first_slope - kept.sum(), 1)
+        return noise
 
 
 Declaration = Callable[[Setting], Tensor]
