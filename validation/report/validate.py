@@ -114,7 +114,7 @@ def _findings(case: Entry) -> Iterator[Block]:
 
 
 def _summary(case: Entry) -> Tabular:
-    """ArviZ's summary of each quantity, with its exact mean and sd."""
+    """The summary of each quantity, with its exact mean and sd."""
     rows = [
         (
             label,
