@@ -9,7 +9,7 @@ import typer
 
 from validation.cli.output import Exit, complain, logging_to_stderr
 from validation.core.errors import InputError, exhausted
-from validation.core.process import collect_seldom, draw_unseen
+from validation.core.process import collect_seldom, draw_unseen, skip_notices
 
 _COMMANDS = (
     "validate",
@@ -62,6 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         collect_seldom()
         draw_unseen()
+        skip_notices()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         with logging_to_stderr():

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import warnings
 
 
 def collect_seldom() -> None:
@@ -14,3 +15,8 @@ def collect_seldom() -> None:
 def draw_unseen() -> None:
     """Its figures only go into pages, so matplotlib need not look for a screen."""
     os.environ["MPLBACKEND"] = "agg"
+
+
+def skip_notices() -> None:
+    """ArviZ announces its next release on import, which is nothing to the user of a command."""
+    warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)

@@ -17,7 +17,7 @@ from typing import Any, Self, TypeVar
 from threadpoolctl import threadpool_limits
 
 from validation.core.errors import InputError, exhausted, require_integer
-from validation.core.process import collect_seldom
+from validation.core.process import collect_seldom, skip_notices
 
 log = logging.getLogger(__name__)
 
@@ -168,6 +168,7 @@ def _detach() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)
     collect_seldom()
+    skip_notices()
 
 
 _ONE_AT_A_TIME = Lock()

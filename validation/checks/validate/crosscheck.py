@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
     import analytic
     from validation.fit.naming import Names
+
+log = logging.getLogger(__name__)
 
 
 def crosscheck(
@@ -106,6 +109,7 @@ class Crosscheck:
         }
 
     def result(self) -> Result:
+        log.info("preparing the reference and the twin")
         from validation.checks.validate.trial import Harness
         from validation.fit.pairs import own_twin
 
