@@ -441,7 +441,12 @@ def points_of(backend: Backend, trace: Trace) -> Array:
     for parameter in backend.parameters:
         name = parameter.name
         if name not in trace.values or not trace.values[name].size:
-            raise InputError(f"the trace has no draws of {name!r}: is it from another model?")
+            why = (
+                "they are needed, as it cannot be summed out"
+                if parameter.discrete
+                else "is it from another model?"
+            )
+            raise InputError(f"the trace has no draws of {name!r}: {why}")
         if (shape := trace.values[name].shape[2:]) != parameter.shape:
             raise InputError(
                 f"{name!r} has shape {shape} in the trace and {parameter.shape} in the model: "

@@ -85,7 +85,7 @@ class NumPyroLatents:
         with precisely():
             kernel = DiscreteHMCGibbs(NUTS(program.bound, target_accept_prob=effort.target_accept))
             counts = {"num_warmup": effort.tune, "num_samples": effort.draws}
-            chains = {"num_chains": effort.chains, "chain_method": "vectorized"}
+            chains = {"num_chains": effort.chains, "chain_method": "sequential"}
             run = MCMC(kernel, **counts, **chains, progress_bar=False)
             run.run(jax.random.key(seed % 2**31), extra_fields=["hmc_state.diverging"])
             values, extra = run.get_samples(True), run.get_extra_fields(True)
