@@ -16,7 +16,7 @@ from validation.backends.sampling import Sampler
 from validation.backends.trace import Trace, numbered_axes
 from validation.core.arrays import Array, Arrays
 from validation.core.errors import InputError
-from validation.evidence.integrand import Integrand
+from validation.evidence.integrand import InRuns, Integrand
 from validation.evidence.result import TermPrior
 
 Change = Callable[[Sequence[Any]], list[Any]]
@@ -156,13 +156,14 @@ class Density:
 
     ``frameworks_own`` is the same function as the framework's sampler evaluates it, however slowly:
     the second route by which ours is tested. ``cost`` gives rough nanoseconds per point, counted
-    rather than timed so that results repeat.
+    rather than timed so that results repeat. ``in_runs`` is as for an `Integrand`.
     """
 
     at: Callable[[Array], Array]
     gradient: Callable[[Array], Array] | None
     frameworks_own: Callable[[Array], Array]
     cost: Callable[[], int]
+    in_runs: InRuns | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -361,7 +362,8 @@ class Backend(ABC):
         return self.density.gradient(np.asarray(points))
 
     def integrand(self) -> Integrand:
-        return Integrand(self.log_density, self.density.gradient)
+        density = self.density
+        return Integrand(self.log_density, density.gradient, cost=self.cost(), runs=density.in_runs)
 
     def cost(self) -> int:
         return self.density.cost()

@@ -30,6 +30,7 @@ def estimate_evidence(
     *,
     method: str = "flow",
     max_evaluations: int | None = None,
+    target_mcse: float | None = None,
     roles: Mapping[str, str] | None = None,
 ) -> Evidence:
     """Estimate the log evidence of a model from its posterior draws.
@@ -54,9 +55,13 @@ def estimate_evidence(
         ``"flow"``; or the classical ``"normal"`` or ``"warp3"``, for matching a paper.
     max_evaluations
         Most points at which to evaluate the density or its gradient, from 500 to 10 million. By
-        default from 50,000 to 400,000, by how hard the posterior is, and as few as 2,000 if the
-        model is expensive to evaluate. The search for modes takes up to a quarter, and more once
-        it finds one. Measuring the masses of the prior and the likelihood does not count.
+        default as many as take about two seconds, and at least 2,000. The search for modes takes up
+        to a quarter, and more once it finds one. Measuring the masses of the prior and the
+        likelihood does not count.
+    target_mcse
+        Stop at this standard error. A pilot decides how many points that takes, and has no part in
+        the estimate. If it would take much longer than the sampling did, or over
+        ``max_evaluations``, a warning says that the target was out of reach.
     roles
         Says of a `Potential`, a factor or a cut variable whether it is ``"prior"``, and so to be
         normalised, or ``"likelihood"``. A cut needs none: it is censored data if nothing else uses
@@ -73,21 +78,24 @@ def estimate_evidence(
     A PyMC graph that cannot be vectorised, such as one with a ``scan`` or a sparse matrix, is
     compiled to native code, which takes tens of seconds the first time.
     """
-    checked_options(seed, method, max_evaluations)
+    checked_options(seed, method, max_evaluations, target_mcse)
     backend, roles = as_backend(model), {} if roles is None else roles
     found = backend.inspect()
     check_roles(found, roles, allow_improper)
     trace = backend.read(trace)
     if backend.dimension:
         points = checked_draws(points_of(backend, trace), column_labels(backend))
-        estimate = integral(backend, found, points, seed, method, max_evaluations)
+        estimate = integral(
+            backend, found, points, seed, method, max_evaluations, target_mcse, trace.steps
+        )
     else:
         points, estimate = np.zeros((1, 1, 0)), exact_sum(backend)
     names, flat = [p.name for p in backend.parameters], np.concatenate(points)
     rounding = None if estimate.reliable else coarseness(trace, names)
     estimate = with_trace(estimate, trace, backend.observed(), rounding)
     estimate = Meaning(backend, found, roles, flat, allow_improper, seed).applied(estimate)
-    return replace(estimate.resting_on(agreement(backend, trace, flat)), priors=found.priors)
+    estimate = estimate.resting_on(agreement(backend, trace, flat)).held_to(target_mcse)
+    return replace(estimate, priors=found.priors)
 
 
 def exact_sum(backend: Backend) -> Evidence:
@@ -100,14 +108,19 @@ def exact_sum(backend: Backend) -> Evidence:
 def with_trace(
     estimate: Evidence, trace: Trace, data: Mapping[str, np.ndarray], rounding: str | None
 ) -> Evidence:
-    """What the sampler's own records say. Many divergences mark a region that no draw can enter."""
+    """What the sampler's own records say. Divergences mark a region that no draw can enter."""
     stored = {name: values for name, values in trace.observed.items() if name in data}
     others = ", ".join(repr(name) for name in stored if not _close(stored[name], data[name]))
     doubts, notes = [f"the trace was fitted to other data for {others}"] if others else [], []
     diverging = (
         f"the sampler diverged {trace.divergences} times: mass it cannot reach may be missed"
     )
-    if trace.diverged:
+    if trace.diverged and estimate.covered:
+        notes.append(
+            f"the sampler diverged {trace.divergences} times, so its draws may miss a region. The "
+            "evidence does not: every tail was followed to its end without them"
+        )
+    elif trace.diverged:
         doubts.append(f"{diverging}; raise the target acceptance rate, or reparameterise")
     elif trace.divergences:
         notes.append(diverging)

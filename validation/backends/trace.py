@@ -48,6 +48,11 @@ class Trace:
         return int(self.statistics["diverging"].sum()) if "diverging" in self.statistics else None
 
     @property
+    def steps(self) -> int:
+        """The leapfrog steps that the draws took; 0 if the sampler does not say."""
+        return int(np.nansum(self.statistics.get("n_steps", 0)))
+
+    @property
     def diverged(self) -> bool:
         return (self.divergences or 0) > MAX_DIVERGENT * math.prod(self.shape)
 

@@ -36,12 +36,15 @@ def bridge(
     solution = solver.solve(weights, scheme.log_bridge, scheme.ratio, scheme.held_time, depth)
 
     poor_overlap, wrong_draws = diagnostics.overlap(solution, scheme.held_time), list[str]()
-    allowance, unvisited, missed = 0.0, 0.0, list[str]()
+    allowance, unvisited, missed, covered = 0.0, 0.0, list[str](), False
     if not poor_overlap:
         wrong_draws = diagnostics.agreement(scheme, weights, solution, draws)
         past, unvisited, missed = diagnostics.unvisited(weights, solution, count / times, labels)
         gaps = diagnostics.unseen(weights, solution, scheme.held[..., 0].size / scheme.held_time)
-        allowance = math.hypot(past, gaps)
+        tails = proposal.tails if isinstance(proposal, Fitted) else None
+        unreached = diagnostics.unreached(scheme, tails, solution, weights.proposal.size)
+        allowance = math.hypot(past, gaps, unreached)
+        covered = diagnostics.covered(tails, weights, solution, allowance)
     elif np.isfinite(weights.each).all():  # no point met a boundary
         wrong_draws = diagnostics.drift(scheme.training)
     return Evidence(
@@ -51,6 +54,7 @@ def bridge(
         error_df=solution.error_df,
         overlap=solution.overlap,
         unvisited=unvisited,
+        covered=covered,
     ).resting_on(
         Premise.tested(Claim.DRAWS, "", wrong_draws), Premise.tested(Claim.ERROR, "", poor_overlap)
     )

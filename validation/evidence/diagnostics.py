@@ -5,13 +5,15 @@ from scipy.special import stdtrit
 
 from validation.core.arrays import Array, strided
 from validation.core.chains import autocorrelation_time, split_r_hat
-from validation.evidence.flow.base import Training, squared_norm
+from validation.evidence.flow.base import Training, log_normal, squared_norm
 from validation.evidence.scheme import Scheme
 from validation.evidence.solver import Solution
+from validation.evidence.tails import Tails
 from validation.evidence.weights import Weights
 
 _FALSE_ALARMS = 1e-7
 _LARGE_WEIGHT = 20  # times the evidence; good fits stay below 5
+_SLIVER = 0.005  # of the mass
 _FOREIGN = "they come from another model or other data, or the sampler is biased"
 
 
@@ -96,9 +98,31 @@ def unseen(weights: Weights, solution: Solution, effective_held: float) -> float
     such regions, so the allowance rises from 0 to 1/n with the largest weight.
     """
     largest = max(weights.largest, weights.proposal.max()) - solution.log_evidence
-    excess = max(np.exp(min(largest, 50)) - 2, 0)  # the wide points alone leave weights above 1
+    usual = 1.6 * weights.control.max()  # the proposal's width alone leaves weights above 1
+    excess = max(np.exp(min(largest, 50)) - max(usual, 2), 0)
     large = max(_LARGE_WEIGHT, weights.proposal.size / 1000)  # more points reach further
     return float((excess / (excess + large)) ** 2 / effective_held)
+
+
+def unreached(scheme: Scheme, tails: Tails | None, solution: Solution, count: int) -> float:
+    """Extra error for mass that the walks found where neither the draws nor the points go."""
+    if tails is None:
+        return 0.0
+    with np.errstate(all="ignore"):
+        z, log_det = scheme.proposal.flow.forward(tails.points.reshape(-1, tails.points.shape[2]))
+        logs = tails.log_density.ravel() + log_det - log_normal(z) + scheme.proposal.log_control(z)
+    return tails.out_of_reach(logs, solution.log_evidence, scheme.ratio, 2 * count)
+
+
+def covered(tails: Tails | None, weights: Weights, solution: Solution, allowance: float) -> bool:
+    """Whether the estimate stands without the draws, so that no region need have been visited.
+
+    The walks must have come to the end of every tail, and the points must reach all that they and
+    the draws found, but for a sliver that is in the error.
+    """
+    left_to_draws = 1 - solution.posterior_k.mean()
+    slivers = max(left_to_draws, allowance, weights.least_error, solution.mcse / 4)
+    return bool(tails and tails.complete and slivers < _SLIVER)
 
 
 def drift(training: Training | None) -> list[str]:

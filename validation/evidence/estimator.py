@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,7 @@ from validation.core.errors import InputError
 from validation.evidence import diagnostics, rounding
 from validation.evidence.bridging import bridge
 from validation.evidence.budget import DEFAULT_BUDGET, MIN_EVALUATIONS, Budget
-from validation.evidence.effects.collapse import collapsed
-from validation.evidence.fitting import Fitted, training_set
+from validation.evidence.choice import by_flow
 from validation.evidence.integrand import Function, Integrand, Problem, checked_draws
 from validation.evidence.modes.account import accounted
 from validation.evidence.modes.atlas import Cell, charted
@@ -25,8 +24,6 @@ from validation.evidence.space import Space
 from validation.evidence.symmetry.mirrors import without_mirrors
 
 METHODS = ("flow", "normal", "warp3")
-_CLOSE_FIT, _EXACT_FIT = 0.003, 1e-4  # losses
-_QUICKLY_FITTED = 100  # dimensions
 
 _DRAWS_TESTED = (
     "the draws were compared in location and spread with points weighted by the density, and the "
@@ -52,6 +49,7 @@ def bridge_sample(
     *,
     method: str = "flow",
     max_evaluations: int | None = None,
+    target_mcse: float | None = None,
 ) -> Evidence:
     """Estimate the log of the integral of ``exp(log_density)``, given draws from it.
 
@@ -73,8 +71,10 @@ def bridge_sample(
     max_evaluations
         Most points at which to evaluate the density or its gradient. By default about 56,000, and
         up to 400,000 where effects are integrated out or other modes are found.
+    target_mcse
+        Stop at this standard error. A warning says so if the evaluations ran out first.
     """
-    budget = checked_options(seed, method, max_evaluations)
+    budget = checked_options(seed, method, max_evaluations, target_mcse)
     integrand, draws = Integrand(log_density, gradient), checked_draws(points)
     estimate = integrate(integrand, draws, Space.plain(draws.shape[2]), seed, method, budget)
     unproven = [
@@ -83,7 +83,7 @@ def bridge_sample(
         if each.claim is Claim.MODES and each.standing == "holds"
     ]
     others = tuple(each for each in estimate.premises if not unproven or each.claim != Claim.MODES)
-    return replace(estimate, premises=others).resting_on(*_CALLERS, *unproven)
+    return replace(estimate, premises=others).resting_on(*_CALLERS, *unproven).held_to(target_mcse)
 
 
 def integrate(
@@ -174,7 +174,7 @@ def _one_mode(
     rng: np.random.Generator,
 ) -> Evidence:
     if method == "flow":
-        estimate = _by_flow(integrand, draws, space.labels, budget, rng)
+        estimate = by_flow(integrand, draws, space, budget, rng)
     else:
         estimate = bridge(integrand, draws, space.labels, method, budget.usual, rng)
     # What the bridge itself found wrong says more, and stays first.
@@ -185,47 +185,27 @@ def _one_mode(
     return replace(estimate, warnings=tuple(dict.fromkeys([*first, *estimate.warnings])))
 
 
-def _by_flow(
-    integrand: Integrand,
-    draws: Array,
-    labels: np.ndarray,
-    budget: Budget,
-    rng: np.random.Generator,
-) -> Evidence:
-    """Integrate out what can be, unless a flow fits the whole density closely as it is."""
-    start = integrand.evaluations
-    training = training_set(integrand, draws, budget.usual)
-    fitted = Fitted.to(training) if draws.shape[2] <= _QUICKLY_FITTED else None
-    if integrand.has_gradient and not (fitted and fitted.loss < _CLOSE_FIT):
-        # An eighth is kept back, in case the premise fails at the last point.
-        limit = start + budget.most - max(budget.most // 8, MIN_EVALUATIONS)
-        if estimate := collapsed(
-            integrand, draws, labels, training, fitted.loss if fitted else np.inf, limit, rng
-        ):
-            return estimate
-    fitted, spent = fitted or Fitted.to(training), integrand.evaluations - start
-    # The error's square is about the loss over the evaluations.
-    wanted = int(
-        np.clip(budget.usual * fitted.loss / _EXACT_FIT, budget.usual, budget.for_a_loose_fit)
-    )
-    if wanted > budget.usual:
-        fitted = fitted.explored(integrand, wanted // 10, rng)
-        spent = integrand.evaluations - start
-    left = min(max(wanted - spent, wanted * 3 // 4), budget.most - spent)
-    return bridge(integrand, draws, labels, fitted, left, rng)
-
-
-def checked_options(seed: int, method: str, max_evaluations: int | None) -> Budget:
-    """Refuse bad options."""
+def checked_options(
+    seed: int,
+    method: str,
+    max_evaluations: int | None,
+    target_mcse: float | None = None,
+    budget: Budget = DEFAULT_BUDGET,
+) -> Budget:
+    """Refuse bad options, and apply good ones to the ``budget``."""
     if method not in METHODS:
         raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed must be a non-negative integer, not {seed!r}")
+    if target_mcse is not None:
+        if not (isinstance(target_mcse, Real) and 0 < float(target_mcse) < math.inf):
+            raise InputError(f"target_mcse must be a positive number, not {target_mcse!r}")
+        budget = budget._replace(target=float(target_mcse))
     if max_evaluations is None:
-        return DEFAULT_BUDGET
+        return budget
     if not isinstance(max_evaluations, Integral) or not MIN_EVALUATIONS <= max_evaluations <= 10**7:
         raise InputError(
             f"max_evaluations must be an integer from {MIN_EVALUATIONS} to 10,000,000, "
             f"not {max_evaluations!r}"
         )
-    return DEFAULT_BUDGET.capped(max_evaluations)
+    return budget.capped(max_evaluations)

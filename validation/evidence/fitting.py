@@ -10,9 +10,10 @@ from scipy.special import chdtri
 
 from validation.core.arrays import Array, strided
 from validation.core.chains import autocorrelation_time
-from validation.evidence.flow.base import Flow, Training, squared_norm
+from validation.evidence.flow.base import Flow, Training, log_normal, squared_norm
 from validation.evidence.flow.search import fit_flow, refit_flow
 from validation.evidence.integrand import Integrand
+from validation.evidence.tails import LARGEST, Tails, walked
 
 _ROUNDS = 4
 _OUTERMOST = 1e-5  # the tail probability past which a point is not worth fitting
@@ -57,42 +58,91 @@ def _scoring_cost(integrand: Integrand, dimension: int) -> int:
 
 @dataclass(frozen=True)
 class Fitted:
-    """A flow, with as its ``loss`` the variance of the log weights over the ``training`` draws."""
+    """A flow, with as its ``loss`` the variance of the log weights over the ``training`` draws.
+
+    The search stopped if the loss fell to what was ``wanted``. ``tails`` are what
+    was found past the draws by another route, if that was tried.
+    """
 
     training: Training
     flow: Flow
     loss: float
+    wanted: float = 0.0
     tails_fitted: bool = False
+    tails: Tails | None = None
 
     @classmethod
-    def to(cls, training: Training) -> Self:
-        return cls(training, *fit_flow(training))
+    def to(cls, training: Training, wanted: float = 0.0) -> Self:
+        return cls(training, *fit_flow(training, wanted), wanted)
 
-    def explored(self, integrand: Integrand, budget: int, rng: np.random.Generator) -> Self:
+    def scouted(
+        self, integrand: Integrand, draws: Array, budget: int, rng: np.random.Generator
+    ) -> Self:
+        d = draws.shape[2]
+        if self.training.gradient is None or not integrand.has_gradient or d > LARGEST:
+            return self
+        return replace(
+            self, tails=walked(integrand, draws.reshape(-1, d), self._level(self.flow), budget, rng)
+        )
+
+    @property
+    def out_of_reach(self) -> float:
+        """Roughly, the share of the mass in the `tails` that the flow would not find."""
+        return self._out_of_reach(self.flow)
+
+    def explored(
+        self, integrand: Integrand, budget: int, target: float, rng: np.random.Generator
+    ) -> Self:
         """Refitted at points wider than itself, until they find no mass that it misses.
 
         A fit to gradients needs no posterior draws, only points. So it can follow a tail step by
-        step, even down the neck of a funnel that the sampler never entered.
+        step, even down the neck of a funnel that the sampler never entered. With a ``target``
+        error, it stops once what is left would hardly add to that.
         """
         known, flow, d = self.training, self.flow, self.training.points.shape[1]
         if known.gradient is None or not integrand.has_gradient or self.loss > 1:
             return self
-        count = min(budget // 2 // _scoring_cost(integrand, d), 2000, 40_000 // d)
-        stop = integrand.evaluations + budget
+        count = min(budget // 3 // _scoring_cost(integrand, d), 2000, 40_000 // d)
+        stop, fits = integrand.evaluations + budget, [flow]
         for done in range(min(_ROUNDS, 40 // d + 1)):
             if integrand.evaluations + count * _scoring_cost(integrand, d) > stop:
                 break
-            level = float(np.median(_log_weights(flow, self.training)))
-            x, values, masses, missed = _pilot(integrand, flow, level, (count, d), rng)
-            if done and missed < _NEGLIGIBLE_MASS:
+            x, values, masses, missed = _pilot(integrand, flow, self._level(flow), (count, d), rng)
+            if done and missed + self._out_of_reach(flow) < max(_NEGLIGIBLE_MASS, target):
                 break
+            if self.tails and not done:
+                shares = np.exp((self.tails.log_masses.ravel() - self._level(flow)).clip(max=0))
+                some = np.argsort(-shares)[: min(count // 2, np.sum(shares > _OUTERMOST / 100))]
+                x = np.vstack([x, self.tails.points.reshape(-1, d)[some]])
+                values = np.r_[values, self.tails.log_density.ravel()[some]]
+                masses = np.r_[masses, shares[some]]
             gradient = integrand.gradient(x)
             kept = np.isfinite(gradient).all(axis=1)
             emphasis = np.sqrt(count * masses[kept]).clip(max=1)
             known = known.with_points(x[kept], values[kept], gradient[kept], emphasis)
-            flow = refit_flow(known, flow)
-        loss = float(_log_weights(flow, self.training).var())
-        return replace(self, flow=flow, loss=loss, tails_fitted=known is not self.training)
+            fits.append(flow := refit_flow(known, flow, self.wanted))
+        # A later fit can break down just past its points, where an earlier one held.
+        reach = [self._out_of_reach(each) for each in fits]
+        flow = next(
+            f
+            for f, lost in zip(fits[::-1], reach[::-1], strict=True)
+            if lost <= 2 * min(reach) + _NEGLIGIBLE_MASS
+        )
+        loss = float(_log_weights(flow, self.training.points, self.training.log_density).var())
+        return replace(self, flow=flow, loss=loss, tails_fitted=flow is not self.flow)
+
+    def _level(self, flow: Flow) -> float:
+        """The typical log weight, which is near the log of the integral."""
+        logs = _log_weights(flow, self.training.points, self.training.log_density)
+        return float(np.median(logs))
+
+    def _out_of_reach(self, flow: Flow) -> float:
+        if not (tails := self.tails):
+            return 0.0
+        with np.errstate(all="ignore"):
+            x = tails.points.reshape(-1, tails.points.shape[2])
+            logs = _log_weights(flow, x, tails.log_density.ravel())
+        return tails.out_of_reach(logs, self._level(flow), 300, 10**6)
 
 
 def log_oversampling(size: Array, dimension: int, widths: Iterable[tuple[float, float]]) -> Array:
@@ -103,9 +153,9 @@ def log_oversampling(size: Array, dimension: int, widths: Iterable[tuple[float, 
     return np.logaddexp.reduce(logs, axis=0)
 
 
-def _log_weights(flow: Flow, known: Training) -> Array:
-    z, log_det = flow.forward(known.points)
-    return known.log_density + log_det + squared_norm(z) / 2
+def _log_weights(flow: Flow, points: Array, log_density: Array) -> Array:
+    z, log_det = flow.forward(points)
+    return log_density + log_det - log_normal(z)
 
 
 def _pilot(
@@ -124,7 +174,7 @@ def _pilot(
         x, log_det = flow.inverse(z)
         sane = np.isfinite(x.sum(axis=1) + log_det)
         x, size, values = x[sane], squared_norm(z[sane]), integrand.log_density(x[sane])
-        excess = values + log_det[sane] + size / 2 - level
+        excess = values + log_det[sane] - log_normal(z[sane]) - level
     useful = (excess > -4) & (excess < np.inf) & (size - 2 * excess < chdtri(d, _OUTERMOST))
     excess, size = excess[useful].clip(max=100), size[useful]
     masses = np.exp(excess - log_oversampling(size, d, [(sd, 1 / 4) for sd in widths])) / count

@@ -1,5 +1,6 @@
 """The caller's density and draws, checked."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,10 +14,12 @@ from validation.evidence.result import Mirrors
 
 Function = Callable[[Array], ArrayLike]
 _Exact = Callable[[Array], Array]
+InRuns = Callable[[np.ndarray], tuple[Function, int]]
 
 MIN_DRAWS = 40
 MAX_DIMENSION = 5000
-_BATCH = 4096
+BATCH = 4096
+_USUAL_COST = 2000
 
 
 class OverBudgetError(Exception):
@@ -29,6 +32,9 @@ class Integrand:
     One that is computed from a ``source`` reports the evaluations of that source. A gradient
     counts as ``gradient_cost`` evaluations. A ``partial`` one is NaN where it could not be
     computed, which is no fault of the model.
+
+    ``cost`` is in rough nanoseconds for a value. Both can be far less for ``runs`` of points that
+    differ only in some columns: given those, it returns a gradient in them alone, and that cost.
     """
 
     def __init__(
@@ -39,16 +45,25 @@ class Integrand:
         gradient_cost: int = 1,
         *,
         partial: bool = False,
+        cost: float | None = None,
+        runs: InRuns | None = None,
     ) -> None:
         if not callable(log_density) or not (gradient is None or callable(gradient)):
             raise InputError("log_density and gradient must be functions of an (n, d) array")
         self._log_density, self._gradient = log_density, gradient
         self.has_gradient, self.gradient_cost = gradient is not None, gradient_cost
         self.partial, self._source, self._calls = partial, source, 0
+        self.cost: float = cost or (source.cost if source else _USUAL_COST)
+        self._runs, self._limit = runs, sys.maxsize
 
     @property
     def evaluations(self) -> int:
         return self._source.evaluations if self._source else self._calls
+
+    @property
+    def allowed(self) -> int:
+        """How many more evaluations, if it is `limited`."""
+        return self._limit - self.evaluations
 
     def plus(self, log_factor: _Exact, its_gradient: _Exact | None) -> "Integrand":
         """The density times a factor that costs next to nothing."""
@@ -61,17 +76,21 @@ class Integrand:
 
     def limited(self, most: int) -> "Integrand":
         """The same, but raising `OverBudgetError` rather than exceed this many evaluations."""
+        same = Integrand(self.log_density, self.gradient if self.has_gradient else None, self)
+        same._limit, same._runs = most, self._runs and self._counted_runs
+        return same
 
-        def within(function: _Exact) -> _Exact:
-            def call(points: Array) -> Array:
-                if self.evaluations + len(points) > most:
-                    raise OverBudgetError
-                return function(points)
+    def in_runs(self, inner: np.ndarray) -> "Integrand":
+        """For points that come in runs with the other columns fixed, whose slopes go unread."""
+        if self._runs is None or not self.has_gradient:
+            return self
+        gradient, cost = self._counted_runs(inner)
+        return Integrand(self.log_density, gradient, self, cost=cost)
 
-            return call
-
-        gradient = within(self.gradient) if self.has_gradient else None
-        return Integrand(within(self.log_density), gradient, self)
+    def _counted_runs(self, inner: np.ndarray) -> tuple[Function, int]:
+        assert self._runs is not None
+        gradient, cost = self._runs(inner)
+        return lambda points: self._call(gradient, "gradient", points, points.shape[1:]), cost
 
     def forgiving(self) -> "Integrand":
         """The same, but NaN where the function raises, as it may far from the posterior."""
@@ -126,9 +145,11 @@ class Integrand:
         return result if np.isfinite(result).all() else None
 
     def _call(self, function: Function, name: str, points: Array, shape: tuple[int, ...]) -> Array:
+        if len(points) > self.allowed:
+            raise OverBudgetError
         results = [np.empty((0, *shape))]
-        for start in range(0, len(points), _BATCH):
-            batch = points[start : start + _BATCH].copy()  # the function may write to it
+        for start in range(0, len(points), BATCH):
+            batch = points[start : start + BATCH].copy()  # the function may write to it
             with np.errstate(all="ignore"):
                 result = np.asarray(function(batch), dtype=float)
             if result.shape != (len(batch), *shape):

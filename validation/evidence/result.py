@@ -102,6 +102,9 @@ class Evidence(Shown):
         far down a tail. The value includes it. It is 0 if chance could explain the miss.
     mirrors
         Relabellings or sign flips that were counted, and that the chains do not move between.
+    covered
+        Whether the posterior was followed to the ends of its tails without the help of the draws,
+        so that the value holds even if the sampler could not go there.
     """
 
     log_evidence: float
@@ -121,6 +124,7 @@ class Evidence(Shown):
     premises: tuple[Premise, ...] = field(default=(), repr=False)
     unvisited: float = 0.0
     mirrors: Mirrors | None = field(default=None, repr=False)
+    covered: bool = field(default=False, repr=False)
 
     def resting_on(self, *premises: Premise) -> Self:
         """With these premises, and unreliable if any is doubted. Tests of one claim are merged."""
@@ -137,6 +141,16 @@ class Evidence(Shown):
         """With more warnings. ``doubts`` come first, and make it unreliable; ``notes`` do not."""
         warnings = (*doubts, *self.warnings, *notes)
         return replace(self, reliable=self.reliable and not doubts, warnings=warnings)
+
+    def held_to(self, target_mcse: float | None) -> Self:
+        """With a warning if its error is larger than was asked for."""
+        if target_mcse is None or self.mcse <= target_mcse:
+            return self
+        note = (
+            f"the target error of {target_mcse:g} was out of reach, and the estimate stopped at "
+            f"{self.mcse:.2g}: raise max_evaluations, or take more draws"
+        )
+        return self.qualified([], [note])
 
     def interval(self, probability: float = 0.95) -> tuple[float, float]:
         """Confidence interval for the log evidence."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from scipy.special import log_expit
@@ -16,7 +17,9 @@ from validation.evidence.sobol import normal_nets
 
 LogBridge = Callable[[Array], Array]  # log k, as a function of log(w / (M Z)); see `solver`
 
-_REPLICATES = 16
+_REPLICATES = 12
+
+_SMALLEST_BATCH = 128  # points, since each call has a cost of its own
 _LARGEST_NET = 2**21  # numbers
 
 
@@ -97,31 +100,33 @@ def flow_scheme(
     replicates = max(_REPLICATES, points * d // _LARGEST_NET)
     nets = _nets(points // replicates, d)
     size = sum(count for _, count in nets)
+    replicates = max(replicates, points // size)  # nets come in few sizes
     # A chain leaves a region of large weights sooner than it mixes, so the autocorrelation time
     # that matters lies between 1 and the slowest coordinate's. Take their geometric mean.
     effective_held = held[..., 0].size / math.sqrt(held_time)
     ratio = max(replicates * size / effective_held, 4.0)
     proposal = FlowProposal(flow, True, tuple((width, count / size) for width, count in nets))
     sources = [(width, normal_nets(count, d, rng)) for width, count in nets]
-    batches = (
-        np.vstack([width * next(net) for width, net in sources])[None] for _ in range(replicates)
-    )
+    each = (np.vstack([width * next(net) for width, net in sources]) for _ in range(replicates))
+    together = -(-_SMALLEST_BATCH // size)
+    batches = (np.array([*islice(each, together)]) for _ in range(0, replicates, together))
     return Scheme(proposal, batches, held, held_time, _capped, ratio, fitted.training, outermost)
 
 
 def _nets(points: int, dimension: int) -> list[tuple[float, int]]:
     """The sd and size of each Sobol net in one replicate. A size must be a power of two.
 
-    About a fifth of the points are wider than the normal, by three sds of its radius. A few are
-    wider by nine, to find a faint tail that no draw was in.
+    Most points are in one net, which is a little wider than the normal: a flow errs most in the
+    tails, and the weights then fall smoothly towards the net's edges. An eighth as many are wider
+    by three sds of the radius. A few are wider by nine, to find a faint tail that no draw was in.
     """
-    if points < 6:
-        return [(1.0, 1 << max(points.bit_length() - 1, 0))]
-    wide = 1 << (points * 4 // 21).bit_length() - 1
-    room = (points - wide // 4) // wide - 1  # from 4 to 9 times as many are left
-    multiples = [8] if room >= 8 else [4, 2] if room >= 6 else [4]
+    main = 1 << max((points * 32 // 37).bit_length() - 1, 0)
     more = min(3 / math.sqrt(2 * dimension), 0.8)
-    nets = [*((1.0, k * wide) for k in multiples), (1 + more, wide), (1 + 3 * more, wide // 4)]
+    nets = [
+        (1 + min(0.3, 1.4 / dimension), main),
+        (1 + more, main // 8),
+        (1 + 3 * more, main // 32),
+    ]
     return [net for net in nets if net[1]]
 
 

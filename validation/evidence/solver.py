@@ -50,7 +50,7 @@ def solve(
     # Log weights over M, centred so that the root is near zero.
     at_points = weights.proposal[inside] - centre - math.log(ratio)
     at_draws = weights.posterior - centre - math.log(ratio)
-    log_count = math.log(weights.control.sum() / ratio)
+    log_count = math.log(weights.fitted.sum() / ratio)
 
     def imbalance(value: float) -> float:
         above = _log_sum(at_points - value + log_bridge(at_points - value)) - log_count
@@ -63,7 +63,7 @@ def solve(
     posterior_log_k = log_bridge(at_draws - value)
     terms, k = _relative(log_terms), _relative(posterior_log_k)
     parts = [
-        _proposal_variance(terms, weights.control / weights.control.mean(), depth),
+        _proposal_variance(terms, weights, depth),
         _posterior_variance(k, log_terms, log_k, slowest),
     ]
     mcse, error_df = pooled_error(parts)
@@ -80,9 +80,9 @@ def solve(
     )
 
 
-def _proposal_variance(terms: Array, control: Array, depth: float) -> tuple[float, float]:
+def _proposal_variance(terms: Array, weights: Weights, depth: float) -> tuple[float, float]:
     """Relative variance of the mean of w k over the replicates, and its degrees of freedom."""
-    residuals = terms - control
+    residuals, control = terms - weights.fitted / weights.fitted.mean(), weights.control
     variance = float(residuals.mean(axis=1).var(ddof=1)) / len(terms)
     # A good fit errs mostly in tails that few points reach, and perhaps none did. So add the
     # variance of one more point, whose residual is like those seen where the control is small.

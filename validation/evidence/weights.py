@@ -17,6 +17,7 @@ import numpy as np
 
 from validation.core.arrays import Array
 from validation.core.errors import InputError
+from validation.evidence import control
 from validation.evidence.flow.base import log_normal
 from validation.evidence.integrand import Integrand
 from validation.evidence.scheme import FlowProposal, Scheme
@@ -35,6 +36,8 @@ class Weights:
         The log weights at the proposal's points z and, if it is mirrored, at −z.
     proposal, control : (replicate, point)
         The log of the weight averaged over both signs; and the control, not as a log.
+    fitted : (replicate, point)
+        Another control with a mean of 1, which follows the weights more closely.
     posterior, misfit : (chain, draw)
         The log weight and the misfit at the held-out draws, likewise averaged.
     largest
@@ -52,6 +55,7 @@ class Weights:
     proposal: Array
     each: Array
     control: Array
+    fitted: Array
     posterior: Array
     misfit: Array
     largest: float
@@ -68,17 +72,25 @@ def weigh(integrand: Integrand, scheme: Scheme, draws: Array) -> Weights:
     weigher = _Weigher(integrand, proposal, draws.min(axis=(0, 1)), draws.max(axis=(0, 1)))
     signs = (1, -1) if proposal.mirrored else (1,)
     sides: list[list[_Batch]] = [[] for _ in signs]
-    controls, kept = [], np.empty((0, d))
+    controls, kept, every = [], np.empty((0, d)), []
     for batch in scheme.points:
         z = batch.reshape(-1, d)
         controls.append(proposal.log_control(z).reshape(batch.shape[:2]))
         for sign, side in zip(signs, sides, strict=True):
             side.append(weigher.at_points(sign * z))
+        if scheme.training and d <= control.LARGEST:
+            every.append(batch)
         if len(kept) < min(_KEPT, 100_000 // d):
             kept = np.vstack([kept, z])
     log_control, parts = np.concatenate(controls), [part for side in sides for part in side]
-    each = np.reshape([part.misfit for part in parts], (-1, *log_control.shape)) + log_control
-    beyond = np.hstack([np.add(part.beyond, [[i * len(z)], [0]]) for i, part in enumerate(parts)])
+    each = (
+        np.concatenate([part.misfit for part in parts]).reshape(-1, *log_control.shape)
+        + log_control
+    )
+    starts = np.cumsum([0, *(len(part.misfit) for part in parts)])
+    beyond = np.hstack(
+        [part.beyond + [[start], [0]] for part, start in zip(parts, starts, strict=False)]
+    )
     undefined = sum(part.undefined for part in parts)
 
     values, held, misfit = weigher.at_draws(scheme.held.reshape(-1, d))
@@ -95,10 +107,14 @@ def weigh(integrand: Integrand, scheme: Scheme, draws: Array) -> Weights:
     lost = (sum(part.lost for part in parts) + (astray * np.exp(log_control)).sum()) / each.size
     boundary = 1 / log_control.size if any(part.bounded for part in parts) else 0.0
     note = f"the density is NaN or +inf at {undefined} points far in the tails, counted as zero"
+    averaged, fitted = np.logaddexp.reduce(each, axis=0) - math.log(len(signs)), np.exp(log_control)
+    if every and np.isfinite(top := averaged.max()):
+        fitted = control.fitted_control(np.concatenate(every), fitted, np.exp(averaged - top))
     return Weights(
-        proposal=np.logaddexp.reduce(each, axis=0) - math.log(len(signs)),
+        proposal=averaged,
         each=each,
         control=np.exp(log_control),
+        fitted=fitted,
         posterior=posterior.reshape(chains, length),
         misfit=misfit.reshape(chains, length),
         largest=float(largest),

@@ -256,7 +256,7 @@ class LocalScales(Model):
         return prior + log_half_normal(x[:, :2]) + reference.linear(y, designs, np.exp(x[:, 1]))
 
 
-SETS = {
+MODELS = {
     "tuning": [
         Process("Latent Gaussian process", 30, smooth=True),
         Mixed("Correlated slopes", "normal", 18, 6, slopes=True),

@@ -35,7 +35,8 @@ def log_integral(log_density, dimension, points):
 def gaussian_rows(y, covariances):
     """log N(y; 0, each covariance), for one y or a row of it for each."""
     y = np.broadcast_to(y, covariances.shape[:2])
-    signs, log_dets = np.linalg.slogdet(2 * np.pi * covariances)
+    signs, log_dets = np.linalg.slogdet(covariances)
+    log_dets += y.shape[1] * np.log(2 * np.pi)
     usable = (signs > 0) & np.isfinite(log_dets)  # the rest overflowed, where the prior is nil
     covariances = np.where(usable[:, None, None], covariances, np.eye(y.shape[1]))
     squares = (np.linalg.solve(covariances, y[..., None])[..., 0] * y).sum(axis=1)

@@ -11,13 +11,17 @@ from validation.backends.base import Backend, Findings
 from validation.core.arrays import Array
 from validation.core.text import quote
 from validation.evidence.budget import DEFAULT_BUDGET, Budget
-from validation.evidence.estimator import integrate
+from validation.evidence.estimator import checked_options, integrate
 from validation.evidence.integrand import Integrand
 from validation.evidence.result import Evidence
 from validation.evidence.space import Space
 
-_WORK = 10**10  # in the units of Backend.cost: about ten seconds
-_FEWEST_EVALUATIONS = 2000
+# Times are in the units of Backend.cost, which are about nanoseconds.
+_LONGEST, _USUAL_WORK, _QUICK_WORK = 4e9, 2e9, 0.8e9
+_FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 2000, 4_000_000
+_PATIENCE = 20  # times the quick work, for the finest targets and the slowest samplers
+USUAL_TARGET = 0.001
+"""The error at which an estimate stops when it is one result among others."""
 _SEARCH_WORK, _WIDEST_SEARCH = 5 * 10**7, 24_000
 
 
@@ -28,13 +32,16 @@ def integral(
     seed: int,
     method: str,
     max_evaluations: int | None,
+    target_mcse: float | None = None,
+    gradients: int = 0,
 ) -> Evidence:
-    """From posterior draws, (chain, draw, d)."""
-    budget = default_budget(backend.cost())
-    if max_evaluations is not None:
-        budget = budget.capped(max_evaluations)
+    """From posterior draws, (chain, draw, d), for which the sampler took so many ``gradients``."""
+    budget = default_budget(backend.cost(), target_mcse, gradients)
+    budget = checked_options(seed, method, max_evaluations, target_mcse, budget)
     smooth = method == "flow" and backend.has_gradient
-    posterior = Integrand(backend.log_density, backend.gradient if smooth else None)
+    posterior = backend.integrand()
+    if not smooth:
+        posterior = Integrand(backend.log_density, None, cost=backend.cost())
     part = backend.part([parameter.name for parameter in backend.parameters])
     prior = Integrand(part.log_density, part.gradient if smooth else None)
     space = space_of(backend, found, points.shape[2])
@@ -52,12 +59,22 @@ def integral(
     return estimate
 
 
-def default_budget(cost: int) -> Budget:
-    """What the model can afford. A gradient costs about three times what the density does."""
-    usual = min(max(_WORK // cost, _FEWEST_EVALUATIONS), DEFAULT_BUDGET.usual)
-    more = min(max(_WORK // 2 // cost, usual), DEFAULT_BUDGET.most)
-    most = min(max(2 * more, min(4 * usual, DEFAULT_BUDGET.usual)), DEFAULT_BUDGET.most)
-    return Budget(usual, more, most, max(usual // 8, min(_SEARCH_WORK // cost, _WIDEST_SEARCH)))
+def default_budget(cost: int, target_mcse: float | None = None, gradients: int = 0) -> Budget:
+    """What the model can afford.
+
+    A target gets about as long as the sampler's ``gradients`` took, and longer if it is a fine one.
+    """
+    affordable = int(_LONGEST // cost)
+    usual = min(max(affordable, _FEWEST_EVALUATIONS), DEFAULT_BUDGET.usual)
+    most = min(
+        max(affordable, 2 * usual, min(4 * usual, DEFAULT_BUDGET.usual)), DEFAULT_BUDGET.most
+    )
+    search = max(usual // 8, min(_SEARCH_WORK // cost, _WIDEST_SEARCH))
+    work = max(_USUAL_WORK, usual * cost)
+    if target_mcse:
+        wanted = max(_QUICK_WORK * max((USUAL_TARGET / target_mcse) ** 2, 1), gradients * cost)
+        work = max(min(wanted, _PATIENCE * _QUICK_WORK), min(usual, 10_000) * cost)
+    return Budget(usual, _MOST_EVALUATIONS // 2, most, search, _MOST_EVALUATIONS, work)
 
 
 def forward_draws(backend: Backend, rng: np.random.Generator, count: int = 0) -> Array:

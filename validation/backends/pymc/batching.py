@@ -1,9 +1,9 @@
 """Evaluate a PyTensor expression of one point at many points."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,24 +12,22 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike, NDArray
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.compile import SharedVariable
 from pytensor.compile.mode import Mode
 from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, io_toposort
-from pytensor.link.vm import VMLinker
-from pytensor.scan.op import Scan
-from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.subtensor import Subtensor
+from scipy import sparse
 
-from validation.backends.pymc.rewrites import inline, is_elementwise_python, unwrap, whole_array
+from validation.backends.pymc.tape.playback import Playback
+from validation.backends.pymc.tape.recording import UntraceableError
+from validation.backends.pymc.tape.tracing import Tracer
 
-_BATCH_BYTES = 2**24
 _COMPILING = 20 * 10**9  # nanoseconds that generating native code is taken to cost
-# NumPy gains nothing from the first four; the last fails on batched matrices in PyTensor 2.
-_UNWANTED_REWRITES = ("fusion", "inplace", "BlasOpt", "cxx_only", "slogdet_specialization")
+# NumPy gains nothing by these.
+_UNWANTED_REWRITES = ("fusion", "inplace", "BlasOpt", "cxx_only", "local_pow_to_nested_squaring")
 
 
 def without_compiler() -> Any:
@@ -46,21 +44,13 @@ def strict_arithmetic() -> Any:
     return pytensor.config.change_flags(numba__fastmath=False)
 
 
-@dataclass(frozen=True)
-class _Work:
-    """Per point: bytes of intermediate results, and nanoseconds spent looping in Python."""
-
-    memory: int
-    looping: int
-
-
 class BatchedFunction:
-    """An expression of single points, evaluated over many in batches of bounded memory.
+    """An expression of single points, evaluated over many from a `tape` of NumPy calls.
 
-    Each operation runs as one NumPy call on a whole batch. That is nearly as fast as native code,
-    and it compiles in a second instead of tens. An expression that cannot run that way, or would
-    loop in Python for too long over ``expected_points``, is compiled natively for single points.
-    A list of vectors stands for those vectors joined.
+    That is nearly as fast as native code, and is ready in milliseconds. An expression that has no
+    tape, or whose tape would loop in Python for too long over ``expected_points``, is compiled
+    natively for single points; or interpreted, if none are expected. A list of vectors stands for
+    those vectors joined. One that is `stable` already need not be ``rewritten``.
     """
 
     def __init__(
@@ -71,118 +61,114 @@ class BatchedFunction:
         *,
         rewritten: bool = True,
     ) -> None:
-        self._inputs, self._expected = inputs, expected_points
-        self._pieces = expression if isinstance(expression, list) else [expression]
-        self._vectorises, self._rewritten = True, rewritten
-        self._work: dict[tuple[Any, ...], _Work] = {}
+        self._inputs, self._expected, self._rewritten = inputs, expected_points, rewritten
+        pieces = expression if isinstance(expression, list) else [expression]
+        self._expression = pt.concatenate(pieces, axis=-1) if len(pieces) > 1 else pieces[0]
+        self._traceable = True
+        self._taped: tuple[list[Any], Playback] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A tape holds the user's data, which must not reach the disk."""
+        return self.__dict__ | {"_taped": None}
 
     def __call__(self, *arrays: ArrayLike) -> NDArray[np.float64]:
         stacks = [np.asarray(a, dtype=v.dtype) for a, v in zip(arrays, self._inputs, strict=True)]
-        work = self._measure(stacks)
-        if not self._goes_native(work):
-            with self._else_native():
-                size, function = max(_BATCH_BYTES // work.memory, 1), self._vectorised
-                starts = range(0, len(stacks[0]), size)
-                batches = [_quietly(function, [a[i : i + size] for a in stacks]) for i in starts]
-                function.free()
-                return np.concatenate(batches)
-        rows = zip(*stacks, strict=True)
-        return np.array([_quietly(self._native, map(np.array, row)) for row in rows])
+        with _quietly():
+            with self._else_native(stacks):
+                if playback := self._playback(stacks):
+                    return playback(stacks)
+            rows = zip(*stacks, strict=True)
+            return np.array([np.array(self._native(*map(np.array, row)), float) for row in rows])
 
-    def cost(self, *arrays: NDArray[Any]) -> int:
-        """Rough nanoseconds per point, counted rather than timed so that results repeat."""
-        work = self._measure(arrays)
-        return work.memory // 2 + (50_000 if self._goes_native(work) else work.looping) + 1
-
-    def _goes_native(self, work: _Work) -> bool:
-        return not self._vectorises or work.looping * self._expected > _COMPILING
+    def cost(self, *arrays: NDArray[Any], shared: NDArray[np.bool_] | None = None) -> int:
+        """Rough nanoseconds per point, where long runs of them have some columns ``shared``."""
+        with _quietly(), self._else_native(arrays):
+            if playback := self._playback(arrays):
+                return math.ceil(playback.cost if shared is None else playback.cost_in_runs(shared))
+        leaves = [v.data for v in ancestors([self._expression]) if hasattr(v, "data")]
+        return 50_000 + 2 * sum(getattr(each, "nbytes", 0) for each in (*leaves, *self._data()))
 
     @contextmanager
-    def _else_native(self) -> Iterator[None]:
-        """Sparse, lazy and ragged operations each fail on a batch in a way of their own.
-
-        A fault of the model itself is raised again by the native function.
-        """
+    def _else_native(self, stacks: Sequence[NDArray[Any]]) -> Iterator[None]:
+        """A fault of the model itself is raised again by PyTensor, and then the tape is kept."""
         try:
             yield
+        except UntraceableError:
+            self._traceable = False
         except Exception:
-            self._vectorises = False
+            for row in zip(*stacks, strict=True):
+                self._interpreted(*map(np.array, row))
+            self._traceable = False
+
+    def _playback(self, stacks: Sequence[NDArray[Any]]) -> Playback | None:
+        """For the present data, and inputs of these shapes."""
+        if not self._traceable:
+            return None
+        state = [*(np.array(stack.shape[1:]) for stack in stacks), *self._data()]
+        if not (self._taped and all(map(_same, state, self._taped[0]))):
+            tape = Tracer()
+            inputs = [tape.input(stack[0] if len(stack) else stack.sum(0)) for stack in stacks]
+            (output,) = tape.walker(self._inputs, [self._stable])(*inputs)
+            self._taped = [each.copy() for each in state], Playback(inputs, output)
+        playback = self._taped[1]
+        return playback if playback.looping * self._expected < _COMPILING else None
+
+    def _data(self) -> list[Any]:
+        return [variable.get_value(borrow=True) for variable in self._shared]
+
+    @cached_property
+    def _shared(self) -> list[Any]:
+        return [v for v in ancestors([self._expression]) if isinstance(v, SharedVariable)]
+
+    @cached_property
+    def _stable(self) -> Any:
+        return stable([self._expression])[0] if self._rewritten else self._expression
+
+    @cached_property
+    def _interpreted(self) -> Any:
+        return interpreted(self._inputs, self._expression)
 
     @cached_property
     def _native(self) -> Any:
-        if not self._rewritten:  # it is seldom called, and native code does not check an index
-            return interpreted(self._inputs, _joined(self._pieces))
+        if not self._expected:
+            return self._interpreted
         with strict_arithmetic():
-            return pm.compile(self._inputs, _joined(self._pieces), on_unused_input="ignore")
-
-    @cached_property
-    def _vectorised(self) -> Any:
-        stacked = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in self._inputs]
-        # Vectorised as it stands, one point's failed parameter check would fail its whole batch.
-        graph = FunctionGraph(outputs=self._pieces, copy_inputs=False)
-        in2out(inline, unwrap, local_check_parameter_to_ninf_switch, ignore_newtrees=False).rewrite(
-            graph
-        )
-        pieces = vectorize_graph(graph.outputs, dict(zip(self._inputs, stacked, strict=True)))
-        # Pieces that were joined before they were vectorised would be joined a point at a time.
-        output = _joined(
-            [
-                pt.repeat(new[None], stacked[0].shape[0], axis=0) if new.ndim == old.ndim else new
-                for new, old in zip(pieces, self._pieces, strict=True)
-            ]
-        )
-        linker = VMLinker(use_cloop=False, c_thunks=False, allow_gc=False)
-        with without_compiler():
-            last = _mode(linker, self._rewritten).register((in2out(whole_array), 99))
-            return pm.compile(stacked, output, mode=last, on_unused_input="ignore")
-
-    def _measure(self, stacks: Sequence[NDArray[Any]]) -> _Work:
-        if self._vectorises:
-            with self._else_native():
-                return self._added_work(stacks)
-        leaves = self._native.input_storage
-        constants = [v.data for v in self._native.maker.fgraph.variables if hasattr(v, "data")]
-        return _Work(4 * sum(map(_bytes, [*constants, *(leaf.data for leaf in leaves)])), 0)
-
-    def _added_work(self, stacks: Sequence[NDArray[Any]]) -> _Work:
-        """What a second point adds to the work, for the present shapes of the data."""
-        function = self._vectorised
-        data = [variable.get_value(borrow=True) for variable in function.get_shared()]
-        shapes = (*(a.shape[1:] for a in stacks), *(getattr(a, "shape", ()) for a in data))
-        if shapes not in self._work:
-            totals = []
-            for count in (1, 2):
-                _quietly(function, [np.repeat(a[:1], count, axis=0) for a in stacks])
-                stored = {v: cell[0] for v, cell in function.vm.storage_map.items()}
-                nodes = function.maker.fgraph.apply_nodes
-                looping = sum(_looping(node, stored[node.outputs[0]]) for node in nodes)
-                totals.append(np.array([sum(map(_bytes, stored.values())), looping]))
-            self._work[shapes] = _Work(*np.maximum(totals[1] - totals[0], 1).tolist())
-        return self._work[shapes]
+            return pm.compile(self._inputs, self._expression, on_unused_input="ignore")
 
 
-def _joined(pieces: list[Any]) -> Any:
-    return pt.concatenate(pieces, axis=-1) if len(pieces) > 1 else pieces[0]
+def stable(graphs: Sequence[Any], *, differentiable: bool = False) -> list[Any]:
+    """Rewritten as PyMC does before it samples, to keep the digits of log(1 + eˣ) and its like.
+
+    The last stage keeps more of them, but brings in operations that have no gradient.
+    """
+    stages = ("canonicalize", "stabilize", *(() if differentiable else ("specialize",)))
+    graph = FunctionGraph(outputs=list(graphs), copy_inputs=False)
+    with without_compiler():
+        return rewrite_graph(graph, include=stages, exclude=_UNWANTED_REWRITES).outputs
 
 
-def _bytes(value: Any) -> int:
-    return getattr(value, "nbytes", 0)
+def unrelated(point: Any, graph: Any, columns: NDArray[np.bool_]) -> list[Any]:
+    """The parts that a graph takes from a point, and that hold none of these columns."""
+    nodes = [node for node in io_toposort([point], [graph]) if point in node.inputs]
+    parts = [node.outputs[0] for node in nodes if isinstance(node.op, Subtensor)]
+    parts = [part for part in parts if all(hasattr(v, "data") for v in part.owner.inputs[1:])]
+    tape = Tracer()
+    held = tape.walker([point], parts)(tape.constant(columns))
+    return [part for part, own in zip(parts, held, strict=True) if not own.known.any()]
 
 
-def _looping(node: Any, result: Any) -> int:
-    """Nanoseconds that a node spent in Python loops to give ``result``."""
-    op = node.op
-    if isinstance(op, Blockwise) and not (op.gufunc_spec or getattr(op.core_op, "gufunc_spec", 0)):
-        calls = int(np.prod(result.shape[: op.batch_ndim(node)]))
-        return calls * (3_000_000 if isinstance(op.core_op, Scan) else 30_000)
-    return 1000 * np.size(result) if is_elementwise_python(node) else 0
+def _same(now: Any, before: Any) -> bool:
+    if sparse.issparse(now):
+        return now.shape == before.shape and not (now != before).nnz
+    return np.shape(now) == np.shape(before) and now.tobytes() == before.tobytes()
 
 
-def _quietly(function: Any, arguments: Any) -> NDArray[np.float64]:
-    # Both sides of every switch are computed, so the unused side overflows harmlessly.
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Both sides of every switch are computed, so the unused side overflows harmlessly."""
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
-        return np.array(function(*arguments), dtype=float)
+        yield
 
 
 def plain(expression: Any) -> Any:
@@ -196,15 +182,9 @@ def plain(expression: Any) -> Any:
 
 def interpreted(inputs: Sequence[Any], outputs: Any, *, rewritten: bool = False) -> Any:
     """A function that will be called too seldom for compiling to pay, or by default rewriting."""
+    mode = Mode("py", "fast_run" if rewritten else "fast_compile").excluding(*_UNWANTED_REWRITES)
     with without_compiler():
-        return pm.compile(inputs, outputs, mode=_mode("py", rewritten), on_unused_input="ignore")
-
-
-def _mode(linker: Any, rewritten: bool) -> Mode:
-    """Rewriting is slow, but it saves work, and the digits of log(1 + eˣ) and its like."""
-    if rewritten:
-        return Mode(linker, "fast_run").excluding(*_UNWANTED_REWRITES)
-    return Mode(linker, "fast_compile")
+        return pm.compile(inputs, outputs, mode=mode, on_unused_input="ignore")
 
 
 def first_nan(inputs: Sequence[Any], expression: Any, values: Sequence[Any]) -> str:

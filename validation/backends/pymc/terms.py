@@ -3,19 +3,24 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.basic import transformed_conditional_logp
-from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.tensor.math import Sum
 
 from validation.backends.base import Density, Factors, Part
-from validation.backends.pymc.batching import BatchedFunction, interpreted, plain, without_compiler
+from validation.backends.pymc.batching import (
+    BatchedFunction,
+    interpreted,
+    plain,
+    stable,
+    unrelated,
+    without_compiler,
+)
 from validation.backends.pymc.flat import FlatModel, standing_for
 from validation.core.arrays import Array
 from validation.core.errors import InputError
@@ -32,19 +37,27 @@ class TermGraphs:
     @cached_property
     def density(self) -> Density:
         point, terms = self.flat.point, list(self._terms.values())
-        total = BatchedFunction([point], _total(terms), expected_points=50_000)
+        total = BatchedFunction(
+            [point], _total([*self._values_of.values()]), 50_000, rewritten=False
+        )
+        cost = partial(total.cost, self.flat.initial_point[None])
         return Density(
             total,
             _Slope([point], terms).function,
             self._frameworks_own,
-            lambda: total.cost(self.flat.initial_point[None]),
+            cost,
+            lambda inner: (_Slope([point], terms, inner), cost(shared=~inner)),
         )
 
     @cached_property
     def _terms(self) -> dict[str, Any]:
-        with without_compiler():
-            graphs = self.flat.of_point([*self._logps.values()])
+        graphs = stable(self.graphs(list(self._logps)), differentiable=True)
         return dict(zip(self._logps, graphs, strict=True))
+
+    @cached_property
+    def _values_of(self) -> dict[str, Any]:
+        """The terms again, as they are evaluated and not differentiated."""
+        return dict(zip(self._terms, stable([*self._terms.values()]), strict=True))
 
     @cached_property
     def _logps(self) -> dict[str, Any]:
@@ -62,15 +75,18 @@ class TermGraphs:
 
     def part(self, names: Sequence[str], *, jacobian: bool = True) -> Part:
         if (key := (jacobian, *names)) not in self._parts:
-            self._parts[key] = self._part(self.graphs(names, jacobian=jacobian))
+            if jacobian:
+                both = ([terms[name] for name in names] for terms in (self._terms, self._values_of))
+                self._parts[key] = self._part(*both)
+            else:
+                self._parts[key] = self._part_of(self.graphs(names, jacobian=False))
         return self._parts[key]
 
     def graphs(self, names: Sequence[str], *, jacobian: bool = True) -> list[Any]:
-        """The terms as expressions of the flat point."""
-        if jacobian:
-            return [self._terms[name] for name in names]
-        logps = self._logps_of(jacobian=False)
-        return self.flat.of_point([logps[name] for name in names])
+        """The terms as expressions of the flat point, as PyMC made them."""
+        logps = self._logps if jacobian else self._logps_of(jacobian=False)
+        with without_compiler():
+            return self.flat.of_point([logps[name] for name in names])
 
     def factors(self, pieces: Mapping[str, Sequence[Any]]) -> Factors:
         """From the expressions into which each term was cut."""
@@ -86,17 +102,21 @@ class TermGraphs:
         return Factors(
             dict(zip(pieces, sizes, strict=True)),
             BatchedFunction([point], flat, expected_points=200_000),
-            _Slope([point, weights], weighted).function,
+            _Slope([point, weights], weighted, rewritten=True).function,
         )
 
-    def _part(self, graphs: list[Any]) -> Part:
-        point, pieces = self.flat.point, [graph.ravel() for graph in graphs] or [pt.zeros(0)]
+    def _part_of(self, graphs: list[Any]) -> Part:
+        graphs = stable(graphs, differentiable=True)
+        return self._part(graphs, stable(graphs))
+
+    def _part(self, graphs: list[Any], values: list[Any]) -> Part:
+        point, pieces = self.flat.point, [each.ravel() for each in values] or [pt.zeros(0)]
         gradient = _Slope([point], graphs) if self.density.gradient else None
-        return Part(BatchedFunction([point], pieces), gradient)
+        return Part(BatchedFunction([point], pieces, rewritten=False), gradient)
 
     def part_under(self, rv: Any, transform: Any) -> Part:
         """A free variable's term, were its columns to stand for it under another transform."""
-        return self._part(self.flat.of_point([self._logp(rv, {}, {rv: transform})]))
+        return self._part_of(self.flat.of_point([self._logp(rv, {}, {rv: transform})]))
 
     def _logp(self, rv: Any, values: dict[Any, Any], transforms: dict[Any, Any]) -> Any:
         with without_compiler():
@@ -152,10 +172,22 @@ def _total(terms: list[Any]) -> Any:
 
 
 class _Slope:
-    """The gradient of a sum of terms in the first of some inputs, built on first use."""
+    """The gradient of a sum of terms in the first of some inputs, built on first use.
 
-    def __init__(self, inputs: list[Any], terms: list[Any]) -> None:
+    The terms are `stable`, unless they are yet to be ``rewritten``. If only some ``columns`` are
+    wanted, the others may be left at zero.
+    """
+
+    def __init__(
+        self,
+        inputs: list[Any],
+        terms: list[Any],
+        columns: np.ndarray | None = None,
+        *,
+        rewritten: bool = False,
+    ) -> None:
         self._inputs, self._terms = inputs, terms
+        self._columns, self._rewritten = columns, rewritten
 
     def __call__(self, *arrays: Array) -> Array:
         if self.function is None:
@@ -165,22 +197,25 @@ class _Slope:
     @cached_property
     def function(self) -> BatchedFunction | None:
         """None if some operation has no gradient."""
-        graph = FunctionGraph(outputs=[_total(self._terms)], copy_inputs=False).outputs[0]
+        terms = stable(self._terms, differentiable=True) if self._rewritten else self._terms
+        total, first = _total(terms), self._inputs[0]
+        fixed = [] if self._columns is None else unrelated(first, total, self._columns)
         try:
             with without_compiler():
-                total = rewrite_pregrad(graph)
-                slope = pt.grad(total, self._inputs[0], disconnected_inputs="ignore")
+                slope = pt.grad(total, first, fixed, disconnected_inputs="ignore")
         except (NotImplementedError, TypeError):  # TypeError covers PyTensor's NullTypeGradError
             return None
-        return BatchedFunction(self._inputs, slope, expected_points=1000)
+        return BatchedFunction(self._inputs, slope, expected_points=1000, rewritten=False)
 
 
 class _OverData:
     """A term of a point and of data, called with the two joined."""
 
     def __init__(self, point: Any, values: Any, term: Any) -> None:
-        self._dimension, self._slope = point.type.shape[0], _Slope([values, point], [term])
-        self._entries = BatchedFunction([values, point], term.ravel(), rewritten=False)
+        self._dimension = point.type.shape[0]
+        self._slope = _Slope([values, point], [term], rewritten=True)
+        # Never native code, which does not check an index.
+        self._entries = BatchedFunction([values, point], term.ravel(), 0, rewritten=False)
         self._size = values.type.shape[0]
 
     def pointwise(self, joined: Array) -> Array:

@@ -45,9 +45,14 @@ class GaussianBlock(OuterDensity):
             values = self.log_density(theta[strided(len(theta), count)])
             if not np.isfinite(values).all():
                 raise StructureError
-        self._low, self.work = values.min(), 10_000 + self._size**2 * (10 + self._size / 60)
-        self.gradient_cost = min(self.cost + self._size + 1, 2 * theta.shape[1] * self.cost)
-        self._by_differences = self.gradient_cost < self.cost + self._size + 1
+        self._low = values.min()
+        self.arithmetic = 15_000 + self._size**2 * (10 + self._size / 60)
+        self._by_differences = (
+            2 * theta.shape[1] * self.work < self.work + 3 * whole.cost * self._size
+        )
+        self.gradient_cost = (
+            2 * theta.shape[1] * self.cost if self._by_differences else self.cost + self._size + 1
+        )
 
     @property
     def cost(self) -> int:

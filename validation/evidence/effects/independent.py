@@ -100,7 +100,7 @@ class IndependentEffects(OuterDensity):
         self._bias = math.log(np.exp(gaps).mean())
         self.error = math.hypot(gaps.std() / math.sqrt(len(gaps) / 2), exact.misfits.mean())
         self._cost = math.ceil(count + placing + 4)
-        self.gradient_cost, self.work = self.cost + 3, 100 * count * self._size
+        self.gradient_cost, self.arithmetic = self.cost + 3, 60 * count * self._size
 
     def log_density(self, theta: Array) -> Array:
         return self._in_batches(self._log_density, theta, self._count * len(self.inner))

@@ -1,39 +1,24 @@
 """Inner coordinates that are nearly Gaussian together: slopes, crossings and processes in a GLM.
 
-At each θ, Laplace's approximation standardises them. One small flow, the same for every θ, maps
-what is left of their shape, and importance sampling from it estimates the marginal without bias.
+Importance sampling from the `anchors`' Gaussian estimates their integral at each θ without bias.
 So the noise of that estimate is in the bridge's own error.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import helmert
-from scipy.special import logsumexp
 
 from validation.core.arrays import Array, strided
+from validation.evidence.effects.anchors import Anchors, spread_out
+from validation.evidence.effects.kriging import Kriging
 from validation.evidence.effects.outer import OuterDensity, StructureError
-from validation.evidence.flow.base import Training, log_normal, squared_norm
-from validation.evidence.flow.search import fit_flow
 from validation.evidence.integrand import Integrand
+from validation.evidence.sobol import normal_nets
 
-LARGEST = 250
-_STEP, _NEAR = 1e-3, 0.1
-_LOOSEST = 1.0  # the variance of the log weights, past which a few dozen of them say little
-_CALIBRATING = 100  # draws
-
-
-class _Laplace(NamedTuple):
-    """v = centre + u @ root. The centre moves with θ by ``drift``, which is (point, v, θ)."""
-
-    centre: Array
-    root: Array
-    log_det: Array
-    drift: Array
-
-    def v(self, u: Array) -> Array:
-        return self.centre[:, None] + u @ self.root
+LARGEST = 600
+_LOOSEST = 2.0  # the variance of a pair's log weight, past which a few pairs say little
+_ANCHOR_WORK = 3e8  # nanoseconds
+_FIRST, _FEWEST, _MOST = 16, 40, 140  # anchors
 
 
 class NearlyGaussian(OuterDensity):
@@ -44,89 +29,83 @@ class NearlyGaussian(OuterDensity):
     ) -> None:
         super().__init__(whole, inner, draws, rng)
         n, (theta, v) = self._size, self._apart(draws)
-        signs = rng.choice([-1.0, 1.0], (6, n))
-        self._around = np.vstack([signs, -signs])
-        self._trend = self._regressed(theta, v)
-        for count in (5, _CALIBRATING):
-            some, start = strided(len(draws), count), whole.evaluations
-            fit = self._laplace(theta[some])
-            u = np.linalg.solve(fit.root, (v[some] - fit.centre)[..., None])[..., 0]
-            if not (np.isfinite(fit.log_det).all() and 0.4 < np.mean(u * u) < 2):
-                raise StructureError
-        reading = (whole.evaluations - start) / len(some)
-        self._flow, loss = fit_flow(self._training(theta[some], fit, u))
-        if not loss < _LOOSEST:
-            raise StructureError
+        self._middle, self._spread = np.median(theta, axis=0), theta.std(axis=0)
+        self._each_point = self._in_runs.cost + 60 * n + n * n / 8
+        fitting = 4 * n * self._each_point + 6 * whole.cost
+        count = min(_ANCHOR_WORK / fitting, 40 * theta.shape[1], whole.allowed / n / 16)
+        first, others = spread_out(
+            self._standard(theta), _FIRST, int(np.clip(count, _FEWEST, _MOST))
+        )
+        self._anchors = Anchors(self._slopes, self._standard, theta[first], v[first], rng)
+        self._tested(theta[first], 2 * _LOOSEST)
+        for more in np.array_split(self._middle + self._spread * others, 2):
+            self._anchors.add(more, self._anchors(more))
+        variance = self._tested(theta[strided(len(theta), 32)], _LOOSEST)
 
-        self._pairs = max(n // 3, 8)
-        turn = np.linalg.qr(rng.normal(size=(n, n)))[0]
-        self._corners = self._flow.inverse(helmert(n + 1).T @ turn * math.sqrt(n + 1))[0]
-        self._cost = math.ceil(reading + 2 * self._pairs)
-        self.gradient_cost, self.error = math.ceil(reading + n + 1), 0.0
-        self.work = 100_000 + 200 * n * n
+        # Nearly all of the marginal's shape is Laplace's approximation, and the rest is smooth.
+        theta = self._anchors.theta
+        z = rng.normal(size=(len(theta), 16, n))
+        rest = _log_mean(self._log_weights(theta, z)) - self._in_batches(
+            self._heights, theta, n * n
+        )
+        self._rest = Kriging(
+            self._standard(theta[np.isfinite(rest)]), rest[np.isfinite(rest), None]
+        )
+
+        self.arithmetic = 8000 + 6 * n * n
+        self._pairs = 16 if self.arithmetic + 2 * whole.cost > 20 * self._each_point else 8
+        self._cost, self.gradient_cost = 2 * self._pairs + 1, 2 * theta.shape[1] + 2
+        self.error, self.noise = 0.0, 2 * variance / self._pairs
+
+    @property
+    def work(self) -> float:
+        return self.arithmetic + 2 * self._whole.cost + self.cost * self._each_point
 
     def log_density(self, theta: Array) -> Array:
-        return self._in_batches(self._log_density, theta, 2 * self._pairs * len(self.inner))
+        def estimated(some: Array) -> Array:
+            count = len(some) * self._pairs
+            z = next(normal_nets(1 << (count - 1).bit_length(), self._size, self._rng))[:count]
+            values = _log_mean(self._log_weights(some, z.reshape(len(some), self._pairs, -1)))
+            values[np.isnan(values)] = self._given_up(some[np.isnan(values)])
+            return values
+
+        # A power of two at a time, which wastes none of a net.
+        numbers = self._size * max(self._size, 2 * self.cost)
+        return self._in_batches(estimated, theta, 1 << (numbers - 1).bit_length())
+
+    def steady(self, theta: Array) -> Array:
+        heights = self._in_batches(self._heights, theta, self._size**2)
+        return heights + self._rest(self._standard(theta))[:, 0]
 
     def gradient(self, theta: Array) -> Array:
-        return self._in_batches(self._gradient, theta, self._size * len(self.inner))
+        steps = 1e-4 * self._spread
+        around = theta[:, None] + np.eye(len(steps) + 1, len(steps), -1) * steps
+        values = self.steady(around.reshape(-1, len(steps))).reshape(around.shape[:2])
+        return (values[:, 1:] - values[:, :1]) / steps
 
-    def _log_density(self, theta: Array) -> Array:
-        n, fit = self._size, self._laplace(theta)
-        z = self._rng.normal(size=(len(theta), self._pairs, n))
-        z = np.concatenate([z, -z], axis=1).reshape(-1, n)
-        u, log_det = self._flow.inverse(z)
-        values = self._values(theta, fit.v(u.reshape(len(theta), -1, n)))
-        log_proposal = log_normal(z) - log_det
-        weights = values - log_proposal.reshape(values.shape)
-        values = logsumexp(weights, axis=1) - math.log(2 * self._pairs) + fit.log_det
-        values[np.isnan(values)] = self._given_up(theta[np.isnan(values)])
-        return values
+    def _standard(self, theta: Array) -> Array:
+        return (theta - self._middle) / self._spread
 
-    def _gradient(self, theta: Array) -> Array:
-        """The mean slope along the centre's path, which varies far less than that at a fixed v."""
-        fit = self._laplace(theta)
-        mean = self._gradients(theta, fit.v(self._corners)).mean(axis=1)
-        along = (mean[:, self.inner] * self._scale)[:, None] @ fit.drift
-        return mean[:, ~self.inner] + along[:, 0]
+    def _heights(self, theta: Array) -> Array:
+        at = self._anchors(theta)
+        return self._values(theta, self._anchors.v(at.centre[:, None]))[:, 0] + at.log_det
 
-    def _training(self, theta: Array, fit: _Laplace, u: Array) -> Training:
-        """What the flow is fitted to: the draws as u, and normal points besides at each one's θ."""
-        others = self._rng.normal(size=(10 + self._size // 10, *u.shape))
-        u = np.stack([u, *others], axis=1)
-        values = self._values(theta, fit.v(u)) - self._values(theta, fit.centre[:, None])
-        slopes = self._slopes(theta, fit.v(u)) @ fit.root
-        if not np.isfinite(values.sum() + slopes.sum()):
+    def _log_weights(self, theta: Array, z: Array) -> Array:
+        """At z and then at −z: (θ, point)."""
+        at, z = self._anchors(theta), np.concatenate([z, -z], axis=1)
+        u, log_skewing = at.skewed(z)
+        log_det = log_skewing + at.log_det[:, None] + np.log(self._anchors.unit.diagonal()).sum()
+        log_normal = -(np.einsum("mpn,mpn->mp", z, z) + self._size * math.log(2 * math.pi)) / 2
+        return self._values(theta, self._anchors.v(at.w(u))) + log_det - log_normal
+
+    def _tested(self, theta: Array, loosest: float) -> float:
+        """The mean variance of a mirrored pair's log weight."""
+        logs = self._log_weights(theta, self._rng.normal(size=(len(theta), 12, self._size)))
+        variances = np.logaddexp(*np.split(logs, 2, axis=1)).var(axis=1)
+        if not np.median(variances) < loosest:
             raise StructureError
-        u, slopes = u.reshape(-1, self._size), slopes.reshape(-1, self._size)
-        return Training(u, len(theta), u, values.ravel(), slopes)
+        return float(variances.clip(max=loosest).mean())
 
-    def _laplace(self, theta: Array) -> _Laplace:
-        """Laplace's approximation at each θ, by damped Newton steps on differenced gradients."""
-        m, n = len(theta), self._size
-        centre, active = self._features(theta) @ self._trend, np.arange(m)
-        root, log_det, drift = np.empty((m, n, n)), np.empty(m), np.empty((m, n, theta.shape[1]))
-        for turn in range(12):
-            at, start = theta[active], centre[active]
-            read = self._gradients(at, start[:, None] + _STEP * np.eye(n + 1, n, -1))
-            read = np.where(np.isfinite(read), read, 0.0)
-            change = (read[:, 1:] - read[:, :1]) / _STEP
-            curvature = -change[..., self.inner] * self._scale
-            values, axes = np.linalg.eigh((curvature + curvature.swapaxes(1, 2)) / 2)
-            values = np.abs(values).clip(1e-4, None)
-            half = (axes / np.sqrt(values)[:, None]) @ axes.swapaxes(1, 2)
-            # Averaged over the spread, the slope vanishes at the mean, not at the mode. Taking
-            # that average to second order keeps an exponential link from exploding.
-            near = self._slopes(at, start[:, None] + _NEAR * self._around @ half)
-            covariance, slope = half @ half, read[:, :1, self.inner] * self._scale
-            slope += np.nan_to_num(near.mean(axis=1, keepdims=True) - slope) / _NEAR**2
-            root[active], log_det[active] = half, -np.log(values).sum(axis=1) / 2
-            drift[active] = covariance @ change[..., ~self.inner]
-            length = squared_norm((slope @ half)[:, 0])
-            damping = np.sqrt(np.maximum(length / n, 1 + turn / 2))
-            centre[active] += (slope @ covariance)[:, 0] / damping[:, None]
-            active = active[~(length < (1 + n / 10) * (1 + turn / 2))]
-            if not active.size:
-                break
-        log_det[active] = np.nan
-        return _Laplace(centre, root, log_det, drift)
+
+def _log_mean(logs: Array) -> Array:
+    return np.logaddexp.reduce(logs, axis=1) - math.log(logs.shape[1])

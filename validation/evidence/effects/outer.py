@@ -1,14 +1,16 @@
 """What is left of a density once its inner coordinates are integrated out."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
 
 from validation.core.arrays import Array
-from validation.evidence.integrand import Integrand
+from validation.evidence.integrand import BATCH, Integrand
 
-_BATCH_NUMBERS = 2**20
+_BATCH_NUMBERS = 2**19
+_HANDLING = 10  # nanoseconds for each coordinate of a point
 
 
 class StructureError(Exception):
@@ -24,22 +26,26 @@ class OuterDensity(ABC):
     ----------
     cost, gradient_cost
         Evaluations of the whole density that one more value, or gradient, is likely to take.
-    work
-        Rough nanoseconds of arithmetic for each point, besides those evaluations.
+    arithmetic
+        Rough nanoseconds for each value, besides those evaluations.
     error
         Standard error of what the inner integration adds to the log evidence.
+    noise
+        The variance of a value, if it is only an estimate.
     """
 
     how: str
     gradient_cost: int
-    work: float
+    arithmetic: float
     error: float
+    noise: float = 0.0
     _cost: int
 
     def __init__(
         self, whole: Integrand, inner: np.ndarray, draws: Array, rng: np.random.Generator
     ) -> None:
         self.inner, self._whole, self._rng = inner, whole, rng
+        self._in_runs = whole.in_runs(inner)
         self._centre, self._scale = np.median(draws[:, inner], axis=0), draws[:, inner].std(axis=0)
         self._size, self._log_scale = len(self._scale), np.log(self._scale).sum()
         self._range = np.quantile(draws[:, ~inner], [0, 0.5, 1], axis=0)
@@ -49,8 +55,18 @@ class OuterDensity(ABC):
     def cost(self) -> int:
         return self._cost
 
+    @property
+    def work(self) -> float:
+        """Rough nanoseconds for each value in all."""
+        each = self._in_runs.cost + _HANDLING * len(self.inner)
+        return self.arithmetic + 2 * self._whole.cost + self.cost * each
+
     @abstractmethod
     def log_density(self, theta: Array) -> Array: ...
+
+    def steady(self, theta: Array) -> Array:
+        """`log_density` without its noise, if it has any, for a flow to be fitted to."""
+        return self.log_density(theta)
 
     @abstractmethod
     def gradient(self, theta: Array) -> Array:
@@ -72,20 +88,22 @@ class OuterDensity(ABC):
 
     def _values(self, theta: Array, v: Array) -> Array:
         """The whole log density at m values of θ, each with p values of v: (m, p)."""
-        values = self._whole.log_density(self._joined(theta, v))
-        return values.reshape(len(theta), v.shape[-2]) + self._log_scale
+        return self._each(self._whole.log_density, theta, v)[..., 0] + self._log_scale
 
     def _slopes(self, theta: Array, v: Array) -> Array:
         """Its gradient in v: (m, p, n)."""
-        return self._gradients(theta, v)[..., self.inner] * self._scale
+        return self._each(self._in_runs.gradient, theta, v)[..., self.inner] * self._scale
 
     def _mean_pull(self, theta: Array, v: Array, weights: Array) -> Array:
         """The marginal's gradient is the mean over v of the whole density's gradient in θ."""
-        return weights @ self._gradients(theta, v)[..., ~self.inner]
+        return weights @ self._each(self._whole.gradient, theta, v)[..., ~self.inner]
 
-    def _gradients(self, theta: Array, v: Array) -> Array:
-        gradient = self._whole.gradient(self._joined(theta, v))
-        return gradient.reshape(len(theta), v.shape[-2], len(self.inner))
+    def _each(self, function: Callable[[Array], Array], theta: Array, v: Array) -> Array:
+        """In calls that keep each θ's points together, so that they can share its work."""
+        x, count = self._joined(theta, v), v.shape[-2]
+        size = max(BATCH // count, 1) * count
+        found = [function(x[i : i + size]) for i in range(0, max(len(x), 1), size)]
+        return np.concatenate(found).reshape(len(theta), count, math.prod(found[0].shape[1:]))
 
     def _joined(self, theta: Array, v: Array) -> Array:
         x = np.empty((len(theta), v.shape[-2], len(self.inner)))

@@ -8,6 +8,8 @@ from validation.evidence.integrand import Integrand
 _STEPS = (0.7, 2.0)  # in conditional sds, each from another draw
 _ROUNDING = 1e-7
 FEW = 8  # outer coordinates
+_PROBES, _NUDGE = 48, 0.02
+_MOST_SCALES, _MILD = 12, 1.1
 
 
 def cost(dimension: int) -> int:
@@ -40,31 +42,39 @@ def inner_sets(integrand: Integrand, draws: Array, sds: Array) -> tuple[np.ndarr
 
 
 def nearly_linear(
-    integrand: Integrand, draws: Array, sds: Array, rng: np.random.Generator
+    integrand: Integrand, draws: Array, variables: list[np.ndarray], rng: np.random.Generator
 ) -> np.ndarray:
-    """A mask of what is left once the few coordinates that bend the gradient most are held fixed.
+    """A mask of what is left once the few coordinates that most change the curvature are fixed.
 
-    Over random steps, the second difference of a coordinate's gradient has a mean square that
-    sums the squares of all its third derivatives. A scale has one with every effect that it moves.
+    The gradient's second difference along a step says how the curvature along that step changes
+    in any direction. The steps are the draws' own offsets. A coordinate's direction is that in
+    which the draws move with it, so an intercept that its effects make up for changes nothing.
     """
-    at = draws[strided(len(draws), 64)]
-    here, units = integrand.gradient(at), np.sqrt(sds * draws.std(axis=0))
-    directions = rng.choice([-1.0, 1.0], at.shape) * sds
+    at, centred = draws[strided(len(draws), _PROBES)], draws - draws.mean(axis=0)
+    here, some = integrand.gradient(at), rng.choice(len(draws), len(at))
+    covariance, lengths = centred.T @ centred / len(draws), list(map(len, variables))
+    # One effect of many can move with its scale so closely that it seems to be one.
+    credit = np.where(np.repeat(lengths, lengths) > max(_MOST_SCALES, max(lengths) / 2), 0.3, 1)
 
-    def bends(kept: np.ndarray) -> Array:
-        steps = 0.3 * directions * kept
+    def changes(fixed: list[int]) -> Array:
+        """Over one sd of each coordinate, with those fixed."""
+        slopes = np.linalg.solve(covariance[np.ix_(fixed, fixed)], covariance[fixed])
+        steps = _NUDGE * (centred[some] - centred[np.ix_(some, fixed)] @ slopes)
         second = integrand.gradient(at + steps) + integrand.gradient(at - steps) - 2 * here
-        return np.median(np.abs(second), axis=0) * units * kept / 0.3**2
+        rest = covariance - covariance[:, fixed] @ slopes
+        each = np.nan_to_num(second) / _NUDGE**2 @ rest / np.sqrt(rest.diagonal())
+        sizes = np.quantile(np.abs(each - np.median(each, axis=0)), 0.7, axis=0)
+        sizes[fixed] = 0
+        return credit * sizes
 
-    kept = np.ones(len(sds), dtype=bool)
-    now = bends(kept)
-    while now.max() > 0.8 and (~kept).sum() < FEW:
-        fewer = kept & (now < now.max())
-        after = bends(fewer)
-        if not after @ after < (0.85 if now.max() > 1.5 else 0.75) * now @ now:
-            break  # a mild bend of its own, which the rest do not share
-        kept, now = fewer, after
-    return kept
+    fixed: list[int] = []
+    while len(fixed) < _MOST_SCALES and ((sizes := changes(fixed)).max() > _MILD or not fixed):
+        fixed.append(int(sizes.argmax()))
+    # An early choice may only have stood in for later ones.
+    for j in fixed[:-1]:
+        if changes(others := [k for k in fixed if k != j]).max() < 1.3 * _MILD:
+            fixed = others
+    return ~np.isin(np.arange(len(covariance)), fixed)
 
 
 def _unlinked(graph: np.ndarray) -> np.ndarray:

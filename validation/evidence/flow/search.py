@@ -26,22 +26,25 @@ _CURVED = 3e-4  # a loss that is worth the cost of polynomials
 _SOON_REFITTED = 10  # dimensions
 
 
-def fit_flow(training: Training) -> tuple[Flow, float]:
-    """The best flow found, and its loss. Comparing candidates needs no more evaluations."""
+def fit_flow(training: Training, wanted: float = 0.0) -> tuple[Flow, float]:
+    """The first flow found with the ``wanted`` loss, or else the best; and its loss.
+
+    Comparing candidates needs no more evaluations.
+    """
     d = training.points.shape[1]
     plain = _by_shrunk_moments(training)
     # Moments fit their own draws too well: the mean log weight falls by about half a unit for
     # each free parameter per effective draw. Shrunk correlations are only partly free.
     free = 1 - affine.noise_share(np.corrcoef(training.source.T).reshape(d, d), training.effective)
     overfit = d * (4 + free * (d - 1)) / training.effective
-    search = _LayerSearch(plain.log_weights.mean() + 0.05 + overfit, d)
+    search = _LayerSearch(plain.log_weights.mean() + 0.05 + overfit, d, wanted)
     normal = search.best(plain, [_by_moments, _by_gradients], start=training, factor=1.0)
-    if search.loss(normal) < _NEGLIGIBLE:
+    if search.loss(normal) < max(_NEGLIGIBLE, wanted):
         return normal.flow, search.loss(normal)
 
     # Try rival explanations of what is not normal, until one explains nearly all. Those for
     # hierarchy and skew start from the model's own coordinates, which whitening would mix.
-    enough = min(search.loss(normal) / 20, 0.1)
+    enough = max(min(search.loss(normal) / 20, 0.1), wanted)
     best, drivers = search.with_drivers(normal, training, enough)
     rivals: list[tuple[Extension, Training]] = [
         (partial(search.whitened, _by_scores), training),
@@ -69,12 +72,16 @@ def fit_flow(training: Training) -> tuple[Flow, float]:
     return best.flow, search.loss(best)
 
 
-def refit_flow(training: Training, flow: Flow) -> Flow:
+def refit_flow(training: Training, flow: Flow, wanted: float = 0.0) -> Flow:
     """Fit to added points: put more layers on ``flow``, or in few dimensions start afresh."""
     d, current = training.points.shape[1], reduce(Training.through, flow.layers, training)
-    search = _LayerSearch(math.inf, d)
+    search = _LayerSearch(math.inf, d, wanted)
     current = _polished(search, current, [])
-    fresh, loss = fit_flow(training) if d <= _SOON_REFITTED else (flow, math.inf)
+    fresh, loss = (
+        fit_flow(training, wanted)
+        if d <= _SOON_REFITTED and search.loss(current) > wanted
+        else (flow, math.inf)
+    )
     return fresh if loss < search.loss(current) else current.flow
 
 
@@ -92,7 +99,10 @@ def _polished(search: "_LayerSearch", best: Training, drivers: list[int]) -> Tra
                 helped.append(extension)
         extensions = helped
     for _ in range(3 if search.dimension <= 30 else 1):
-        if search.loss(best) < _CURVED or (bent := search.best(best, [_by_polynomials])) is best:
+        if (
+            search.loss(best) < max(_CURVED, search.wanted)
+            or (bent := search.best(best, [_by_polynomials])) is best
+        ):
             break
         best = search.best(bent, [_by_scores])
     return best
@@ -104,6 +114,7 @@ class _LayerSearch:
 
     highest_mean: float
     dimension: int
+    wanted: float = 0.0
 
     def loss(self, training: Training) -> float:
         """Variance of the log weights, plus a charge for mass put where there are no draws.
@@ -127,7 +138,7 @@ class _LayerSearch:
         """The best of ``extensions`` of ``start``, if it beats ``current`` by ``factor``."""
         bar, start = factor * self.loss(current), start or current
         for extension in extensions:
-            if factor < 1 and bar < _NEGLIGIBLE * self.dimension:
+            if factor < 1 and bar < max(_NEGLIGIBLE * self.dimension, factor * self.wanted):
                 break
             try:
                 with np.errstate(all="ignore"):

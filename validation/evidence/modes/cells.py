@@ -88,5 +88,6 @@ def summed(estimates: list[Evidence]) -> Evidence:
         modes=tuple(mass for mass, _ in masses),
         premises=(),
         unvisited=sum(mass * each.unvisited for mass, each in masses),
+        covered=all(each.covered for each in estimates),
     )
     return total.resting_on(*(Premise.tested(c, "", list(each)) for c, each in doubts.items()))

@@ -1,0 +1,115 @@
+"""Follow the density outwards from the last draw in each coordinate, with no help from a flow.
+
+A sampler can stop short of a funnel's neck or a long shelf, and a flow that was fitted to its draws
+then stops short too. A walk holds one coordinate at ever further values and climbs in the others.
+Each stop is a slab, with a normal across it, and a few points from that measure the slab's mass.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from validation.core.arrays import Array
+from validation.evidence.flow.base import log_normal
+from validation.evidence.integrand import Integrand
+
+LARGEST = 16  # dimensions
+_POINTS, _STOPS = 8, 14
+_FIRST_STEP, _GROWTH = 0.6, 1.3  # in sds
+_NEGLIGIBLE = math.log(1e-7)
+
+
+class Tails(NamedTuple):
+    """Points beyond the draws, as (slab, point[, d]), with the log of the mass that each stands for.
+
+    They are ``complete`` if every walk went on until there was no mass left to find.
+    """
+
+    points: Array
+    log_density: Array
+    log_masses: Array
+    complete: bool
+
+    def out_of_reach(
+        self, log_weights: Array, log_evidence: float, cap: float, count: int
+    ) -> float:
+        """The share of the mass that ``count`` points of a proposal would miss.
+
+        They miss it where their weights are capped, or so large that none is likely to fall there.
+        """
+        shares = np.exp(np.minimum(self.log_masses - log_evidence, 0))
+        largest = np.minimum(cap, np.maximum(count * shares.sum(axis=1, keepdims=True) / 3, 8))
+        excess = np.nan_to_num(log_weights.reshape(shares.shape) - log_evidence, nan=np.inf)
+        return float((shares * -np.expm1(np.minimum(np.log(largest) - excess, 0))).sum())
+
+
+def walked(
+    integrand: Integrand, draws: Array, log_evidence: float, budget: int, rng: np.random.Generator
+) -> Tails:
+    """From (n, d) draws. A rough ``log_evidence`` says when to stop."""
+    d, stop = draws.shape[1], integrand.evaluations + budget
+    held, signs = np.tile(np.arange(d), 2), np.repeat([1.0, -1.0], d)
+    last = draws[np.argsort(-signs * draws[:, held], axis=0)[:8]]
+    x, sds = np.median(last, axis=0), draws.std(axis=0)
+    x[np.arange(2 * d), held] = last[0, np.arange(2 * d), held]
+    correlation = np.atleast_2d(np.corrcoef(draws.T))
+    frames = np.array([_frame(correlation, j) for j in held]) * sds
+    frames[:, 0] *= _FIRST_STEP * signs[:, None]
+    found = [(np.empty((0, _POINTS, d)), *np.empty((2, 0, _POINTS)))]
+    x += frames[:, 0] / 2
+    for _ in range(_STOPS):
+        if integrand.evaluations + len(x) * ((d + 3) * integrand.gradient_cost + _POINTS) > stop:
+            break
+        with np.errstate(all="ignore"):
+            x, frames = _settled(integrand, x, frames)
+            z = rng.normal(size=(len(x), _POINTS // 2, d))
+            z[..., 0] = rng.uniform(-0.5, 0.5, z.shape[:2])
+            z = np.concatenate([z, -z], axis=1)
+            points = x[:, None] + z @ frames
+            values = integrand.log_density(points.reshape(-1, d)).reshape(z.shape[:2])
+        values[~(values < np.inf)] = -np.inf
+        across = log_normal(z.reshape(-1, d)[:, 1:]).reshape(values.shape)
+        logs = values - across + np.linalg.slogdet(frames)[1][:, None] - math.log(_POINTS)
+        found.append((points, values, logs))
+        on = logsumexp(logs, axis=1) > log_evidence + _NEGLIGIBLE
+        x, frames = x[on], frames[on]
+        if not on.any():
+            break
+        x += frames[:, 0] * (1 + _GROWTH) / 2
+        frames[:, 0] *= _GROWTH
+    points, values, logs = map(np.concatenate, zip(*found, strict=True))
+    return Tails(points, values, logs, not len(x))
+
+
+def _settled(integrand: Integrand, x: Array, frames: Array) -> tuple[Array, Array]:
+    """Climb across the slab, measure the curvature there, and climb again."""
+    d = x.shape[1]
+    if d == 1:
+        return x, frames
+
+    def climbed(x: Array, frames: Array, gradient: Array) -> Array:
+        pull = np.nan_to_num(frames[:, 1:] @ gradient[..., None], posinf=0, neginf=0)
+        pull /= np.maximum(np.linalg.norm(pull, axis=1, keepdims=True) / 3, 1)
+        return x + (pull.mT @ frames[:, 1:])[:, 0]
+
+    x = climbed(x, frames, integrand.gradient(x) / 2)
+    nudges = 0.2 * np.concatenate([np.zeros_like(frames[:, :1]), frames], axis=1)
+    read = integrand.gradient((x[:, None] + nudges).reshape(-1, d)).reshape(nudges.shape)
+    curvature = (read[:, :1] - read[:, 1:]) @ frames.mT / 0.2
+    curvature = np.nan_to_num(curvature + curvature.mT, posinf=0, neginf=0) / 2
+    values, axes = np.linalg.eigh(curvature[:, 1:, 1:])
+    root = (axes / np.sqrt(np.abs(values).clip(0.25, 400))[:, None]) @ axes.mT
+    slant = (curvature[:, :1, 1:] @ root @ root).clip(-10, 10)
+    frames = np.concatenate([frames[:, :1] - slant @ frames[:, 1:], root @ frames[:, 1:]], axis=1)
+    x = climbed(x, frames, read[:, 0])
+    return climbed(x, frames, integrand.gradient(x)), frames
+
+
+def _frame(correlation: Array, held: int) -> Array:
+    """As rows: a step along a walk, and then a root of the covariance across it."""
+    values, axes = np.linalg.eigh(correlation - np.outer(correlation[held], correlation[held]))
+    across = (axes * np.sqrt(values.clip(1e-24))).T[1:]
+    across[:, held] = 0
+    return np.vstack([correlation[held], across])
