@@ -62,7 +62,7 @@ class _Choice:
     def plain(self) -> Way:
         """A flow over all the coordinates."""
         fitted, budget = Fitted.to(self._training, self._good_enough), self._budget
-        fitted = fitted.scouted(self._whole, self._draws, budget.usual // 8, self._rng)
+        fitted = fitted.scouted(self._whole, self._draws, budget.usual // 6, self._rng)
         most = budget.usual * fitted.loss / _EXACT_FIT if not budget.target else math.inf
         most = int(np.clip(most, budget.usual, budget.for_a_loose_fit))
         points = (min(_FEWEST_POINTS, budget.usual), most)
@@ -99,10 +99,10 @@ class _Choice:
         if d <= _FEW:
             yield self.plain, False
             return
-        if loss > _FAIR_FIT and (way := structure.nearly_gaussian()):
+        if loss > _FAIR_FIT and (sampled := structure.nearly_gaussian()):
             # Layers seldom take away more than this of a normal's loss in many dimensions.
-            hope = math.sqrt(loss / _USUAL_CUT * self._work / (way.work * 1000))
-            yield way, d > _QUICKLY_FITTED or way.error_at(1000) < hope
+            hope = math.sqrt(loss / _USUAL_CUT * self._work / (sampled.work * 1000))
+            yield sampled, d > _QUICKLY_FITTED or sampled.error_at(1000) < hope
         yield self.plain, self.plain.fitted.loss < _FAIR_FIT
         if self.plain.fitted.loss > _FAIR_FIT:
             yield from ((way, False) for way in structure.exact(few_outer=False))

@@ -109,9 +109,12 @@ def unreached(scheme: Scheme, tails: Tails | None, solution: Solution, count: in
     if tails is None:
         return 0.0
     with np.errstate(all="ignore"):
-        z, log_det = scheme.proposal.flow.forward(tails.points.reshape(-1, tails.points.shape[2]))
-        logs = tails.log_density.ravel() + log_det - log_normal(z) + scheme.proposal.log_control(z)
-    return tails.out_of_reach(logs, solution.log_evidence, scheme.ratio, 2 * count)
+        z, log_det = scheme.proposal.flow.forward(tails.points)
+        misfits, controls = (
+            tails.log_density + log_det - log_normal(z),
+            scheme.proposal.log_control(z),
+        )
+        return tails.out_of_reach(misfits, controls, solution.log_evidence, scheme.ratio, 2 * count)
 
 
 def covered(tails: Tails | None, weights: Weights, solution: Solution, allowance: float) -> bool:

@@ -111,10 +111,10 @@ class Fitted:
             if done and missed + self._out_of_reach(flow) < max(_NEGLIGIBLE_MASS, target):
                 break
             if self.tails and not done:
-                shares = np.exp((self.tails.log_masses.ravel() - self._level(flow)).clip(max=0))
+                shares = np.exp((self.tails.log_masses - self._level(flow)).clip(max=0))
                 some = np.argsort(-shares)[: min(count // 2, np.sum(shares > _OUTERMOST / 100))]
-                x = np.vstack([x, self.tails.points.reshape(-1, d)[some]])
-                values = np.r_[values, self.tails.log_density.ravel()[some]]
+                x = np.vstack([x, self.tails.points[some]])
+                values = np.r_[values, self.tails.log_density[some]]
                 masses = np.r_[masses, shares[some]]
             gradient = integrand.gradient(x)
             kept = np.isfinite(gradient).all(axis=1)
@@ -140,9 +140,8 @@ class Fitted:
         if not (tails := self.tails):
             return 0.0
         with np.errstate(all="ignore"):
-            x = tails.points.reshape(-1, tails.points.shape[2])
-            logs = _log_weights(flow, x, tails.log_density.ravel())
-        return tails.out_of_reach(logs, self._level(flow), 300, 10**6)
+            logs = _log_weights(flow, tails.points, tails.log_density)
+            return tails.out_of_reach(logs, 0.0, self._level(flow), 300, 10**6)
 
 
 def log_oversampling(size: Array, dimension: int, widths: Iterable[tuple[float, float]]) -> Array:

@@ -119,13 +119,15 @@ def _nets(points: int, dimension: int) -> list[tuple[float, int]]:
     Most points are in one net, which is a little wider than the normal: a flow errs most in the
     tails, and the weights then fall smoothly towards the net's edges. An eighth as many are wider
     by three sds of the radius. A few are wider by nine, to find a faint tail that no draw was in.
+    A few are narrow, since in many dimensions the centre is as seldom visited as a tail.
     """
-    main = 1 << max((points * 32 // 37).bit_length() - 1, 0)
+    main = 1 << max((points * 32 // 38).bit_length() - 1, 0)
     more = min(3 / math.sqrt(2 * dimension), 0.8)
     nets = [
         (1 + min(0.3, 1.4 / dimension), main),
         (1 + more, main // 8),
         (1 + 3 * more, main // 32),
+        (1 - 0.8 * more, main // 32),
     ]
     return [net for net in nets if net[1]]
 

@@ -22,6 +22,8 @@ from validation.evidence.result import pooled_error
 from validation.evidence.scheme import LogBridge
 from validation.evidence.weights import Weights
 
+_OUTER = 0.5  # the control below which a point is in the tails
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -86,12 +88,12 @@ def _proposal_variance(terms: Array, weights: Weights, depth: float) -> tuple[fl
     variance = float(residuals.mean(axis=1).var(ddof=1)) / len(terms)
     # A good fit errs mostly in tails that few points reach, and perhaps none did. So add the
     # variance of one more point, whose residual is like those seen where the control is small.
-    outer = (control < 0.5) & (control > depth)
+    outer = (control < _OUTER) & (control > depth)
     if outer.any():
         # Where the proposal is too heavy, no more than its own mass can be at stake.
         off = residuals[outer]
         misfit = np.where(off > 0, off / control[outer], off).clip(max=1)
-        variance += float(np.mean(misfit**2)) / terms.size**2
+        variance += float(np.mean(misfit**2)) * (_OUTER / terms.size) ** 2
     # If a handful of points carry the variance, their number limits its degrees of freedom.
     squares = (residuals / (np.abs(residuals).max() + 1e-300)) ** 2
     events = squares.sum() ** 2 / (np.sum(squares**2) + 1e-300)

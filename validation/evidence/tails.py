@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import exprel, logsumexp
 
 from validation.core.arrays import Array
 from validation.evidence.flow.base import log_normal
@@ -22,7 +22,7 @@ _NEGLIGIBLE = math.log(1e-7)
 
 
 class Tails(NamedTuple):
-    """Points beyond the draws, as (slab, point[, d]), with the log of the mass that each stands for.
+    """Points beyond the draws, (n, d), with the log of the mass that each stands for.
 
     They are ``complete`` if every walk went on until there was no mass left to find.
     """
@@ -33,16 +33,23 @@ class Tails(NamedTuple):
     complete: bool
 
     def out_of_reach(
-        self, log_weights: Array, log_evidence: float, cap: float, count: int
+        self, misfits: Array, log_controls: Array | float, level: float, cap: float, count: int
     ) -> float:
-        """The share of the mass that ``count`` points of a proposal would miss.
+        """The share of the mass that ``count`` points of a proposal may well miss.
 
-        They miss it where their weights are capped, or so large that none is likely to fall there.
+        That is what the weights of the heaviest few hold above their `Weights.control`, since
+        perhaps none of those is drawn; and whatever lies above the ``cap``. ``level`` is log Z.
         """
-        shares = np.exp(np.minimum(self.log_masses - log_evidence, 0))
-        largest = np.minimum(cap, np.maximum(count * shares.sum(axis=1, keepdims=True) / 3, 8))
-        excess = np.nan_to_num(log_weights.reshape(shares.shape) - log_evidence, nan=np.inf)
-        return float((shares * -np.expm1(np.minimum(np.log(largest) - excess, 0))).sum())
+        shares = np.exp(np.minimum(self.log_masses - level, 0))
+        excess = np.nan_to_num(misfits - level, nan=100).clip(-100, 100)
+        weights = np.exp(excess + np.nan_to_num(log_controls).clip(-200))
+        unexpected = -np.expm1(-excess.clip(0))
+        order = np.argsort(-weights * unexpected)
+        hits = count * shares[order] / weights[order]
+        # The chance of no hit, averaged over each point's own stretch of the ranking.
+        unhit = np.exp(hits - hits.cumsum()) * exprel(-hits)
+        capped = 1 - cap / np.maximum(weights[order], cap)
+        return float(shares[order] @ np.maximum(unexpected[order] * unhit, capped))
 
 
 def walked(
@@ -60,7 +67,7 @@ def walked(
     found = [(np.empty((0, _POINTS, d)), *np.empty((2, 0, _POINTS)))]
     x += frames[:, 0] / 2
     for _ in range(_STOPS):
-        if integrand.evaluations + len(x) * ((d + 3) * integrand.gradient_cost + _POINTS) > stop:
+        if integrand.evaluations + len(x) * (2 * d * integrand.gradient_cost + _POINTS) > stop:
             break
         with np.errstate(all="ignore"):
             x, frames = _settled(integrand, x, frames)
@@ -80,13 +87,15 @@ def walked(
         x += frames[:, 0] * (1 + _GROWTH) / 2
         frames[:, 0] *= _GROWTH
     points, values, logs = map(np.concatenate, zip(*found, strict=True))
-    return Tails(points, values, logs, not len(x))
+    return Tails(points.reshape(-1, d), values.ravel(), logs.ravel(), not len(x))
 
 
 def _settled(integrand: Integrand, x: Array, frames: Array) -> tuple[Array, Array]:
-    """Climb across the slab, measure the curvature there, and climb again."""
-    d = x.shape[1]
-    if d == 1:
+    """Climb across the slab, and then fit its normal to the gradient at a typical distance.
+
+    The curvature at a summit would make a heavy-tailed slab far too narrow.
+    """
+    if (d := x.shape[1]) == 1:
         return x, frames
 
     def climbed(x: Array, frames: Array, gradient: Array) -> Array:
@@ -94,17 +103,15 @@ def _settled(integrand: Integrand, x: Array, frames: Array) -> tuple[Array, Arra
         pull /= np.maximum(np.linalg.norm(pull, axis=1, keepdims=True) / 3, 1)
         return x + (pull.mT @ frames[:, 1:])[:, 0]
 
-    x = climbed(x, frames, integrand.gradient(x) / 2)
-    nudges = 0.2 * np.concatenate([np.zeros_like(frames[:, :1]), frames], axis=1)
-    read = integrand.gradient((x[:, None] + nudges).reshape(-1, d)).reshape(nudges.shape)
-    curvature = (read[:, :1] - read[:, 1:]) @ frames.mT / 0.2
-    curvature = np.nan_to_num(curvature + curvature.mT, posinf=0, neginf=0) / 2
-    values, axes = np.linalg.eigh(curvature[:, 1:, 1:])
-    root = (axes / np.sqrt(np.abs(values).clip(0.25, 400))[:, None]) @ axes.mT
-    slant = (curvature[:, :1, 1:] @ root @ root).clip(-10, 10)
+    x, reach = climbed(x, frames, integrand.gradient(x) / 2), math.sqrt(d - 1)
+    around = x[:, None] + reach * np.array([frames[:, 1:], -frames[:, 1:]])
+    ahead, behind = integrand.gradient(around.reshape(-1, d)).reshape(around.shape)
+    curvature = np.nan_to_num((behind - ahead) @ frames.mT / (2 * reach), posinf=0, neginf=0)
+    values, axes = np.linalg.eigh((curvature[..., 1:] + curvature[..., 1:].mT) / 2)
+    root = (axes / np.sqrt(np.abs(values).clip(0.25, 100))[:, None]) @ axes.mT
+    slant = (curvature[..., :1].mT @ root @ root).clip(-10, 10)
     frames = np.concatenate([frames[:, :1] - slant @ frames[:, 1:], root @ frames[:, 1:]], axis=1)
-    x = climbed(x, frames, read[:, 0])
-    return climbed(x, frames, integrand.gradient(x)), frames
+    return climbed(x, frames, (ahead + behind).mean(axis=1) / 2), frames
 
 
 def _frame(correlation: Array, held: int) -> Array:

@@ -89,7 +89,7 @@ def weigh(integrand: Integrand, scheme: Scheme, draws: Array) -> Weights:
     )
     starts = np.cumsum([0, *(len(part.misfit) for part in parts)])
     beyond = np.hstack(
-        [part.beyond + [[start], [0]] for part, start in zip(parts, starts, strict=False)]
+        [np.add(part.beyond, [[start], [0]]) for part, start in zip(parts, starts, strict=False)]
     )
     undefined = sum(part.undefined for part in parts)
 

@@ -83,7 +83,7 @@ def _fitted(integrand: Integrand, x: Array, turn: int, rng: Generator) -> Flow |
         if turn >= _NORMALS:
             chains = x[: len(x) // 4 * 4].reshape(4, -1, x.shape[1])
             fitted = Fitted.to(training_set(integrand, chains, 8000))
-            return fitted.explored(integrand, 4000, rng).flow
+            return fitted.explored(integrand, 4000, 0.0, rng).flow
         if turn not in (0, 2) or not integrand.has_gradient:
             return Flow((_moments(x),))
         some = x[strided(len(x), 200 + 4 * x.shape[1])]

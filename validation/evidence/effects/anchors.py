@@ -76,7 +76,8 @@ class Anchors:
 
     def __call__(self, theta: Array) -> Gaussians:
         """Interpolated, and then moved by a Newton step, which mends the narrowest directions."""
-        assert self._roots and self._centres
+        assert self._roots
+        assert self._centres
         t, n = self._standard(theta), len(self.unit)
         centre, skew, expected = np.split(self._centres(t), 3, axis=1)
         root, diagonal = self._roots(t).reshape(-1, n, n), np.arange(n)
@@ -156,7 +157,11 @@ def spread_out(t: Array, first: int, count: int) -> tuple[np.ndarray, Array]:
     sizes, places = squared_norm(t), np.vstack([t, 1.35 * t])
     # Squeezed, so that the bulk gets more anchors than its volume would give it.
     squeezed = places / (1 + squared_norm(places) / t.shape[1])[:, None] ** 0.25
-    chosen, gaps, bulk = [int(sizes.argmin())], np.inf, sizes < 2 * t.shape[1] + 1
+    chosen, gaps, bulk = (
+        [int(sizes.argmin())],
+        np.full(len(places), np.inf),
+        sizes < 2 * t.shape[1] + 1,
+    )
     while len(chosen) < count:
         gaps = np.minimum(gaps, squared_norm(squeezed - squeezed[chosen[-1]]))
         chosen.append(int((gaps[: len(t)] * bulk if len(chosen) < first else gaps).argmax()))

@@ -41,7 +41,7 @@ class Structure:
     rng: np.random.Generator
 
     def exact(self, *, few_outer: bool) -> Iterator[Way]:
-        """The one that integrates out most, of those that hold and leave few coordinates or many."""
+        """Of those that hold, and leave few coordinates or many, the one that leaves fewest."""
         for kind, inner in self._exact_splits:
             if ((~inner).sum() <= split.FEW) == few_outer and (way := self._way(kind, inner)):
                 yield way

@@ -23,8 +23,8 @@ from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from validation.backends.pymc.machine import scalars
 from validation.backends.pymc.machine.loops import Function, Slots
+from validation.backends.pymc.machine.rewrites import performed
 from validation.backends.pymc.machine.scalars import Formula, UnsupportedError, shape_of
-from validation.backends.pymc.rewrites import performed
 
 _THIN = 16  # BLAS is much faster at a product of matrices whose every side is longer
 _MOVES = (

@@ -17,7 +17,7 @@ from pytensor.graph.rewriting.basic import in2out
 from validation.backends.pymc.flat import FlatModel
 from validation.backends.pymc.internals import nutpie_model
 from validation.backends.pymc.machine.program import Program
-from validation.backends.pymc.rewrites import inline, unwrap
+from validation.backends.pymc.machine.rewrites import inline, unwrap
 from validation.core.arrays import Array
 
 log = logging.getLogger(__name__)

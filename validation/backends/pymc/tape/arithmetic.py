@@ -125,6 +125,10 @@ def _where(condition: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarray
     return np.where(condition, yes, no)
 
 
+def _last(_: Arithmetic, *operands: Value) -> Value:
+    return operands[-1]
+
+
 def _clip(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return np.where(x < low, low, np.minimum(x, high))
 
@@ -157,5 +161,5 @@ _RULES: dict[str, Callable[..., Value]] = {
     "Softplus": Arithmetic.softplus,
     "Clip": lambda tape, *operands: tape.step(_clip, *operands, each=2),
     "Log1mexp": lambda tape, x: tape.apply(_log1mexp, x),
-    **dict.fromkeys(("Cast", "Identity", "Second"), lambda tape, *operands: operands[-1]),
+    **dict.fromkeys(("Cast", "Identity", "Second"), _last),
 }

@@ -1,4 +1,4 @@
-"""Graph rewrites that let a whole batch go through each operation in one NumPy call."""
+"""Open up the wrapped parts of a graph, and perform its nodes one by one."""
 
 from functools import reduce
 from typing import Any
@@ -8,7 +8,6 @@ import pymc as pm
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.tensor.elemwise import Elemwise
 
@@ -26,27 +25,13 @@ _WHOLE_ARRAY: dict[str, Any] = {
 }
 
 
-class _WholeArray(Op):
-    __props__ = ("kind", "output")
-
-    def __init__(self, kind: str, output: Any) -> None:
-        self.kind, self.output = kind, output
-
-    def make_node(self, *inputs: Any) -> Apply:
-        return Apply(self, inputs, [self.output()])
-
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        outputs[0][0] = _as_whole(self.kind, inputs, self.output.dtype)
-
-
-def _as_whole(kind: str, inputs: list[Any], dtype: str) -> np.ndarray:
-    return np.asarray(_WHOLE_ARRAY[kind](*(a.astype(dtype, copy=False) for a in inputs)), dtype)
-
-
 def performed(node: Apply, inputs: list[Any]) -> list[Any]:
     """A node's outputs, by its operation's own Python code unless that is too slow."""
-    if is_elementwise_python(node) and (kind := type(node.op.scalar_op).__name__) in _WHOLE_ARRAY:
-        return [_as_whole(kind, inputs, node.outputs[0].dtype)]
+    if _is_elementwise_python(node) and (kind := type(node.op.scalar_op).__name__) in _WHOLE_ARRAY:
+        dtype = node.outputs[0].dtype
+        return [
+            np.asarray(_WHOLE_ARRAY[kind](*(a.astype(dtype, copy=False) for a in inputs)), dtype)
+        ]
     outputs: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.perform(node, inputs, outputs)
     return [output for (output,) in outputs]
@@ -54,25 +39,17 @@ def performed(node: Apply, inputs: list[Any]) -> list[Any]:
 
 @node_rewriter([OpFromGraph])
 def inline(_: Any, node: Apply) -> list[Any] | None:
-    """A wrapped graph would be compiled apart and called once per point."""
+    """A wrapped graph would hide its operations."""
     return None if isinstance(node.op, pm.SymbolicRandomVariable) else inline_graph(node)
 
 
 @node_rewriter([ViewOp])
 def unwrap(_: Any, node: Apply) -> list[Any]:
-    """A `Deterministic` is a view of its value, which would be taken once per point."""
+    """A `Deterministic` is a view of its value."""
     return node.inputs
 
 
-@node_rewriter([Elemwise])
-def whole_array(_: Any, node: Apply) -> list[Any] | None:
-    kind = type(node.op.scalar_op).__name__
-    if kind in _WHOLE_ARRAY and is_elementwise_python(node):
-        return [_WholeArray(kind, node.outputs[0].type)(*node.inputs)]
-    return None
-
-
-def is_elementwise_python(node: Apply) -> bool:
+def _is_elementwise_python(node: Apply) -> bool:
     """Whether the node has no NumPy function, and so calls Python for every element."""
     if not isinstance(node.op, Elemwise):
         return False
