@@ -10,6 +10,7 @@ from validation.cli.options import Families, Predictors, option, refuse
 from validation.cli.run import RunOptions, with_run_options
 from validation.cli.table_options import with_table_options
 from validation.core.errors import InputError
+from validation.core.precision import USUAL_TARGET, checked_target
 
 if TYPE_CHECKING:
     from validation.compare.comparison import Comparison
@@ -84,12 +85,14 @@ def compare(
     allow_improper: model_options.AllowImproper = False,
     role: model_options.Roles = None,
     draws: model_options.Draws = 2000,
+    target_mcse: model_options.TargetMcse = USUAL_TARGET,
     *,
     run: RunOptions,
     questions: Questions,
     read_options: "ReadOptions",
 ) -> None:
     """Weigh models by evidence and leave-one-out: each formula under each --model, or your own."""
+    checked_target(target_mcse)
     if all(map(model_options.is_code, subjects)):
         refuse("applies to a table", formula=formula, model=model, subsets=subsets, predict=predict)
         refuse("applies to a table", predictor=predictor, family=family)
@@ -105,6 +108,7 @@ def compare(
             same_data=same_data,
             allow_improper=allow_improper,
             draws=draws,
+            target_mcse=target_mcse,
         )
     why = "applies to models given as FILE.py:NAME"
     refuse(why, trace=trace, sensitivity=sensitivity, same_data=same_data, role=role)
@@ -128,6 +132,8 @@ def compare(
     fits, new = read_candidates(
         subjects[0], formula, model or [], read_options, predict, subsets, run.seed, family or []
     )
+    for fit in fits.values():
+        fit.target_mcse = target_mcse
     more = columns_beside(next(iter(fits.values())).design, subjects[0], predictor, read_options)
 
     if len(fits) > 1:

@@ -8,6 +8,7 @@ import typer
 from validation.cli import model_options
 from validation.cli.options import option, refuse
 from validation.cli.run import RunOptions, with_run_options
+from validation.core.precision import USUAL_TARGET
 
 if TYPE_CHECKING:
     from validation.runs.folder import Finished
@@ -40,9 +41,8 @@ def diagnose(
         list[str] | None,
         option("FILE.py:NAME", "A function of the data to set beside replicates. Repeatable."),
     ] = None,
-    no_evidence: Annotated[
-        bool, typer.Option("--no-evidence", help="Skip the evidence, which is the slow part.")
-    ] = False,
+    no_evidence: Annotated[bool, typer.Option("--no-evidence", help="Skip the evidence.")] = False,
+    target_mcse: model_options.TargetMcse = USUAL_TARGET,
     *,
     run: RunOptions,
 ) -> None:
@@ -68,6 +68,7 @@ def diagnose(
             statistics={each.rpartition(":")[2]: load_object(each) for each in statistic or ()},
             target_accept=target_accept,
             evidence=not no_evidence,
+            target_mcse=target_mcse,
         )
         return found.as_run(model)
 

@@ -31,8 +31,9 @@ def evidence(
     role: model_options.Roles = None,
     method: Annotated[str, option("NAME", "flow, or the classical normal or warp3.")] = "flow",
     max_evaluations: Annotated[
-        int | None, option("N", "Of the density. By default 50,000, fewer if it is expensive.")
+        int | None, option("N", "Of the density. By default, about two seconds of them.")
     ] = None,
+    target_mcse: model_options.TargetMcse = None,
     draws: Annotated[
         int | None, _sampling("Per chain; 2,000 by default.", metavar="N", min=40, max=10**6)
     ] = None,
@@ -59,6 +60,7 @@ def evidence(
         "roles": model_options.roles(role),
         "method": method,
         "max_evaluations": max_evaluations,
+        "target_mcse": target_mcse,
         "ask": questions.put_to if questions else None,
     }
     run.carry_out(lambda _: run_evidence(model, trace, seed=run.seed, **estimator | sampling))

@@ -21,6 +21,9 @@ Roles = Annotated[
 ]
 Draws = Annotated[int, option("N", "Per chain, for a model that has to be sampled.")]
 Chains = Annotated[int, option("N", "The number of chains.")]
+TargetMcse = Annotated[
+    float | None, option("E", "Stop estimating the log evidence at this standard error.")
+]
 
 
 def roles(pairs: list[str] | None) -> dict[str, str]:

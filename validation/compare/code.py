@@ -14,6 +14,7 @@ from validation.compare.scales import ScaleCurves
 from validation.compare.sensitivity import DEFAULT_SCALES, checked_scales, sensitivity_of
 from validation.core.checks import Verdict
 from validation.core.errors import InputError
+from validation.core.precision import USUAL_TARGET
 from validation.core.text import quote
 from validation.evidence.observed import Observed, Rows, Sense
 from validation.fit.base import Fit, share_roles
@@ -34,6 +35,7 @@ def compare_models(
     draws: int = 2000,
     chains: int = 4,
     seed: int = 0,
+    target_mcse: float | None = USUAL_TARGET,
 ) -> Comparison:
     """Weigh models of the same data by their evidence and by leave-one-out.
 
@@ -48,7 +50,7 @@ def compare_models(
         The model that the Bayes factors are stated against. By default, the best.
     sensitivity, scales
         A parameter whose prior is varied in every model that has it, as in `prior_sensitivity`.
-    allow_improper, roles
+    allow_improper, roles, target_mcse
         As for `estimate_evidence`. A flat prior must be in every model.
     """
     if not isinstance(models, Mapping):
@@ -60,7 +62,7 @@ def compare_models(
     backends = [as_backend(model) for model, _ in pairs]
     own_roles = share_roles(backends, roles)
     seeds = np.random.default_rng(seed).integers(2**31, size=len(models)).tolist()
-    fit_of = partial(Fit, allow_improper=allow_improper, effort=effort)
+    fit_of = partial(Fit, allow_improper=allow_improper, effort=effort, target_mcse=target_mcse)
     fits = {
         str(name): fit_of(backends[i], pairs[i][1], roles=own_roles[i], seed=seeds[i])
         for i, name in enumerate(models)

@@ -169,7 +169,7 @@ def _has_one_mode(way: Widening, anchor: _Anchor, scale: float, rng: np.random.G
 def _reweighted(way: Widening, anchor: _Anchor, scale: float) -> Evidence | None:
     """Z(c) / Z is the posterior mean of the ratio of the priors."""
     flat = anchor.points.reshape(-1, anchor.points.shape[2])
-    if not way.reweighs:
+    if not way.reweighs or (anchor.scale == 1 and way.fit.trace.diverged):
         return None
     log_ratios = way.log_prior(flat, scale) - way.log_prior(flat, anchor.scale)
     if not np.isfinite(log_ratios).all():
@@ -203,6 +203,10 @@ def _refitted(
     except InputError as error:
         estimate = Evidence(np.nan, np.nan, reliable=False, warnings=(str(error),))
     estimate = replace(estimate, method="refitted")
+    if way.fit.trace.diverged and not estimate.covered:
+        estimate = estimate.qualified(
+            ["the sampler diverged, and a refit may miss the same region"]
+        )
     return _Anchor(
         scale, points, estimate if stated.reliable else estimate.qualified(stated.warnings[:1])
     )

@@ -3,13 +3,14 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from validation.core.arrays import Array
 from validation.core.errors import InputError
+from validation.core.precision import checked_target
 from validation.evidence import diagnostics, rounding
 from validation.evidence.bridging import bridge
 from validation.evidence.budget import DEFAULT_BUDGET, MIN_EVALUATIONS, Budget
@@ -197,10 +198,7 @@ def checked_options(
         raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed must be a non-negative integer, not {seed!r}")
-    if target_mcse is not None:
-        if not (isinstance(target_mcse, Real) and 0 < float(target_mcse) < math.inf):
-            raise InputError(f"target_mcse must be a positive number, not {target_mcse!r}")
-        budget = budget._replace(target=float(target_mcse))
+    budget = budget._replace(target=checked_target(target_mcse) or 0.0)
     if max_evaluations is None:
         return budget
     if not isinstance(max_evaluations, Integral) or not MIN_EVALUATIONS <= max_evaluations <= 10**7:

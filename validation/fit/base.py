@@ -16,6 +16,7 @@ from validation.backends.sampling import Effort, settled_draws
 from validation.backends.trace import Trace
 from validation.core.arrays import Array, Arrays, side_by_side
 from validation.core.errors import InputError
+from validation.core.precision import USUAL_TARGET, checked_target
 from validation.evidence.result import Evidence
 from validation.fit.code_residuals import Observations
 from validation.fit.exact import as_evidence
@@ -30,7 +31,7 @@ class Fit:
     """A model of any framework, with its draws, evidence and leave-one-out.
 
     Each is computed when it is first asked for, and once. Without a `trace` the model is sampled,
-    with that `effort`. `roles` and `allow_improper` are as for `estimate_evidence`.
+    with that `effort`. `roles`, `allow_improper` and `target_mcse` are as for `estimate_evidence`.
     """
 
     def __init__(
@@ -42,9 +43,11 @@ class Fit:
         allow_improper: bool = False,
         effort: Effort = DEFAULT_EFFORT,
         seed: int = 0,
+        target_mcse: float | None = USUAL_TARGET,
     ) -> None:
         self.model, self._given, self.effort, self.seed = model, trace, effort, seed
         self.roles, self.allow_improper = roles or {}, allow_improper
+        self.target_mcse = checked_target(target_mcse)
 
     @cached_property
     def backend(self) -> Backend:
@@ -119,7 +122,7 @@ class Fit:
 
     @cached_property
     def estimate(self) -> Evidence:
-        return self.estimate_by()
+        return self.estimate_by(target_mcse=self.target_mcse)
 
     @cached_property
     def evidence(self) -> Evidence:

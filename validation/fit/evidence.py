@@ -35,6 +35,7 @@ def run_evidence(
     seed: int = 0,
     method: str = "flow",
     max_evaluations: int | None = None,
+    target_mcse: float | None = None,
     draws: int = 2000,
     chains: int = 4,
     target_accept: float = 0.9,
@@ -44,19 +45,22 @@ def run_evidence(
 
     `ask` sees the fit before it is sampled, and returns what adds its own results to the run.
     """
-    checked_options(seed, method, max_evaluations)
+    checked_options(seed, method, max_evaluations, target_mcse)
     if not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept}")
     paths = trace_files(trace) if trace else None
     fit = Fit(
         load_any_model(reference), paths, roles=roles, allow_improper=allow_improper, seed=seed
     )
+    fit.target_mcse = target_mcse or fit.target_mcse  # for the hypotheses
     answered = ask(fit) if ask else lambda run: run
     if not paths:  # once, since the user has chosen the acceptance rate
         fit.require_roles()
         log.info("sampling %d chains of %d draws", chains, draws)
         fit.trace = fit.backend.sampler()(Effort(draws, chains, target_accept), seed)
-    estimate = fit.estimate_by(method=method, max_evaluations=max_evaluations)
+    estimate = fit.estimate_by(
+        method=method, max_evaluations=max_evaluations, target_mcse=target_mcse
+    )
     for warning in estimate.warnings:
         log.warning("%s", warning)
     entry: EvidenceEntry = {

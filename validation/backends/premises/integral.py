@@ -9,6 +9,7 @@ from scipy import sparse
 
 from validation.backends.base import Backend, Findings
 from validation.core.arrays import Array
+from validation.core.precision import USUAL_TARGET
 from validation.core.text import quote
 from validation.evidence.budget import DEFAULT_BUDGET, Budget
 from validation.evidence.estimator import checked_options, integrate
@@ -20,8 +21,6 @@ from validation.evidence.space import Space
 _LONGEST, _USUAL_WORK, _QUICK_WORK = 4e9, 2e9, 0.8e9
 _FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 2000, 4_000_000
 _PATIENCE = 20  # times the quick work, for the finest targets and the slowest samplers
-USUAL_TARGET = 0.001
-"""The error at which an estimate stops when it is one result among others."""
 _SEARCH_WORK, _WIDEST_SEARCH = 5 * 10**7, 24_000
 
 
@@ -74,7 +73,9 @@ def default_budget(cost: int, target_mcse: float | None = None, gradients: int =
     if target_mcse:
         wanted = max(_QUICK_WORK * max((USUAL_TARGET / target_mcse) ** 2, 1), gradients * cost)
         work = max(min(wanted, _PATIENCE * _QUICK_WORK), min(usual, 10_000) * cost)
-    return Budget(usual, _MOST_EVALUATIONS // 2, most, search, _MOST_EVALUATIONS, work)
+    return Budget(
+        usual, _MOST_EVALUATIONS // 2, most, search, _MOST_EVALUATIONS, work, target_mcse or 0.0
+    )
 
 
 def forward_draws(backend: Backend, rng: np.random.Generator, count: int = 0) -> Array:

@@ -18,6 +18,7 @@ from validation.checks.diagnose.latents import SummedLatents
 from validation.core.arrays import Arrays
 from validation.core.checks import Cause, Check, Verdict
 from validation.core.errors import InputError
+from validation.core.precision import USUAL_TARGET
 from validation.core.text import listing
 from validation.core.verdict import Fault, decide
 from validation.evidence.premises import Claim
@@ -80,6 +81,7 @@ def diagnose(
     statistics: Any = None,
     target_accept: float | None = None,
     evidence: bool = True,
+    target_mcse: float | None = USUAL_TARGET,
 ) -> Diagnosis:
     """Check one fit's chains, residuals, priors and evidence, and say what to do next.
 
@@ -87,7 +89,7 @@ def diagnose(
 
     Parameters
     ----------
-    model, trace, allow_improper, roles, seed
+    model, trace, allow_improper, roles, seed, target_mcse
         As for `estimate_evidence`.
     draws, chains, target_accept
         How to sample the model, if there is no trace.
@@ -112,7 +114,15 @@ def diagnose(
         backend = backend if backend is model else summed(backend)
     except UnsummableError as error:
         skipped = Check("evidence", Verdict.SKIPPED, f"skipped: {error}")
-    fit = Fit(backend, trace, roles=roles, allow_improper=True, effort=effort, seed=seed)
+    fit = Fit(
+        backend,
+        trace,
+        roles=roles,
+        allow_improper=True,
+        effort=effort,
+        seed=seed,
+        target_mcse=target_mcse,
+    )
     observed = fit.backend.observed()  # what can be refused is refused before any sampling
     more = suitability.checked_predictors(predictors, observed)
     own = suitability.checked_statistics(statistics, observed)

@@ -10,6 +10,7 @@ from validation.backends.sampling import checked_effort
 from validation.compare.hypotheses.inquiry import Inquiry
 from validation.compare.hypotheses.results import Hypotheses, Hypothesis, Pairs
 from validation.core.errors import InputError
+from validation.core.precision import USUAL_TARGET
 from validation.data import Design, load_design
 from validation.fit.base import Fit
 from validation.fit.exact import matched
@@ -40,6 +41,7 @@ def hypothesis(  # type: ignore[misc]
     draws: int = 2000,
     chains: int = 4,
     seed: int = 0,
+    target_mcse: float | None = USUAL_TARGET,
 ) -> Hypothesis | Hypotheses:
     """The Bayes factor for a restriction of one model, from one fit.
 
@@ -59,12 +61,13 @@ def hypothesis(  # type: ignore[misc]
         Another hypothesis. By default, no restriction.
     prior
         The hypotheses' prior weights, as for `model_probabilities`, with that of `against` last.
-    roles
-        As for `estimate_evidence`.
+    roles, target_mcse
+        As for `estimate_evidence`. The target is for each integral of a model as code, and a Bayes
+        factor is the ratio of two.
     """
     if not isinstance(text, str | list | tuple):
         raise InputError(f"a hypothesis is text such as 'a > 0', not {type(text).__name__}")
-    inquiry = Inquiry(_fit(model, trace, formula, roles, draws, chains, seed))
+    inquiry = Inquiry(_fit(model, trace, formula, roles, draws, chains, seed, target_mcse))
     found = inquiry.test([text] if isinstance(text, str) else text, against, prior)
     return found[0] if isinstance(text, str) else found
 
@@ -79,12 +82,13 @@ def compare_pairs(
     draws: int = 2000,
     chains: int = 4,
     seed: int = 0,
+    target_mcse: float | None = USUAL_TARGET,
 ) -> Pairs:
     """Test whether each two levels of the factor `name` differ, or each two entries of a vector.
 
     The prior odds allow for the number of pairs. The other arguments are as for `hypothesis`.
     """
-    return Inquiry(_fit(model, trace, formula, roles, draws, chains, seed)).pairs(name)
+    return Inquiry(_fit(model, trace, formula, roles, draws, chains, seed, target_mcse)).pairs(name)
 
 
 def _fit(
@@ -95,13 +99,22 @@ def _fit(
     draws: int,
     chains: int,
     seed: int,
+    target_mcse: float | None,
 ) -> Fit:
     effort = checked_effort(draws, chains, seed)
     if not isinstance(model, Model):
         if formula is not None:
             raise InputError("a formula goes with a model of `analytic`, such as analytic.JZS()")
         # A flat prior cancels, unless the hypothesis rests on it, which is then refused.
-        return Fit(model, given, roles=roles, allow_improper=True, effort=effort, seed=seed)
+        return Fit(
+            model,
+            given,
+            roles=roles,
+            allow_improper=True,
+            effort=effort,
+            seed=seed,
+            target_mcse=target_mcse,
+        )
     if isinstance(given, Design) == (formula is not None):
         raise InputError("a model of `analytic` takes a table and formula=, or else a Design")
     design = given if formula is None else load_design(given, formula)

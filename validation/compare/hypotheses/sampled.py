@@ -48,8 +48,11 @@ class Sampled:
         if not backend.dimension:
             return fit.evidence
         points = checked_draws(fit.points, column_labels(backend))
-        found = integral(backend, fit.found, points, fit.seed, "flow", None)
-        found = with_trace(found, fit.trace, backend.observed(), None)
+        found = integral(
+            backend, fit.found, points, fit.seed, "flow", None, fit.target_mcse, fit.trace.steps
+        )
+        # A hypothesis reads more from the draws than the whole evidence does.
+        found = with_trace(replace(found, covered=False), fit.trace, backend.observed(), None)
         return found.resting_on(agreement(backend, fit.trace, fit.flat))
 
     @cached_property
@@ -62,7 +65,7 @@ class Sampled:
             np.arange(backend.dimension),
             space_of(backend, fit.found, backend.dimension),
             prior=Integrand(prior.log_density, prior.gradient),
-            budget=default_budget(backend.cost()),
+            budget=default_budget(backend.cost(), fit.target_mcse, fit.trace.steps),
             sheared=not (whole.modes or whole.mirrors),
             goal=max(GOAL, 3 * whole.mcse),
         )
