@@ -9,8 +9,7 @@ from unittest import mock
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.evidence.applied.models import SETS
-from benchmarks.evidence.applied.store import Case
+from benchmarks.evidence.applied.store import SETS, Case
 from validation import estimate_evidence
 from validation.backends import evidence
 from validation.backends.premises import meaning

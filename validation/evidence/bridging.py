@@ -43,7 +43,8 @@ def bridge(
         gaps = diagnostics.unseen(weights, solution, scheme.held[..., 0].size / scheme.held_time)
         tails = proposal.tails if isinstance(proposal, Fitted) else None
         unreached = diagnostics.unreached(scheme, tails, solution, weights.proposal.size)
-        allowance = math.hypot(past, gaps, unreached)
+        # What may hide past the draws need not be guessed once the walks have measured it.
+        allowance = math.hypot(0 if tails and tails.complete else past, gaps, unreached)
         covered = diagnostics.covered(tails, weights, solution, allowance)
     elif np.isfinite(weights.each).all():  # no point met a boundary
         wrong_draws = diagnostics.drift(scheme.training)

@@ -41,14 +41,14 @@ def fitted_control(z: Array, control: Array, weights: Array) -> Array:
     residuals = (weights * (control.sum() / weights.sum()) - control).clip(max=5)
     for known, other in ((slice(half), slice(half, None)), (slice(half, None), slice(half))):
         # Every net of each replicate has its share, the wide ones too.
-        step = max(control[known].size // (2 * _POINTS_PER_TERM * terms.count), 1) | 1
+        step = max(control[known].size // max(2 * _POINTS_PER_TERM * terms.count, 3000), 1) | 1
         own, sizes, left = (
             each[known].reshape(-1, *each.shape[2:])[::step] for each in (z, control, residuals)
         )
         design = terms(own) * sizes
         gram = design @ design.T + 1e-3 * np.eye(terms.count)
         coefficients = solve(gram, design @ left, assume_a="pos")
-        coefficients[0] = 0
+        coefficients = np.r_[0, coefficients[1:] / (1 + coefficients[0])]
         flat = z[other].reshape(-1, d)
         blocks = np.array_split(flat, len(flat) * terms.count // _BLOCK + 1)
         result[other] *= 1 + np.concatenate([coefficients @ terms(b) for b in blocks]).reshape(

@@ -84,7 +84,7 @@ def unvisited(
     worst = int(gap.argmax())
     warning = (
         f"at least {mass[worst]:.1%} of the posterior lies beyond every draw of "
-        f"{labels[worst % len(labels)]}, and the error is widened for it: reparameterise"
+        f"{labels[worst % len(labels)]}, and the evidence allows for it: reparameterise"
     )
     if gap[worst] and large[worst]:
         return float(gap[worst]), float(mass[worst]), [warning]

@@ -14,7 +14,7 @@ from validation.evidence.integrand import Integrand
 from validation.evidence.result import Evidence
 
 _AIM = 0.75  # of the target, so that few runs end above it
-_PILOT_WORK, _LEAST_WORK = 4e7, 8e7  # nanoseconds
+_PILOT_WORK, _PILOT_POINTS = 4e7, 4000  # at most, in nanoseconds and points
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Way:
         """With a pilot, which takes up to a fifth of these evaluations."""
         if self.pilot:
             return self
-        points = self.affordable(_PILOT_WORK, evaluations // 5)
+        points = min(self.affordable(_PILOT_WORK, evaluations // 5), _PILOT_POINTS)
         return (
             self.after(self.bridged(points, rng), points) if points >= self.points[0] // 2 else self
         )
@@ -83,5 +83,6 @@ class Way:
         return error * math.sqrt(taken / max(points, 1))
 
     def points_for(self, target: float) -> int:
+        """And at least twice a pilot's, since the tests of the draws need that many."""
         needed = min((self.error_at(1) / (_AIM * target)) ** 2, 1e15)
-        return int(max(needed, _LEAST_WORK / self.work, 2 * self.points[0]))
+        return int(max(needed, 2 * min(_PILOT_WORK / self.work, _PILOT_POINTS), 2 * self.points[0]))

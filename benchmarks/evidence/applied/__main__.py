@@ -1,74 +1,86 @@
-"""Error, time and coverage on applied models with NUTS traces, beside R's bridgesampling."""
+"""Error, time and coverage on applied models with NUTS traces, beside R's bridgesampling.
+
+Our error is the spread of our estimates between traces, which no reference is precise enough to
+measure. A bias would show under "Off": the gap between their mean and an independent value, in
+standard errors. That value is the reference, or where there is none the mean of R's estimates.
+"""
 
 import argparse
 import time
 
 import numpy as np
+from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from benchmarks.evidence import peer
-from benchmarks.evidence.applied.models import SETS
-from benchmarks.evidence.applied.store import Case
-from validation.backends.base import points_of
-from validation.backends.evidence import as_backend, estimate_evidence
+from benchmarks.evidence.applied.store import SETS, Case
+from validation import estimate_evidence
+from validation.core.process import collect_seldom
+
+COLUMNS = "Model | d | R's error | Ours | Ratio | Stated | Off | Covered | Reliable | Seconds"
 
 
 def rms(errors):
     return np.sqrt(np.mean(np.square(errors)))
 
 
-def ours(backend, trace, seed, truth, slack):
-    """A reference's own error, ``slack``, widens the interval that it is held against."""
-    start = time.process_time()
-    found = estimate_evidence(backend, trace, seed=seed)
-    seconds, error = time.process_time() - start, found.log_evidence - truth
-    off = abs(error) / np.hypot(found.mcse, slack)
-    covered = off < (found.interval()[1] - found.log_evidence) / found.mcse
-    return error, found.mcse, seconds, off, covered, found.reliable, not trace.diverged
+def timed(case, seed, target):
+    """From the PyMC model, so building its density is part of every call."""
+    trace, start = case.trace(seed), time.process_time()
+    found = estimate_evidence(case.pymc, trace, seed=seed, target_mcse=target)
+    return found, time.process_time() - start
 
 
-def measured(model, rscript, repeats, peer_repeats):
-    case = Case(model)
-    backend, (truth, slack) = as_backend(case.pymc), case.reference()
-    traces = [case.trace(seed) for seed in range(repeats)]
-    draws = [points_of(backend, trace) for trace in traces[:peer_repeats]]
-    estimate_evidence(backend, traces[0], max_evaluations=2000)  # compiling is not timed
-    rows = np.array([ours(backend, trace, s, truth, slack) for s, trace in enumerate(traces)])
-    runs = [peer.replay(rscript, backend.log_density, x, seed) for seed, x in enumerate(draws)]
-    theirs = min(rms([run[method] - truth for run in runs]) for method in peer.METHODS)
-    error, mcse, seconds, _, covered, *_ = rows.T
-    ratio = theirs / rms(error[:peer_repeats])
+def measured(case, repeats, target):
+    found, seconds = zip(*(timed(case, seed, target) for seed in range(repeats)), strict=True)
+    values, errors, df = np.array([(e.log_evidence, e.mcse, e.error_df) for e in found]).T
+    by_r = np.array([[case.by_r(seed)[each] for seed in range(repeats)] for each in peer.METHODS])
+    best = by_r[np.argmin([rms(each - values.mean()) for each in by_r])]
+    truth, slack = (
+        known if (known := case.reference()) is not None else (best.mean(), stats.sem(best))
+    )
+    off = (values.mean() - truth) / np.hypot(slack, rms(errors) / repeats**0.5)
+    # Each interval is held to the weighted mean of the other estimates and the independent value.
+    weights = np.r_[errors, slack] ** -2.0 * (1 - np.eye(repeats, repeats + 1))
+    others = weights @ np.r_[values, truth] / weights.sum(axis=1)
+    z = np.abs(values - others) / np.hypot(errors, weights.sum(axis=1) ** -0.5)
+    covered, reliable = z < stats.t.ppf(0.975, df), np.array([e.reliable for e in found])
+    theirs, ours = rms(best - values.mean()), values.std(ddof=1)
     print(
-        f"| {model.name} | {draws[0].shape[2]} | {theirs:.1e} | {rms(error[:peer_repeats]):.1e} "
-        f"| {ratio:.0f} | {rms(mcse):.1e} | {slack:.0e} | {covered.mean():.0%} "
-        f"| {seconds.mean():.1f} |",
+        f"| {case.model.name} | {case.backend.dimension} | {theirs:.1e} | {ours:.1e} "
+        f"| {theirs / ours:.0f} | {rms(errors):.1e} | {off:+.1f} | {covered.mean():.0%} "
+        f"| {reliable.mean():.0%} | {np.mean(seconds):.1f} |",
         flush=True,
     )
-    return ratio, rows
+    sampling = [case.sampling_seconds(seed) for seed in range(repeats)]
+    return theirs / ours, np.array([seconds, sampling, errors, z, covered, reliable])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", choices=SETS, default="fresh")
-    parser.add_argument("--repeats", type=int, default=30)
-    parser.add_argument("--peer-repeats", type=int, default=12, help="traces that R also gets")
-    options, rscript = parser.parse_args(), peer.install()
-    print("| Model | d | R's error | Ours | Ratio | Stated | Reference's | Covered | Seconds |")
-    print("|---" * 9 + "|")
-    results = [
-        measured(model, rscript, options.repeats, options.peer_repeats)
-        for model in SETS[options.models]
-    ]
-    ratios = [ratio for ratio, _ in results]
-    _, _, seconds, off, covered, reliable, healthy = np.vstack([rows for _, rows in results]).T
+    parser.add_argument("--models", choices=SETS, default="unseen")
+    parser.add_argument("--repeats", type=int, default=6)
+    parser.add_argument("--target-mcse", type=float)
+    options = parser.parse_args()
+    print(f"| {COLUMNS} |\n{'|---' * (COLUMNS.count('|') + 1)}|")
+    cases, target = map(Case, SETS[options.models]), options.target_mcse
+    ratios, rows = zip(*(measured(case, options.repeats, target) for case in cases), strict=True)
+    seconds, sampling, errors, z, covered, reliable = np.hstack(rows)
     print(
-        f"Ratio: geometric mean {np.exp(np.log(ratios).mean()):.0f}, worst {min(ratios):.0f}. "
-        f"{seconds.mean():.1f} s a call. Of {len(off)} intervals, {covered.mean():.1%} cover. "
-        f"Of {healthy.sum():.0f} traces with few divergences, {reliable[healthy > 0].mean():.1%} "
-        f"are reliable. Most errors off: {off.max():.1f}, or {max(off * reliable):.1f} if reliable."
+        f"Ratio: geometric mean {stats.gmean(ratios):.0f}, worst {min(ratios):.0f}. "
+        f"{seconds.mean():.1f} s a call. Of {len(z)} intervals, {covered.mean():.1%} cover, and "
+        f"the worst is {z.max():.1f} errors off. {reliable.mean():.1%} are reliable."
     )
+    if target:
+        print(
+            f"{np.mean(errors <= target):.0%} reach the target. Time over the sampling's, or over "
+            f"2 s if that is longer: median {np.median(seconds / np.maximum(sampling, 2)):.2f}. "
+            f"{np.sum(seconds > np.maximum(3 * sampling, 2))} calls take over 2 s and 3 times the "
+            f"sampling, and the longest {seconds.max():.1f} s."
+        )
 
 
 if __name__ == "__main__":
+    collect_seldom()
     with threadpool_limits(1):
         main()

@@ -9,7 +9,9 @@ import pytest
 import xarray as xr
 from scipy import special, stats
 
+from validation import diagnose
 from validation.backends.evidence import estimate_evidence
+from validation.backends.premises.integral import default_budget
 from validation.backends.pymc.density import ModelDensity
 from validation.backends.trace import Trace
 from validation.core.errors import InputError
@@ -62,7 +64,7 @@ def test_stored_data_and_divergences_are_read(density, rng):
     assert evidence.reliable
     assert "diverged 4 times" in evidence.warnings[0]
     tree["sample_stats"]["diverging"][0, :9] = True
-    assert not estimate_evidence(density, tree, max_evaluations=2000).reliable
+    assert not estimate_evidence(density, tree, max_evaluations=2000, method="warp3").reliable
     tree["observed_data"] = xr.Dataset({"y": ("row", Y + 1e-3)})
     evidence = estimate_evidence(density, tree, max_evaluations=2000)
     assert not evidence.reliable
@@ -121,7 +123,7 @@ def test_large_data_take_little_memory_and_few_evaluations(rng):
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mean"), observed=y)
     density, n = ModelDensity(model), len(y)
-    assert 10**10 // density.cost() < 20_000
+    assert default_budget(density.cost()).usual < 20_000
     draws = {"mean": rng.normal(y.sum() / (n + 1), (n + 1) ** -0.5, (2, 500))}
     density.gradient(np.zeros((1, 1)))
     tracemalloc.start()
@@ -131,3 +133,40 @@ def test_large_data_take_little_memory_and_few_evaluations(rng):
     assert peak < 64 * 2**20
     exact = stats.norm.logpdf(y).sum() + y.sum() ** 2 / (2 * n + 2) - np.log(n + 1) / 2
     assert abs(evidence.log_evidence - exact) < 4 * evidence.mcse < 1e-6
+
+
+def divergent(values, count=40):
+    diverging = np.arange(4000).reshape(4, 1000) % (4000 // count) == 0
+    return Trace(values, {"diverging": diverging})
+
+
+@pytest.mark.slow
+def test_divergences_do_not_matter_where_the_neck_is_followed_without_the_draws(rng):
+    """Eight centred schools, from a sampler that never took tau below 0.05."""
+    y = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
+    errors = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+    with pm.Model() as model:
+        effects = pm.Normal("effects", 0, pm.HalfCauchy("tau", 5), shape=8)
+        pm.Normal("y", effects, errors, observed=y)
+    logs = np.linspace(-20, 8, 5601)
+    taus = np.exp(logs)
+    joint = stats.norm.logpdf(y, 0, np.hypot(taus[:, None], errors)).sum(axis=1)
+    joint += stats.halfcauchy.logpdf(taus, scale=5) + logs
+    tau = rng.choice(taus[logs > -3], (4, 1000), p=special.softmax(joint[logs > -3]))
+    shrunk = tau[..., None] ** 2 / (tau[..., None] ** 2 + errors**2)
+    draws = {"tau": tau, "effects": rng.normal(shrunk * y, np.sqrt(shrunk) * errors)}
+    evidence = estimate_evidence(model, divergent(draws))
+    assert abs(evidence.log_evidence - special.logsumexp(joint, b=0.005)) < 4 * evidence.mcse < 0.01
+    assert evidence.covered
+    classical = estimate_evidence(model, divergent(draws), method="warp3")
+    assert not classical.reliable
+    assert any("mass it cannot reach" in warning for warning in classical.warnings)
+
+
+@pytest.mark.slow
+def test_a_target_is_the_default_where_the_evidence_is_one_result_of_many(density, rng):
+    trace = divergent(posterior(rng))
+    evidence = diagnose(density.model, trace).evidence
+    assert evidence.reliable
+    assert abs(evidence.log_evidence - EXACT) < 4 * evidence.mcse < 0.004
+    assert evidence.evaluations < estimate_evidence(density, trace).evaluations

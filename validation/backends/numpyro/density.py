@@ -22,6 +22,7 @@ from validation.backends.base import (
 )
 from validation.backends.numpyro import sites
 from validation.backends.numpyro.arguments import arguments_of
+from validation.backends.numpyro.cost import nanoseconds
 from validation.backends.numpyro.latents import NumPyroLatents
 from validation.backends.numpyro.layout import SiteLayout
 from validation.backends.numpyro.model import NumPyroModel
@@ -110,8 +111,14 @@ class NumPyroDensity(Refittable):
             partial(self.batched, "total", total),
             partial(self.batched, "slope", jax.grad(total)),
             partial(self.batched, "framework's", own, size=1),
-            lambda: 200 + 20 * self._size,
+            lambda: self._cost,
         )
+
+    @cached_property
+    def _cost(self) -> int:
+        with precisely():
+            point = np.zeros(self.dimension)
+            return nanoseconds(partial(self._total, self.layout.counted), point, self._replaced)
 
     def data(self) -> dict[str, Observation]:
         return {
