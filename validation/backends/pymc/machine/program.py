@@ -17,7 +17,7 @@ from validation.backends.pymc.internals import scipy_function
 from validation.backends.pymc.machine import scalars
 from validation.backends.pymc.machine.loops import Function, Slots
 from validation.backends.pymc.machine.lowering import Lowering, evaluated
-from validation.backends.pymc.rewrites import inline
+from validation.backends.pymc.machine.rewrites import inline
 from validation.core.arrays import Array
 
 _AGREEMENT = 1e-6  # relative: far above rounding, and far below any slip in a formula
