@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,13 +40,16 @@ class TermGraphs:
         total = BatchedFunction(
             [point], _total([*self._values_of.values()]), 50_000, rewritten=False
         )
-        cost = partial(total.cost, self.flat.initial_point[None])
+
+        def cost(shared: np.ndarray | None = None) -> int:
+            return total.cost(self.flat.initial_point[None], shared=shared)
+
         return Density(
             total,
             _Slope([point], terms).function,
             self._frameworks_own,
             cost,
-            lambda inner: (_Slope([point], terms, inner), cost(shared=~inner)),
+            lambda inner: (_Slope([point], terms, inner), cost(~inner)),
         )
 
     @cached_property

@@ -160,6 +160,6 @@ _RULES: dict[str, Callable[..., Value]] = {
     "Log": Arithmetic.log,
     "Softplus": Arithmetic.softplus,
     "Clip": lambda tape, *operands: tape.step(_clip, *operands, each=2),
-    "Log1mexp": lambda tape, x: tape.apply(_log1mexp, x),
+    "Log1mexp": lambda tape, *operands: tape.apply(_log1mexp, *operands),
     **dict.fromkeys(("Cast", "Identity", "Second"), _last),
 }
