@@ -86,16 +86,20 @@ class Function:
             return
         # The longest axis is innermost, where vector instructions can be used.
         axes = sorted((axis for axis, n in enumerate(shape) if n > 1), key=shape.__getitem__)
-        reduces = bool(axes) and not np.broadcast_to(target.addresses, shape).strides[axes[-1]]
         with ExitStack() as nest:
             counters = {axis: nest.enter_context(self._loop(shape[axis])) for axis in axes[:-1]}
-            place = target
-            if reduces:  # in a variable of its own, which LLVM can keep in a register
-                place = Slots(np.array(0), memory="%total")
-                self._store(place, target, shape, counters)
-                nest.callback(self._store, target, place, shape, dict(counters))
-            counters |= {axis: nest.enter_context(self._loop(shape[axis])) for axis in axes[-1:]}
-            self._store(place, combine(place, value) if combine else value, shape, counters)
+            place, done = target, dict[int, str]()
+            if axes:
+                # LLVM cannot tell that these stay as they are, and would not vectorise the loop.
+                for slots in _slots_in(value):
+                    if _is_fixed(slots, shape, axes[-1]):
+                        self._value(slots, shape, counters, done)
+                if _is_fixed(target, shape, axes[-1]):
+                    place = Slots(np.array(0), memory="%total")
+                    self._store(place, target, shape, counters, {})
+                    nest.callback(self._store, target, place, shape, dict(counters), {})
+                counters[axes[-1]] = nest.enter_context(self._loop(shape[axes[-1]]))
+            self._store(place, combine(place, value) if combine else value, shape, counters, done)
 
     @contextmanager
     def _loop(self, length: int) -> Iterator[str]:
@@ -108,8 +112,10 @@ class Function:
         more = self._emit(f"icmp ult i64 %{name}, {length}")
         self._lines += [f"br i1 {more}, label %{name}.body, label %{name}.after", f"{name}.after:"]
 
-    def _store(self, target: Slots, value: Any, shape: tuple[int, ...], at: Counters) -> None:
-        result = self._value(value, shape, at, {})
+    def _store(
+        self, target: Slots, value: Any, shape: tuple[int, ...], at: Counters, done: dict[int, str]
+    ) -> None:
+        result = self._value(value, shape, at, done)
         self._lines.append(f"store double {result}, ptr {self._place(target, shape, at)}")
 
     def _value(self, value: Any, shape: tuple[int, ...], at: Counters, done: dict[int, str]) -> str:
@@ -149,10 +155,9 @@ class Function:
         return self._emit(f"getelementptr inbounds double, ptr {pointer}, i64 {index}")
 
     def _known(self, given: Any, dtype: type) -> tuple[str, np.ndarray]:
-        """The pointer to an array, which is laid out along its longest axis, as the loops run."""
+        """The pointer to an array, and the array as it is stored."""
         if id(given) not in self._pointers:
-            tall = np.ndim(given) > 1 and np.argmax(given.shape) == 0
-            array = np.require(given, dtype, ["F" if tall else "C", "ALIGNED"])
+            array = laid_out(given, dtype)
             name = f"%known.{len(self.known)}"
             self._opening += [
                 f"{name}.entry = getelementptr ptr, ptr %known, i64 {len(self.known)}",
@@ -170,3 +175,23 @@ class Function:
     def _name(self) -> str:
         self._names += 1
         return f"r{self._names}"
+
+
+def laid_out(array: Any, dtype: Any = None) -> np.ndarray:
+    """Contiguous along its longest axis, as the loops run. The transpose of the result is too."""
+    tall = np.ndim(array) > 1 and np.argmax(array.shape) == 0
+    return np.require(array, dtype, ["F" if tall else "C", "ALIGNED"])
+
+
+def _slots_in(value: Any) -> Iterator[Slots]:
+    waiting, seen = [value], set()
+    while waiting:
+        if id(each := waiting.pop()) not in seen:
+            seen.add(id(each))
+            waiting += getattr(each, "operands", ())
+            if isinstance(each, Slots):
+                yield each
+
+
+def _is_fixed(slots: Slots, shape: tuple[int, ...], axis: int) -> bool:
+    return not np.broadcast_to(slots.addresses, shape).strides[axis]

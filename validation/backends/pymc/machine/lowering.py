@@ -22,7 +22,7 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from validation.backends.pymc.machine import scalars
-from validation.backends.pymc.machine.loops import Function, Slots
+from validation.backends.pymc.machine.loops import Function, Slots, laid_out
 from validation.backends.pymc.machine.rewrites import performed
 from validation.backends.pymc.machine.scalars import Formula, UnsupportedError, shape_of
 
@@ -44,7 +44,7 @@ def evaluated(
             known = variable.data if isinstance(variable, Constant) else variable.get_value(True)
             if isinstance(known, np.random.Generator):
                 raise UnsupportedError("the density is random")
-            values[variable] = known
+            values[variable] = laid_out(known) if isinstance(known, np.ndarray) else known
         return values[variable]
 
     for node in nodes:
