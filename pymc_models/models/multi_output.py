@@ -66,5 +66,7 @@ def chained_regressions(
     expected = pt.dot(design, chained) - pt.dot(responses, unit - pt.eye(k))
     pm.Normal("y", mu=expected, sigma=row_sd[:, None] * sd, observed=responses)
 
-    inverse = pt.linalg.inv(unit)
+    inverse = pt.eye(k)
+    for _ in range(k - 1):  # forward substitution, in products, which run over many draws at once
+        inverse = pt.eye(k) - pt.dot(unit - pt.eye(k), inverse)
     return pt.dot(chained, inverse), pt.dot(inverse.T * sd**2, inverse)
