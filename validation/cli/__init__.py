@@ -59,13 +59,13 @@ def _app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    if arguments is None:
+    if ours := arguments is None:
         collect_seldom()
         draw_unseen()
         skip_notices()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        with logging_to_stderr():
+        with logging_to_stderr(reminding=ours):
             _app()(arguments, prog_name="crosscheck", obj=arguments)
     except SystemExit as stop:
         return int(stop.code or 0)

@@ -74,13 +74,15 @@ def _begin(doing: str) -> None:
 
 
 @contextmanager
-def logging_to_stderr() -> Iterator[None]:
+def logging_to_stderr(*, reminding: bool = True) -> Iterator[None]:
     """The library logs its stages at INFO, and its warnings."""
     logger, handler, finished = logging.getLogger("validation"), _Stages(), threading.Event()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     logger.propagate = False
     reminders = threading.Thread(target=handler.remind, args=[finished], daemon=True)
+    if not reminding:
+        finished.set()
     reminders.start()
     try:
         yield
