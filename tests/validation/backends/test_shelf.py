@@ -12,6 +12,7 @@ import pytest
 from validation.backends.pymc import shelf
 from validation.backends.pymc.compiled import Compiled
 from validation.backends.pymc.density import ModelDensity
+from validation.backends.pymc.machine.model import MachineModel
 
 NAME = "0123456789abcdef" * 2
 SCRIPT = """
@@ -111,3 +112,15 @@ def test_an_earlier_releases_files_are_removed_and_no_others(tmp_path):
         (old / name).write_text("labels")
     shelf.load(tmp_path / NAME)
     assert [each.name for each in old.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.slow
+def test_a_sampler_whose_start_depends_on_the_data_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "file_for", lambda _: tmp_path / NAME)
+    with pm.Model() as model:
+        pm.InverseGamma("variance", pm.Data("shape", 2.5), pm.Data("scale", 3600.5))
+    compiled = Compiled(model, "a test's sampler")
+    compiled.get("machine", MachineModel).start(0)
+    compiled.keep()
+    assert np.float64(3600.5).tobytes() not in (tmp_path / NAME).read_bytes()
+    assert shelf.load(tmp_path / NAME)[1]["machine"].start(0).shape == (1,)

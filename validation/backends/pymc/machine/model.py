@@ -1,6 +1,7 @@
 """A PyMC model as nutpie wants it: a density with its gradient, the variables, and a start."""
 
 import logging
+from functools import cached_property
 from threading import Lock
 from typing import Any
 
@@ -41,13 +42,22 @@ class MachineModel:
             self.density = Program(flat.point, [gradient, logp], sizes=1, guarded=True)
             self._values = Program(flat.point, [joined], sizes=2, guarded=False)
             self._shapes = {rv.name: shape for rv, shape in flat.shapes.items()}
-            self._names = [model.rvs_to_values[rv].name for rv in model.free_RVs]
-            self._jittered = make_initial_point_fn(model=model, jitter_rvs=set(model.free_RVs))
+        self._model = model
+
+    def __getstate__(self) -> dict[str, Any]:
+        """PyTensor 2 leaves numbers from the data in a function that has been called."""
+        return {name: value for name, value in vars(self).items() if name != "_jittered"}
+
+    @cached_property
+    def _jittered(self) -> Any:
+        with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+            return make_initial_point_fn(model=self._model, jitter_rvs=set(self._model.free_RVs))
 
     def start(self, seed: int) -> Array:
+        names = [self._model.rvs_to_values[rv].name for rv in self._model.free_RVs]
         with _ONE_CHAIN_AT_A_TIME:
             values = self._jittered(seed)
-            return np.concatenate([values[name] for name in self._names], axis=None, dtype=float)
+            return np.concatenate([values[name] for name in names], axis=None, dtype=float)
 
     def for_nutpie(self) -> Any:
         point = self.start(0)
