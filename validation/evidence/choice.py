@@ -73,7 +73,7 @@ class _Choice:
     def ranked(self) -> list[Way]:
         """By the error that their pilots promise, if there is a choice."""
         ways: list[Way] = []
-        for way, sure in self._ways():
+        for way, sure in self._ways(ways):
             if sure and not ways:
                 return [way]
             with suppress(*FAILURES), np.errstate(all="ignore"):
@@ -85,27 +85,28 @@ class _Choice:
                     return [way]
         return sorted(ways, key=lambda way: way.error_at(self._affordable(way)))
 
-    def _ways(self) -> Iterator[tuple[Way, bool]]:
-        """Each, and whether it is sure to be the best."""
+    def _ways(self, tried: list[Way]) -> Iterator[tuple[Way, bool]]:
+        """Each, and whether it is sure to be the best. The caller adds to those ``tried``."""
         whole, d, close = self._whole, self._draws.shape[2], max(_CLOSE_FIT, self._good_enough)
         loss = self.plain.fitted.loss if d <= _FEW else Fitted.to(self._training, math.inf).loss
         if loss < close or not whole.has_gradient or self._training.gradient is None:
             yield self.plain, True
             return
+        # Layers seldom take away more than this of a normal's loss in many dimensions.
+        hope = math.sqrt(loss / _USUAL_CUT * self._work)
         limited, budget = whole.limited(self._limit), self._budget
         structure = Structure(limited, self._draws, self._space, self._training, budget, self._rng)
         for way in structure.exact(few_outer=True):
             yield way, d > _FEW
         if d <= _FEW:
             yield self.plain, False
-            return
         if loss > _FAIR_FIT and (sampled := structure.nearly_gaussian()):
-            # Layers seldom take away more than this of a normal's loss in many dimensions.
-            hope = math.sqrt(loss / _USUAL_CUT * self._work / (sampled.work * 1000))
-            yield sampled, d > _QUICKLY_FITTED or sampled.error_at(1000) < hope
-        yield self.plain, self.plain.fitted.loss < _FAIR_FIT
-        if self.plain.fitted.loss > _FAIR_FIT:
+            few_left = sampled.draws.shape[2] <= min(_FEW / 2, d / 4)
+            yield sampled, few_left and (d > _QUICKLY_FITTED or sampled.merit < hope)
+        if loss > _FAIR_FIT:
             yield from ((way, False) for way in structure.exact(few_outer=False))
+        if d > _FEW and all(way.merit > hope for way in tried):
+            yield self.plain, not tried
 
     def taken(self, way: Way) -> Evidence:
         """To the target if there is one, and otherwise with all that can be afforded."""

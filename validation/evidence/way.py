@@ -82,6 +82,11 @@ class Way:
         error, taken = self.pilot or (math.sqrt(self.fitted.loss + self.noise), 1)
         return error * math.sqrt(taken / max(points, 1))
 
+    @property
+    def merit(self) -> float:
+        """The error at equal time, up to a constant."""
+        return self.error_at(1) * math.sqrt(self.work)
+
     def points_for(self, target: float) -> int:
         """And at least twice a pilot's, since the tests of the draws need that many."""
         needed = min((self.error_at(1) / (_AIM * target)) ** 2, 1e15)

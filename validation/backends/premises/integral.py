@@ -18,7 +18,7 @@ from validation.evidence.result import Evidence
 from validation.evidence.space import Space
 
 # Times are in the units of Backend.cost, which are about nanoseconds.
-_LONGEST, _USUAL_WORK, _QUICK_WORK = 4e9, 2e9, 0.8e9
+_LONGEST, _USUAL_WORK, _QUICK_WORK = 4e9, 1.7e9, 0.8e9
 _FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 2000, 4_000_000
 _PATIENCE = 20  # times the quick work, for the finest targets and the slowest samplers
 _SEARCH_WORK, _WIDEST_SEARCH = 5 * 10**7, 24_000

@@ -48,7 +48,11 @@ class Structure:
                 return
 
     def nearly_gaussian(self) -> Way | None:
-        if not 2 * split.FEW <= len(self._sds) <= min(laplace.LARGEST, self.whole.allowed // 1000):
+        if (
+            not laplace.SMALLEST
+            <= len(self._sds)
+            <= min(laplace.LARGEST, self.whole.allowed // 1000)
+        ):
             return None
         with suppress(*FAILURES), np.errstate(all="ignore"):
             inner = split.nearly_linear(

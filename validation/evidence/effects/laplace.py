@@ -15,7 +15,7 @@ from validation.evidence.effects.outer import OuterDensity, StructureError
 from validation.evidence.integrand import Integrand
 from validation.evidence.sobol import normal_nets
 
-LARGEST = 600
+SMALLEST, LARGEST = 7, 600  # dimensions, with the outer ones
 _LOOSEST = 2.0  # the variance of a pair's log weight, past which a few pairs say little
 _ANCHOR_WORK = 3e8  # nanoseconds
 _FIRST, _FEWEST, _MOST = 16, 40, 140  # anchors
