@@ -45,6 +45,7 @@ def bridge(
         unreached = diagnostics.unreached(scheme, tails, solution, weights.proposal.size)
         # What may hide past the draws need not be guessed once the walks have measured it.
         allowance = math.hypot(0 if tails and tails.complete else past, gaps, unreached)
+        poor_overlap = diagnostics.out_of_reach(unreached)
         covered = diagnostics.covered(tails, weights, solution, allowance)
     elif np.isfinite(weights.each).all():  # no point met a boundary
         wrong_draws = diagnostics.drift(scheme.training)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -14,12 +15,11 @@ from validation.evidence.fitting import Fitted, training_set
 from validation.evidence.integrand import Integrand
 from validation.evidence.result import Evidence
 from validation.evidence.space import Space
-from validation.evidence.way import Way
+from validation.evidence.way import BRIEF, Way
 
 _EXACT_FIT, _CLOSE_FIT, _FAIR_FIT = 1e-4, 0.003, 0.02  # variances of the log weights
 _FEW, _QUICKLY_FITTED = 12, 100  # dimensions
-_USUAL_WORK = 2e9
-_BRIEF = 3e8  # nanoseconds: less than it takes to find a better way
+_EXPLORING = 2e9  # nanoseconds, of which a tenth or a fifth is spent
 _FEWEST_POINTS = 2000
 _USUAL_CUT = 5
 _UNREACHED = 2e-5  # of the mass
@@ -29,12 +29,9 @@ def by_flow(
     whole: Integrand, draws: Array, space: Space, budget: Budget, rng: np.random.Generator
 ) -> Evidence:
     choice = _Choice(whole, draws, space, budget, rng)
-    for way in choice.ranked():
+    for way in takewhile(lambda way: way.integrand is not whole, choice.ranked()):
         # The effects' structure is tested at every point, and so can fail at the last.
-        if way.integrand is not whole:
-            with suppress(*FAILURES), np.errstate(all="ignore"):
-                return choice.taken(way)
-        else:
+        with suppress(*FAILURES), np.errstate(all="ignore"):
             return choice.taken(way)
     return choice.taken(choice.plain)
 
@@ -53,7 +50,7 @@ class _Choice:
         self._training = training_set(whole, draws, budget.usual)
         self._work = whole.cost + 1500 + 150 * draws.shape[2]  # for a point, with its flow
         # The error's square is at most about the loss over the points.
-        self._good_enough = budget.target**2 * min(_BRIEF / self._work, budget.usual) / 4
+        self._good_enough = budget.target**2 * min(BRIEF / self._work, budget.usual) / 4
         # An eighth is kept back, in case the structure fails at the last point.
         spare = max(budget.most // 8, MIN_EVALUATIONS)
         self._limit = self._start + budget.with_effects - spare
@@ -72,16 +69,13 @@ class _Choice:
 
     def ranked(self) -> list[Way]:
         """By the error that their pilots promise, if there is a choice."""
-        ways: list[Way] = []
+        ways, target = list[Way](), self._budget.target
         for way, sure in self._ways(ways):
             if sure and not ways:
                 return [way]
             with suppress(*FAILURES), np.errstate(all="ignore"):
                 ways.append(way := way.piloted(self._left(way), self._rng))
-                if (
-                    self._budget.target
-                    and way.points_for(self._budget.target) * way.work < 2 * _BRIEF
-                ):
+                if target and way.points_for(target) * way.work < 2 * BRIEF:
                     return [way]
         return sorted(ways, key=lambda way: way.error_at(self._affordable(way)))
 
@@ -113,13 +107,11 @@ class _Choice:
         target, rng, plain = self._budget.target, self._rng, way.integrand is self._whole
         if target:
             # Exploring mends the flow, and does nothing for the noise.
-            loose = (
-                way.fitted.loss / target**2 * way.work > 4 * _BRIEF and way.fitted.loss > way.noise
-            )
+            loose = way.fitted.loss > max(4 * BRIEF / way.work * target**2, way.noise)
         else:
             loose = not plain or way.points[1] > self._budget.usual
         if loose or way.fitted.out_of_reach > max(target / 3, _UNREACHED):
-            points = way.affordable(_USUAL_WORK / (2 if target else 1), self._left(way))
+            points = way.affordable(_EXPLORING / (2 if target else 1), self._left(way))
             way = way.explored(points // (10 if plain else 5), target, rng)
         if not target or way.error_at(self._affordable(way)) > 1.5 * target:
             return way.bridged(self._affordable(way), rng)

@@ -14,7 +14,8 @@ from scipy.linalg import solve
 from validation.core.arrays import Array
 
 LARGEST = 10  # dimensions
-_MOST_TERMS, _POINTS_PER_TERM, _HIGHEST_DEGREE = 800, 10, 10
+_MOST_TERMS, _CHEAP_TERMS, _HIGHEST_DEGREE = 800, 320, 10
+_POINTS_PER_TERM = 20
 _BLOCK = 2**18  # numbers
 
 
@@ -25,23 +26,13 @@ def fitted_control(z: Array, control: Array, weights: Array) -> Array:
     polynomial that was fitted to the other, so the estimate stays unbiased and its error honest.
     """
     d, half = z.shape[2], len(z) // 2
-    most = min(half * z.shape[1] // _POINTS_PER_TERM, _MOST_TERMS, control.size // 60)
-    # Past this, the terms cost more than more points would.
-    degree = max(
-        (
-            k
-            for k in range(4, _HIGHEST_DEGREE + 1, 2)
-            if _count(d, k) <= (most if k == 4 else min(most, 320))
-        ),
-        default=0,
-    )
-    if not degree:
+    if not (degree := _degree(d, control.size)):
         return control
     terms, result = _Hermite(d, degree), control.copy()
     residuals = (weights * (control.sum() / weights.sum()) - control).clip(max=5)
     for known, other in ((slice(half), slice(half, None)), (slice(half, None), slice(half))):
         # Every net of each replicate has its share, the wide ones too.
-        step = max(control[known].size // max(2 * _POINTS_PER_TERM * terms.count, 3000), 1) | 1
+        step = max(control[known].size // max(_POINTS_PER_TERM * terms.count, 3000), 1) | 1
         own, sizes, left = (
             each[known].reshape(-1, *each.shape[2:])[::step] for each in (z, control, residuals)
         )
@@ -51,12 +42,18 @@ def fitted_control(z: Array, control: Array, weights: Array) -> Array:
         coefficients = np.r_[0, coefficients[1:] / (1 + coefficients[0])]
         flat = z[other].reshape(-1, d)
         blocks = np.array_split(flat, len(flat) * terms.count // _BLOCK + 1)
-        result[other] *= 1 + np.concatenate([coefficients @ terms(b) for b in blocks]).reshape(
-            -1, z.shape[1]
-        )
+        polynomial = np.concatenate([coefficients @ terms(block) for block in blocks])
+        result[other] *= 1 + polynomial.reshape(-1, z.shape[1])
     # A rough remainder is better left to the net alone.
     rest = residuals + control - result
     return result if rest.var() < 0.6 * residuals.var() else control
+
+
+def _degree(dimension: int, points: int) -> int:
+    """The highest that these points can fit, and that costs less than more of them would; or 0."""
+    most = {4: _MOST_TERMS} | dict.fromkeys(range(6, _HIGHEST_DEGREE + 1, 2), _CHEAP_TERMS)
+    fits = (k for k in most if _count(dimension, k) <= min(most[k], points // 60))
+    return max(fits, default=0)
 
 
 def _count(dimension: int, degree: int) -> int:

@@ -117,6 +117,15 @@ def unreached(scheme: Scheme, tails: Tails | None, solution: Solution, count: in
         return tails.out_of_reach(misfits, controls, solution.log_evidence, scheme.ratio, 2 * count)
 
 
+def out_of_reach(unreached: float) -> list[str]:
+    if unreached > 0.1:
+        return [
+            "much of the posterior lies in a tail that neither the draws nor the proposal reach: "
+            "reparameterise"
+        ]
+    return []
+
+
 def covered(tails: Tails | None, weights: Weights, solution: Solution, allowance: float) -> bool:
     """Whether the estimate stands without the draws, so that no region need have been visited.
 

@@ -13,7 +13,10 @@ from validation.evidence.fitting import Fitted
 from validation.evidence.integrand import Integrand
 from validation.evidence.result import Evidence
 
+BRIEF = 3e8
+"""Nanoseconds: less than it takes to find a better way."""
 _AIM = 0.75  # of the target, so that few runs end above it
+_SHORT = 1000  # points
 _PILOT_WORK, _PILOT_POINTS = 4e7, 4000  # at most, in nanoseconds and points
 
 
@@ -75,7 +78,10 @@ class Way:
         )
 
     def after(self, estimate: Evidence, points: int) -> Self:
-        return replace(self, pilot=(estimate.mcse, points))
+        """A very short run's error is mostly allowances for its few draws, which soon vanish."""
+        most = math.sqrt(3 * (self.fitted.loss + self.noise) / points)
+        error = min(estimate.mcse, most) if points < _SHORT else estimate.mcse
+        return replace(self, pilot=(error, points))
 
     def error_at(self, points: int) -> float:
         """By the square-root law, which quasi-Monte Carlo can only better."""

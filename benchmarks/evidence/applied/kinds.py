@@ -1,4 +1,4 @@
-"""Other kinds of model that people fit, on simulated data. Half were never used in development."""
+"""Other kinds of model that people fit, on simulated data. Some were never used in development."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -150,6 +150,23 @@ def choices(rng):
     pm.Categorical("y", logit_p=scores, observed=y)
 
 
+def frailty(rng):
+    ward, x = np.arange(150) % 15, rng.normal(size=150)
+    times = np.exp(1 + 0.4 * x + 0.5 * rng.normal(size=15)[ward]) * rng.weibull(1.5, 150)
+    scale = pt.exp(pm.Normal("a", 0, 3) + pm.Normal("b") * x + effects("ward", 15)[ward])
+    life = pm.Weibull.dist(pm.Gamma("shape", 2, 1), scale)
+    pm.Censored("y", life, lower=None, upper=5.0, observed=np.minimum(times, 5.0))
+
+
+def proportions(rng):
+    X = design(rng, 90, 3)
+    mean, size = special.expit(X @ [0.6, -0.4, 0.2]), np.exp(2.5 + 0.5 * X[:, 0])
+    y = rng.beta(mean * size, (1 - mean) * size)
+    mean = pm.math.sigmoid(pm.Normal("a", 0, 2) + X @ pm.Normal("beta", shape=3))
+    size = pt.exp(pm.Normal("c", 2, 2) + pm.Normal("d") * X[:, 0])
+    pm.Beta("y", mean * size, (1 - mean) * size, observed=y)
+
+
 KINDS = {
     "seen": [
         Kind("Ordinal regression", ordinal),
@@ -159,14 +176,16 @@ KINDS = {
         Kind("Slopes on six binary rows", binary_slopes),
         Kind("Stochastic volatility", volatility),
         Kind("Gaussian process under counts", counts_process),
+        Kind("Item response", item_response),
+        Kind("Count time series", count_series),
     ],
     "unseen": [
         Kind("Censored survival", survival),
         Kind("Zero-inflated counts", zero_inflated),
         Kind("Penalised spline", spline),
-        Kind("Item response", item_response),
-        Kind("Count time series", count_series),
         Kind("Nested effects", nested),
         Kind("Multinomial choices", choices),
+        Kind("Shared frailty", frailty),
+        Kind("Beta regression", proportions),
     ],
 }

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from validation.evidence.integrand import Integrand, OverBudgetError
 from validation.evidence.premises import Claim, Premise
 from validation.evidence.result import Evidence, IntegratedOut, pooled_error
 from validation.evidence.space import Space
-from validation.evidence.way import Way
+from validation.evidence.way import BRIEF, Way
 
 # The bridge raises an InputError if a marginal is NaN where it matters.
 FAILURES = (StructureError, OverBudgetError, InputError, np.linalg.LinAlgError)
@@ -48,17 +48,12 @@ class Structure:
                 return
 
     def nearly_gaussian(self) -> Way | None:
-        if (
-            not laplace.SMALLEST
-            <= len(self._sds)
-            <= min(laplace.LARGEST, self.whole.allowed // 1000)
-        ):
-            return None
-        with suppress(*FAILURES), np.errstate(all="ignore"):
-            inner = split.nearly_linear(
-                self.whole, self.training.source, self.space.variables, self.rng
-            )
-            return self._way(laplace.NearlyGaussian, inner)
+        largest = min(laplace.LARGEST, self.whole.allowed // 1000)
+        if laplace.SMALLEST <= len(self._sds) <= largest:
+            with suppress(*FAILURES), np.errstate(all="ignore"):
+                draws, variables = self.training.source, self.space.variables
+                inner = split.nearly_linear(self.whole, draws, variables, self.rng)
+                return self._way(laplace.NearlyGaussian, inner)
         return None
 
     @cached_property
@@ -83,54 +78,41 @@ class Structure:
         return None
 
     def _over(self, marginal: OuterDensity) -> Way:
-        theta, columns = self.draws[..., ~marginal.inner], np.flatnonzero(marginal.inner)
+        theta, budget = self.draws[..., ~marginal.inner], self.budget
         # A fifth of the evaluations is spare, as some points cost more than most.
         evaluations, work = marginal.cost / 0.8, marginal.work + 2000
-        if self.whole.allowed / evaluations < _FEWEST_POINTS:
+        if (allowed := int(self.whole.allowed / evaluations)) < _FEWEST_POINTS:
             raise OverBudgetError
-        most = _POINTS_PER_DIMENSION * theta.shape[2]
-        if self.budget.work == np.inf and not self.budget.target:
-            most = min(most, max(int(_LONGEST / marginal.arithmetic), 4 * _FEWEST_POINTS))
-        elif self.budget.target:
-            most = self.whole.allowed
-        # In values: by its time, unless the evaluations are what is scarce.
+        most = allowed if budget.target else _POINTS_PER_DIMENSION * theta.shape[2]
+        # What a gradient costs, in values: by its time, unless the evaluations are what is scarce.
         slope = marginal.gradient_cost / marginal.cost
-        if self.budget.work < np.inf:
+        if budget.work < math.inf:
             slope = min(slope, 1 + 2 * marginal.gradient_cost * self.whole.cost / work)
-        slope = math.ceil(slope)
+        elif not budget.target:
+            most = min(most, max(int(_LONGEST / marginal.arithmetic), 4 * _FEWEST_POINTS))
         outer, steady = (
-            Integrand(each, marginal.gradient, None, slope, partial=True)
+            Integrand(each, marginal.gradient, None, math.ceil(slope), partial=True)
             for each in (marginal.log_density, marginal.steady)
         )
-        points = min(self.budget.work / work, self.whole.allowed / evaluations, most)
-        if self.budget.target:
-            points = min(points, 3e8 / work)
-        training = training_set(steady, theta, int(max(points, 4 * _FEWEST_POINTS)))
-        fitted = Fitted.to(training, self.budget.target**2 * points)
-        spare = int(min(self.whole.allowed / evaluations / 8, 4000))
-        fitted = fitted.scouted(steady, theta, spare, self.rng)
-        # The bridge never sees the inner draws, which may yet be of another model.
-        foreign = Premise.tested(Claim.DRAWS, "", diagnostics.drift(self.training))
-        gone = IntegratedOut(marginal.how, tuple(columns.tolist()))
-
-        def finished(estimate: Evidence) -> Evidence:
-            mcse, df = pooled_error(
-                [(estimate.mcse**2, estimate.error_df), (marginal.error**2, 30)]
-            )
-            return replace(estimate, mcse=mcse, error_df=df, integrated_out=gone).resting_on(
-                foreign
-            )
-
-        labels, counts = self.space.labels[~marginal.inner], (_FEWEST_POINTS, most)
+        points = min(most, (BRIEF if budget.target else budget.work) / work)
+        for_fitting = min(max(points, 4 * _FEWEST_POINTS) * max(theta.shape[2] / 5, 1), allowed)
+        fitted = Fitted.to(training_set(steady, theta, int(for_fitting)), budget.target**2 * points)
         return Way(
-            outer,
-            steady,
-            theta,
-            labels,
-            fitted,
-            work,
-            evaluations,
-            counts,
-            finished,
-            marginal.noise,
+            integrand=outer,
+            steady=steady,
+            draws=theta,
+            labels=self.space.labels[~marginal.inner],
+            fitted=fitted.scouted(outer, theta, min(allowed // 8, 4000), self.rng),
+            work=work,
+            evaluations=evaluations,
+            points=(_FEWEST_POINTS, most),
+            finished=partial(self._finished, marginal),
+            noise=marginal.noise,
         )
+
+    def _finished(self, marginal: OuterDensity, estimate: Evidence) -> Evidence:
+        mcse, df = pooled_error([(estimate.mcse**2, estimate.error_df), (marginal.error**2, 30)])
+        gone = IntegratedOut(marginal.how, tuple(np.flatnonzero(marginal.inner).tolist()))
+        # The bridge never saw the inner draws, which may yet be of another model.
+        foreign = Premise.tested(Claim.DRAWS, "", diagnostics.drift(self.training))
+        return replace(estimate, mcse=mcse, error_df=df, integrated_out=gone).resting_on(foreign)

@@ -44,13 +44,11 @@ class NearlyGaussian(OuterDensity):
 
         # Nearly all of the marginal's shape is Laplace's approximation, and the rest is smooth.
         theta = self._anchors.theta
-        z = rng.normal(size=(len(theta), 16, n))
-        rest = _log_mean(self._log_weights(theta, z)) - self._in_batches(
-            self._heights, theta, n * n
-        )
-        self._rest = Kriging(
-            self._standard(theta[np.isfinite(rest)]), rest[np.isfinite(rest), None]
-        )
+        logs = self._log_weights(theta, rng.normal(size=(len(theta), 16, n)))
+        if (sound := _pair_variances(logs) < _LOOSEST).sum() < _FIRST / 2:
+            raise StructureError
+        rest = _log_mean(logs[sound]) - self._in_batches(self._heights, theta[sound], n * n)
+        self._rest = Kriging(self._standard(theta[sound]), rest[:, None])
 
         self.arithmetic = 8000 + 6 * n * n
         self._pairs = 16 if self.arithmetic + 2 * whole.cost > 20 * self._each_point else 8
@@ -101,10 +99,14 @@ class NearlyGaussian(OuterDensity):
     def _tested(self, theta: Array, loosest: float) -> float:
         """The mean variance of a mirrored pair's log weight."""
         logs = self._log_weights(theta, self._rng.normal(size=(len(theta), 12, self._size)))
-        variances = np.logaddexp(*np.split(logs, 2, axis=1)).var(axis=1)
+        variances = _pair_variances(logs)
         if not np.median(variances) < loosest:
             raise StructureError
         return float(variances.clip(max=loosest).mean())
+
+
+def _pair_variances(logs: Array) -> Array:
+    return np.logaddexp(*np.split(logs, 2, axis=1)).var(axis=1)
 
 
 def _log_mean(logs: Array) -> Array:
