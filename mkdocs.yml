@@ -18,6 +18,7 @@ nav:
       - docs/diff.md
       - docs/calibration.md
       - docs/evidence.md
+      - docs/stan.md
       - docs/compare.md
       - docs/hypotheses.md
       - docs/priors.md

@@ -41,7 +41,7 @@ def estimate_evidence(
 
     Parameters
     ----------
-    model : pymc.Model, bambi.Model or NumPyroModel
+    model : pymc.Model, bambi.Model, NumPyroModel or StanModel
         Holding the data that it was fitted to.
     trace
         From any sampler: what it returned, a mapping from names to (chain, draw, ...) arrays, or

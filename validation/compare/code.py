@@ -42,8 +42,8 @@ def compare_models(
     Parameters
     ----------
     models
-        By name: a `pymc.Model`, `bambi.Model` or `NumPyroModel`, which is sampled with `chains` of
-        `draws`; or a ``(model, trace)`` pair.
+        By name: a `pymc.Model`, `bambi.Model`, `NumPyroModel` or `StanModel`, which is sampled with
+        `chains` of `draws`; or a ``(model, trace)`` pair.
     prior, same_data
         As for `model_probabilities`.
     null

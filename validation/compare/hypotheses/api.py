@@ -51,9 +51,9 @@ def hypothesis(  # type: ignore[misc]
     Parameters
     ----------
     model, trace
-        A `pymc.Model`, `bambi.Model` or `NumPyroModel` with its draws, or with None to sample
-        `chains` of `draws`. Or a model of `analytic`, with a table and a `formula` or with a
-        `Design`.
+        A `pymc.Model`, `bambi.Model`, `NumPyroModel` or `StanModel` with its draws, or with None to
+        sample `chains` of `draws`. Or a model of `analytic`, with a table and a `formula` or with
+        a `Design`.
     text
         Such as ``"w[a] = 0"``, ``"abs(w[b]) < 0.1"`` or ``"w[a] > w[b] > w[c] and b = 0"``. It is
         parsed, and never run. A list of them gives one table, with their probabilities.
