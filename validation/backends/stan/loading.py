@@ -10,9 +10,10 @@ import numpy as np
 
 from validation.backends.stan.model import StanModel
 from validation.backends.stan.parser import parse
+from validation.backends.stan.respelling import respelled
 from validation.backends.stan.runtime import Compiled, in_one_line, quietly, translated
 from validation.backends.stan.syntax import Program, UnreadableError
-from validation.backends.stan.tokens import tokens_of, without_jacobians
+from validation.backends.stan.tokens import tokens_of
 from validation.core.arrays import Array
 from validation.core.errors import InputError
 from validation.core.text import listing
@@ -33,7 +34,7 @@ class Loaded:
         except RuntimeError as error:
             raise InputError(in_one_line(error).replace("'string'", repr(self._file))) from None
         written = [*tokens_of(model.code, model.folders)]
-        tokens = without_jacobians(written)
+        tokens = respelled(written)
         self.code = model.code if tokens == written else " ".join(each.text for each in tokens)
         self.folders, words = model.folders, {token.text for token in tokens}
         self.data = {name: value for name, value in model.data.items() if name in words}
@@ -58,6 +59,8 @@ class Loaded:
     def _located(self, message: str) -> str:
         """At the declaration of the variable that the message names."""
         message = re.sub(r"^stanli[^:]*: ", "", message).partition(" | in: ")[0]
+        if message.startswith("unsupported"):
+            return f"{self._file!r} is valid Stan, but stanli cannot run it: {message}"
         found = re.search(r"(?:variable name=|[Vv]ariable:? |^)(\w+)(?=[;,\[]| is |$)", message)
         statements = self.program.statements if self.program and found else ()
         lines = [f", {each.line}" for each in statements if found and each.written == found[1]]

@@ -70,7 +70,12 @@ class _Parser:
         while self._next:
             title = self._take()
             title += f" {self._take()}" if title in ("transformed", "generated") else ""
-            blocks[keys[title]] = self._body()
+            try:
+                blocks[keys[title]] = self._body()
+            except UnreadableError:
+                if keys[title] != "generated":
+                    raise
+                break  # the density does not need them
         return Program(functions, **blocks)
 
     def _functions(self) -> Iterator[Function]:

@@ -7,6 +7,7 @@ from itertools import count
 
 from validation.backends.stan.families import is_discrete
 from validation.backends.stan.flow import is_selection
+from validation.backends.stan.respelling import ADD_JACOBIAN
 from validation.backends.stan.runtime import Kinds
 from validation.backends.stan.syntax import (
     Body,
@@ -26,7 +27,7 @@ from validation.backends.stan.syntax import (
     walk,
     with_exprs,
 )
-from validation.backends.stan.tokens import ADD_JACOBIAN, OURS
+from validation.backends.stan.tokens import OURS
 
 TRUNCATED = f"{OURS}truncated"
 """Stands for a density between two ends, until its arguments' types are known."""

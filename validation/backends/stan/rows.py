@@ -14,7 +14,6 @@ from validation.backends.stan.families import domain_of, family_of, varies_by_ro
 from validation.backends.stan.parser import functions_in
 from validation.backends.stan.rewriting import opening
 from validation.backends.stan.runtime import Kinds
-from validation.backends.stan.splitting import with_root
 from validation.backends.stan.supports import between_ends, guarded, guarded_functions
 from validation.backends.stan.syntax import (
     NOTHING,
@@ -163,7 +162,7 @@ class Rows:
 
     def at_other_values(self, *, plain: bool) -> Program:
         """With `VALUES` for the variable: as a plain density's variate, or else wherever it is."""
-        moved = {place: with_root(place, name(VALUES)) for place in self._places.values()}
+        moved = {place: _with_root(place, name(VALUES)) for place in self._places.values()}
 
         def change(site: Site, value: Expr) -> Expr:
             row = moved[self._places[site]]
@@ -195,6 +194,13 @@ class Rows:
                 added.append(function)
             new[site.statement] = (step,)
         return self._program(new, added, prod(self._shape))
+
+
+def _with_root(selection: Expr, root: Expr) -> Expr:
+    """The same entries of another variable."""
+    if selection.kind == "name":
+        return root
+    return selection._replace(args=(_with_root(selection.args[0], root), *selection.args[1:]))
 
 
 def with_values(program: Program, moved: Mapping[Expr, Expr]) -> Program:

@@ -15,7 +15,10 @@ from validation.backends.stan.syntax import (
     Expr,
     Program,
     Statement,
+    Type,
     call,
+    index,
+    literal,
     name,
     rewritten,
     walk,
@@ -23,7 +26,7 @@ from validation.backends.stan.syntax import (
 )
 from validation.backends.stan.tokens import OURS
 
-_ENTRYWISE = ("log", "log1p", "log2", "log10", "logit", "sqrt", "inv_Phi", "exp", "inv", "square")
+_COUNTERS = tuple(name(f"{OURS}axis{i}") for i in range(3))
 
 
 def split(program: Program, kinds: Kinds, *, sums: bool) -> tuple[Program, dict[str, str]]:
@@ -144,27 +147,41 @@ def _added(writer: Statement) -> Expr:
 
 def _with_named_data(program: Program, kinds: Kinds) -> tuple[Program, dict[str, str]]:
     """Data such as `log(y[n])` or `2` are moved to the transformed data, where they have a name."""
-    flow, moved = Flow(program), list[tuple[Expr, Statement]]()
+    flow, added, spellings = Flow(program), list[Statement](), dict[str, str]()
 
-    def variable(value: Expr, at: Statement) -> Expr | None:
-        known = [each for given, each in moved if given == value and value.names]
-        if not known and (kind := sized(kinds(value), value)):
-            new = f"{OURS}data{len(moved)}"
-            kinds.variables[new] = kind.kind
-            moved.append((value, Statement("declare", at.line, (value,), name=new, type=kind)))
-            known = [moved[-1][1]]
-        return name(known[0].name) if known else None
+    def variable(spelling: str, kind: Type, value: Expr, at: Statement) -> Expr:
+        """`value` is of one entry, if it has counters."""
+        if flow.data.keys() & value.names and spelling in spellings.values():
+            return name(next(k for k, known in spellings.items() if known == spelling))
+        new = f"{OURS}data{len(spellings)}"
+        kinds.variables[new], spellings[new] = kind.kind, spelling
+        counters = [each for each in _COUNTERS if each.text in value.names]
+        entry = index(name(new), *counters) if counters else name(new)
+        step = Statement("assign", at.line, (entry, value), name="=")
+        for counter, size in zip(counters, kind.dims, strict=False):
+            step = Statement("for", at.line, (literal(1), size), ((step,),), counter.text)
+        added.extend([Statement("declare", at.line, name=new, type=kind), step])
+        return name(new)
 
     def named(value: Expr, at: Statement, *, alone: bool) -> Expr | None:
-        if is_selection(value):
+        if is_selection(value) or flow.parameters_in(value):
             return None
-        if value.names <= flow.data.keys() and (value.names or alone):
-            return variable(value, at)
-        inner = value.args[0] if value.text in _ENTRYWISE else NOTHING
-        if is_selection(inner) and inner.root in flow.data:
-            whole = variable(call(value.text, name(inner.root)), at)
-            return whole and with_root(inner, whole)
-        return None
+        if value.names <= flow.data.keys():
+            kind = sized(kinds(value), value) if value.names or alone else None
+            return kind and variable(str(value), kind, value, at)
+        # One entry, of data that have one shape and are all indexed alike.
+        picks = [each for each in value.walk() if each.kind == "index"]
+        types = [flow.data.get(each.args[0].text) for each in picks]
+        ways = {(k and (*k.dims, *k.sizes), e.args[1:]) for k, e in zip(types, picks, strict=True)}
+        if len(ways) != 1 or any(kinds(each).rank for each in (value, *picks)):
+            return None
+        sizes, where = ways.pop()
+        general = value.replaced({e: index(e.args[0], *_COUNTERS[: len(where)]) for e in picks})
+        others = general.names - flow.data.keys() - {each.text for each in _COUNTERS}
+        if not sizes or len(sizes) > len(_COUNTERS) or others:
+            return None
+        spelling = str(value.replaced({each: each.args[0] for each in picks}))
+        return index(variable(spelling, Type(kinds(value).base, dims=sizes), general, at), *where)
 
     def changed(statement: Statement) -> Body:
         def density(expr: Expr) -> Expr:
@@ -183,13 +200,5 @@ def _with_named_data(program: Program, kinds: Kinds) -> tuple[Program, dict[str,
 
     origins = [each.origin for each in flow.around if each.kind == "increment"]
     transformed, model = rewritten(program.transformed, changed), rewritten(program.model, changed)
-    constants = (*program.constants, *(each for _, each in moved))
-    spellings = {each.name: str(value) for value, each in moved}
+    constants = (*program.constants, *added)
     return replace(program, constants=constants, transformed=transformed, model=model), spellings
-
-
-def with_root(selection: Expr, root: Expr) -> Expr:
-    """The same entries of another variable."""
-    if selection.kind == "name":
-        return root
-    return selection._replace(args=(with_root(selection.args[0], root), *selection.args[1:]))

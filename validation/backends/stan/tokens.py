@@ -2,18 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 OURS = "xc_"
 """Begins every name that is added to a program."""
-ADD_JACOBIAN = f"{OURS}jacobian_lp"
-_ADDERS = f"""void {ADD_JACOBIAN}(real x) {{ target += x; }}
-real {OURS}total(real x) {{ return x; }}""" + "".join(
-    f"real {OURS}total({kind} x) {{ return sum(x); }}"
-    for kind in ("vector", "row_vector", "matrix", "array[] real")
-)
 
 _TOKEN = re.compile(
     r"""(?P<idle>\s+|//[^\n]*|/\*.*?\*/)
@@ -51,24 +44,3 @@ def tokens_of(code: str, folders: Sequence[Path], file: str = "") -> Iterator[To
         elif not match["idle"]:
             yield Token(match[0], Line(number, file))
         number += match[0].count("\n")
-
-
-def without_jacobians(tokens: list[Token]) -> list[Token]:
-    """The same density, with `jacobian +=` spelled as `_lp` functions, since stanli lacks it."""
-    texts = [token.text for token in tokens]
-    uses = [i for i, text in enumerate(texts) if text == "jacobian"]
-    if not uses or any(texts[i + 1] != "+=" for i in uses):  # a variable may have that name
-        return tokens
-    for i in uses:
-        texts[i : i + 2] = ADD_JACOBIAN, f"({OURS}total("
-        texts[texts.index(";", i)] = "));"
-    returned = ("real", "vector", "row_vector", "matrix", "void")
-    pairs = pairwise(texts)
-    own = {name for before, name in pairs if before in returned and name.endswith("_jacobian")}
-    texts = [f"{text}_lp" if text in own else text for text in texts]
-    if texts[0] == "functions":
-        texts[1] = f"{{ {_ADDERS}"
-    else:
-        texts[0] = f"functions {{ {_ADDERS} }} {texts[0]}"
-    pieces = zip(texts, tokens, strict=True)
-    return [Token(new.text, old.line) for text, old in pieces for new in tokens_of(text, ())]

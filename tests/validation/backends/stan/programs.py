@@ -71,9 +71,9 @@ def eight_schools():
     return over(at, 0, 2000)()
 
 
-def hidden_states(mu):
+def hidden_states(mu, back=0.2):
     paths = np.array([*product((0, 1), repeat=5)])
-    chances = 0.5 * np.where(np.diff(paths) == 0, 0.8, 0.2).prod(axis=1)
+    chances = 0.5 * np.array([[0.8, 0.2], [back, 1 - back]])[paths[:, :-1], paths[:, 1:]].prod(1)
     return chances @ normal(Y, mu * paths).prod(axis=1)
 
 
@@ -280,13 +280,24 @@ CASES = {
         ),
         with_mu(hidden_states),
     ),
+    "hmm_marginal": Case(
+        program(
+            MU,
+            LEVEL
+            + """matrix[2, N] logs;
+            for (j in 1:2) for (n in 1:N) logs[j, n] = normal_lpdf(y[n] | (j - 1) * mu, 1);
+            target += hmm_marginal(logs, [[0.8, 0.2], [0.3, 0.7]], [0.5, 0.5]');""",
+        ),
+        with_mu(lambda mu: hidden_states(mu, back=0.3)),
+    ),
     "an autoregression": Case(
         program(MU, LEVEL + "for (n in 2:N) y[n] ~ normal(mu * y[n - 1], 1);"),
         with_mu(lambda mu: normal(Y[1:], mu * Y[:-1])),
     ),
     "residuals": Case(program(MU, LEVEL + "y - mu ~ std_normal();"), level),
     "logs of data": Case(
-        program(MU, LEVEL + "for (n in 1:N) log(y[n]) ~ normal(mu, 1);"), lambda: level(np.log(Y))
+        program(MU, LEVEL + "for (n in 1:N) log(y[n] + k[n]) ~ normal(mu, 1);"),
+        lambda: level(np.log(Y + K)),
     ),
     "logs of data, with their Jacobian": Case(
         program(
