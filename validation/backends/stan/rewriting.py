@@ -1,7 +1,7 @@
 """A program with the constants that Stan drops; and with its every increment in plain sight."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -93,14 +93,15 @@ def sized(kind: Kind, value: Expr) -> Type | None:
     return Type(kind.base, dims=size) if kind.arrays else Type(kind.base, size)
 
 
-def opening(kinds: Sequence[Kind], qualifier: str = "") -> str:
+def opening(kinds: Sequence[Kind], indexed: Mapping[int, int], qualifier: str = "") -> str:
     """The arguments a0, a1, … of a function, and the start of its body.
 
-    Each is copied, since stanli would compute it again wherever it is indexed.
+    stanli would compute an argument again at each index. So those that are `indexed` are copied,
+    each with the size of the argument that it maps to.
     """
     formals, copies = [], []
     for i, kind in enumerate(kinds):
-        held = sized(kind, name(f"given{i}")) if kind.rank else None
+        held = sized(kind, name(f"given{indexed[i]}")) if kind.rank == 1 and i in indexed else None
         formals.append(f"{qualifier} {kind} {'given' if held else 'a'}{i}")
         copies += [f"{held} a{i} = given{i};"] if held else []
     return f"({', '.join(formals)}) {{ {' '.join(copies)}"

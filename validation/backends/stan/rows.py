@@ -114,17 +114,18 @@ class Rows:
         density = density if density.text in self._own else without_glm(density)
         kinds = [self._kinds(arg) for arg in density.args]
         args = [name(f"a{i}") for i in range(len(kinds))]
+        indexed = {}
         for i, kind in enumerate(kinds if self._is_split(site) else ()):
             if density.text not in self._own:
-                varies = varies_by_row(family_of(density), i, kind)
-                args[i] = index(args[i], name("i")) if varies else args[i]
+                if varies_by_row(family_of(density), i, kind):
+                    args[i], indexed[i] = index(args[i], name("i")), 0
             elif kind.rank:  # its type must stay, and whether that cuts it into rows is tested
                 length = "rows" if kind == Kind("matrix") else "size"
-                args[i] = literal(f"({length}(a{i}) == n ? a{i}[i:i] : a{i})")
+                args[i], indexed[i] = literal(f"({length}(a{i}) == n ? a{i}[i:i] : a{i})"), i
         row = call(family_of(density) + suffix, *args[1:])
         row = row if suffix else guarded(call(density.text, *args), self._own)
         (function,) = functions_in(
-            f"""vector {OURS}rows{number}{suffix}{opening(kinds, "data")}
+            f"""vector {OURS}rows{number}{suffix}{opening(kinds, indexed, "data")}
                 int n = {"size(a0)" if self._is_split(site) else 1};
                 vector[n] rows;
                 for (i in 1:n) rows[i] = {row};

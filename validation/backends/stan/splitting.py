@@ -55,7 +55,7 @@ def _with_truncations(program: Program, kinds: Kinds) -> Program:
         ends = {"high": each.pop()} if high != NOTHING else {}
         ends |= {"low": each.pop()} if low != NOTHING else {}
         kinds.functions += functions_in(
-            f"""real {function}{opening([*map(kinds, args)])}
+            f"""real {function}{opening([*map(kinds, args)], {i: i for i in range(len(args))})}
                 real total = 0;
                 for (i in 1:{size}) total += {_truncated(density, each, **ends)};
                 return total;

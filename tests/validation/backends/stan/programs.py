@@ -94,6 +94,11 @@ def wishart_evidence():
     return gamma - 5 * np.log(np.pi) - (nu + 5) / 2 * np.linalg.slogdet(psi + y.T @ y)[1]
 
 
+def process(reach):
+    covariance = np.exp(-((np.subtract.outer(X, X) / reach) ** 2) / 2) + np.eye(5)
+    return stats.gamma.pdf(reach, 2, 0, 0.5) * np.exp(gaussian(Y, covariance))
+
+
 def correlated(rho):
     return np.exp(np.sum(gaussian(np.c_[Y, X][0], [[1, rho], [rho, 1]]))) * 0.75 * (1 - rho**2)
 
@@ -400,6 +405,15 @@ CASES = {
             "L ~ lkj_corr_cholesky(2); [y[1], x[1]]' ~ multi_normal_cholesky([0, 0]', L);",
         ),
         over(correlated, -0.999999, 0.999999),
+    ),
+    "a Gaussian process": Case(
+        program(
+            "real<lower=0> r;",
+            """matrix[N, N] C = gp_exp_quad_cov(to_array_1d(x), 1.0, r) + identity_matrix(N);
+            r ~ gamma(2, 2);
+            y ~ multi_normal_cholesky(rep_vector(0, N), cholesky_decompose(C));""",
+        ),
+        over(process, 1e-9, 30),
     ),
     "a matrix": Case(
         program(
