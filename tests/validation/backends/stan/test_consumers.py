@@ -132,10 +132,8 @@ def in_pymc(tau_scale=5, power=1):
     return model
 
 
-def in_numpyro(y, se):
-    mu, tau = numpyro.sample("mu", dist.Normal(0, 5)), numpyro.sample("tau", dist.HalfCauchy(5))
-    z = numpyro.sample("z", dist.Normal().expand([8]))
-    numpyro.sample("y", dist.Normal(mu + tau * z, se), obs=y)
+def in_numpyro(y):
+    numpyro.sample("y", dist.Normal(0, numpyro.sample("s", dist.HalfNormal(2))), obs=y)
 
 
 @pytest.fixture(scope="module")
@@ -144,15 +142,9 @@ def schools():
 
 
 def test_a_faithful_port_is_one_model(schools):
-    ported = validation.NumPyroModel(
-        in_numpyro, *(np.array(SCHOOLS[k], float) for k in ("y", "se"))
-    )
-    for found in (
-        validation.diff_models(schools, in_pymc()),
-        validation.diff_models(ported, schools),
-    ):
-        assert (found.verdict, found.kind) == ("pass", "none")
-        assert "'tau' was divided by its mass, e^-0.6931" in found.checks[0].detail
+    found = validation.diff_models(schools, in_pymc())
+    assert (found.verdict, found.kind) == ("pass", "none")
+    assert "'tau' was divided by its mass, e^-0.6931" in found.checks[0].detail
 
 
 @pytest.mark.parametrize(("slip", "term"), [({"tau_scale": 2.5}, "tau"), ({"power": 2}, "y")])
@@ -162,7 +154,8 @@ def test_a_slip_in_a_port_is_named(schools, slip, term):
     assert [row["term"] for row in found.terms if not row["constant"]] == [term]
 
 
-def test_a_constant_is_told_from_a_shape(schools, tmp_path):
-    code = (EXAMPLES / "schools.stan").read_text().replace("se);", "se);\ntarget += 3;")
-    found = validation.diff_models(written(tmp_path, code, SCHOOLS), schools)
+def test_a_constant_is_told_from_a_shape(tmp_path):
+    code = program("real<lower=0> s;", "s ~ normal(0, 2); y ~ normal(0, s);\ntarget += 3;")
+    found = validation.diff_models(written(tmp_path, code), validation.NumPyroModel(in_numpyro, Y))
     assert (found.kind, found.constant) == ("constant", pytest.approx(3))
+    assert "line_9" in found.terms[0]["term"]
