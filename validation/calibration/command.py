@@ -24,7 +24,7 @@ def file_entrants(references: Sequence[str], simulator: str | None = None) -> tu
     entrants = []
     for text in references:
         model, simulate = load_any_model(text), load_object(simulator) if simulator else None
-        source = {"model": source_of(text), "data": fingerprint(model)}
+        source = {"data": fingerprint(model), "model": source_of(text)}
         source |= {"simulator": source_of(simulator)} if simulator else {}
         entrants.append(Entrant(text, model, source=source, simulator=simulate))
     return tuple(entrants)

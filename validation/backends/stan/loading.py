@@ -3,7 +3,9 @@
 import json
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,9 @@ from validation.backends.stan.model import StanModel
 from validation.backends.stan.parser import parse
 from validation.backends.stan.respelling import respelled
 from validation.backends.stan.runtime import Compiled, in_one_line, quietly, translated
-from validation.backends.stan.syntax import Program, UnreadableError
-from validation.backends.stan.tokens import tokens_of
+from validation.backends.stan.syntax import Program, UnreadableError, declared
+from validation.backends.stan.tokens import OURS, tokens_of
+from validation.backends.stan.variants import verbatim
 from validation.core.arrays import Array
 from validation.core.errors import InputError
 from validation.core.text import listing
@@ -47,7 +50,9 @@ class Loaded:
         try:
             self.own = Compiled.of(self.code, self.data, self.folders)
         except (RuntimeError, TypeError) as error:
-            raise InputError(self._located(in_one_line(error))) from None
+            raise InputError(self._located(error)) from None
+        if self.program:
+            self._check_shapes(self.program)
 
     def _data_of(self, program: Program, given: Mapping[str, Any]) -> dict[str, Any]:
         if re.search(r"_rng\(", str(Program(constants=program.constants))):
@@ -56,15 +61,51 @@ class Loaded:
             )
         return {each.name: given[each.name] for each in program.data if each.name in given}
 
-    def _located(self, message: str) -> str:
-        """At the declaration of the variable that the message names."""
-        message = re.sub(r"^stanli[^:]*: ", "", message).partition(" | in: ")[0]
+    def _check_shapes(self, program: Program) -> None:
+        """stanli only counts the entries, and so would scramble a table that is transposed."""
+        types = declared(program.data)
+        sizes = {k: [*(t := types[k].unconstrained).dims, *t.sizes] for k in types}
+        tables = [each for each in program.data if sizes[each.name][1:] and each.name in self.data]
+        if not tables:
+            return
+        listed = [str(size) for each in tables for size in sizes[each.name]]
+        report = verbatim(f"vector[{len(listed)}] {OURS}sizes = [{', '.join(listed)}]';")
+        code = str(Program(program.functions, program.data, generated=(report,)))
+        found = iter(Compiled.of(code, self.data).outputs(np.zeros((1, 0)))[0].astype(int).tolist())
+        for each in tables:
+            wanted, given = (
+                tuple(islice(found, len(sizes[each.name]))),
+                np.shape(self.data[each.name]),
+            )
+            if 0 not in wanted and [n for n in wanted if n > 1] != [n for n in given if n > 1]:
+                raise InputError(
+                    f"{self._file!r}, {each.line}: mismatch in dimension declared and found; "
+                    f"variable name={each.name}; dims declared={wanted}; dims found={given}"
+                )
+
+    def _located(self, error: Exception) -> str:
+        """stanli names no line, so the shortest start of the program that fails is looked for."""
+        message = re.sub(r"^stanli[^:]*: ", "", in_one_line(error)).partition(" | in: ")[0]
         if message.startswith("unsupported"):
-            return f"{self._file!r} is valid Stan, but stanli cannot run it: {message}"
-        found = re.search(r"(?:variable name=|[Vv]ariable:? |^)(\w+)(?=[;,\[]| is |$)", message)
-        statements = self.program.statements if self.program and found else ()
-        lines = [f", {each.line}" for each in statements if found and each.written == found[1]]
-        return f"{self._file!r}{''.join(lines[:1])}: {message}"
+            message = f"this is valid Stan, but stanli cannot run it: {message}"
+        if (program := self.program) is None:
+            return f"{self._file!r}: {message}"
+        statements = program.statements
+
+        def fails(last: int) -> bool:
+            kept = statements[: last + 1]
+            start = program.mapped(lambda body: tuple(each for each in body if each in kept))
+            try:
+                Compiled.of(str(start), {k: v for k, v in self.data.items() if k in declared(kept)})
+            except (RuntimeError, TypeError):
+                return True
+            return False
+
+        at = bisect_left(range(len(statements)), True, key=fails)
+        line = "".join(f", {each.line}" for each in statements[at : at + 1])
+        if absent := [name for name in declared(program.data) if name not in self.data]:
+            message += f"; the data have no {listing(absent)}"
+        return f"{self._file!r}{line}: {message}"
 
 
 def users_build(model: StanModel, ours: Compiled) -> Compiled:

@@ -92,6 +92,9 @@ def test_nothing_is_printed(tmp_path, capfd):
         (program(MU, LEVEL), DATA | {"y": [1, 2]}, r"line 3: mismatch in dimension.*name=y"),
         (program(MU, LEVEL), DATA | {"N": 2.5}, r"line 3: int variable contained non-int"),
         (program(MU, LEVEL), {"N": 5}, r"line 3: unknown data variable y"),
+        (program(MU, LEVEL + "\ny[6] ~ normal(mu, 1);"), DATA, r"line 9: .*index 6 out of bounds"),
+        (program("complex z;", ""), DATA, "valid Stan, but stanli cannot run it"),
+        ("data {\nmatrix[2, 3] A; }", {"A": np.ones((3, 2))}, r"line 2: .*dims found=\(3, 2\)"),
         ("data {\nreal<lower=0> a; }", {"a": -1}, r"line 2: a is -1, but must be greater"),
         (program(MU, LEVEL), DATA | {"y": ["a"] * 5}, r"line 3: .*string values not allowed"),
         (program(MU, LEVEL), DATA | {"y": {1, 2}}, "cannot serialise set"),
@@ -100,7 +103,7 @@ def test_nothing_is_printed(tmp_path, capfd):
         (program("", ""), DATA, "no free parameters"),
         (program(MU, LEVEL, constants="real r = normal_rng(0, 1);"), DATA, "at random"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_bad_input_is_named(code, data, message, tmp_path):
     with pytest.raises(InputError, match=message):
