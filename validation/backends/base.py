@@ -297,6 +297,10 @@ class Backend(ABC):
         """None unless the parameter's prior can be rebuilt with other arguments."""
         return None
 
+    def own_test(self, points: Array, trace: Trace) -> tuple[str, list[str]]:
+        """How its density was tested beyond the framework's own, and any doubts."""
+        return "", []
+
     def predictors(self, name: str) -> Arrays:
         """The arrays of data that an observed variable is computed from. Labels are strings."""
         return {}
@@ -314,10 +318,6 @@ class Backend(ABC):
         raise NotImplementedError
 
     # What only a model with latents summed out has.
-
-    def own_test(self, points: Array, trace: Trace) -> tuple[str, list[str]]:
-        """How its density was tested beyond the framework's own, and any doubts."""
-        return "", []
 
     def left_out(self, name: str) -> Callable[[Array], Array] | None:
         """Each row's log density given the other rows, if latents tie them together."""

@@ -31,10 +31,11 @@ from validation.backends.stan.sampler import sample, trace_from
 from validation.backends.stan.syntax import UnreadableError, declared, name
 from validation.backends.stan.terms import SOLVER, Terms
 from validation.backends.trace import Trace
-from validation.core.arrays import Array, Arrays
+from validation.core.arrays import Array, Arrays, strided
 from validation.core.errors import InputError
 
 _WHOLE = "target"  # the only term of a program that could not be read
+_COMPARED = 500  # draws
 _PRIOR_EFFORT, _PRIOR_DEPTH, _PRIOR_DIVERGENT = Effort(1000, 2, 0.9, tune=300), 7, 0.02
 
 
@@ -91,6 +92,20 @@ class StanDensity(Backend):
             theirs = own.log_density(points[:, self.layout.order])
         known = np.isfinite(theirs) & np.isfinite(ours)
         return theirs + np.r_[ours[known] - theirs[known], 0][0]
+
+    def own_test(self, points: Array, trace: Trace) -> tuple[str, list[str]]:
+        """What `~` drops in one branch of a condition on the parameters is no constant."""
+        some = points[strided(len(points), _COMPARED)]
+        with quietly():
+            theirs = self.loaded.own.log_density(some[:, self.layout.order])
+        spread = np.ptp(self._at(some) - theirs)
+        doubt = (
+            f"what `~` and `_lupdf` drop varies by {spread:.3g} over the draws, so Stan samples "
+            "another posterior than the program states: write `target += ..._lpdf` in a mixture or "
+            "under a condition on the parameters"
+        )
+        varies = spread > 1e-5 + 1e-10 * np.abs(theirs).max()
+        return f"what Stan drops was compared at {len(some)} draws", [doubt] if varies else []
 
     @cached_property
     def density(self) -> Density:

@@ -168,7 +168,7 @@ def _with_named_data(program: Program, kinds: Kinds) -> tuple[Program, dict[str,
             return None
         if value.names <= flow.data.keys():
             kind = sized(kinds(value), value) if value.names or alone else None
-            return kind and variable(str(value), kind, value, at)
+            return variable(str(value), kind, value, at) if kind else None
         # One entry, of data that have one shape and are all indexed alike.
         picks = [each for each in value.walk() if each.kind == "index"]
         types = [flow.data.get(each.args[0].text) for each in picks]

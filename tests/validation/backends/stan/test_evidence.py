@@ -77,6 +77,10 @@ def test_a_flat_prior_can_be_allowed(tmp_path):
     [
         (program(MU, LEVEL + "target += 0.5 * normal_lpdf(y | mu, exp(mu));"), "mass 1"),
         (program(MU, LEVEL + "y / exp(mu) ~ std_normal();"), "mass 1"),
+        (
+            program(MU, LEVEL + "if (mu < 2) y ~ normal(mu, 1); else y ~ normal(mu, 1.1);"),
+            "another posterior",
+        ),
         (program(MU, LEVEL + "mu ~ normal(y, 1);"), "could be prior or likelihood"),
         (
             program("real u;", "inv_logit(u) ~ normal(0, 1);" + "y ~ normal(u, 1);"),
