@@ -4,7 +4,7 @@ import json
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -129,14 +129,19 @@ def users_build(model: StanModel, ours: Compiled) -> Compiled:
     return Compiled(build)
 
 
-def probes_of(density: Any, dimension: int) -> Array:
-    """A few points at which it is finite; or if none are found, any few."""
+def probes_of(density: Callable[[Array], Array], dimension: int) -> Array:
+    """A few points at which it is finite; or if none are found, any few.
+
+    They are tried one by one from the origin outwards, since a solver can be slow far out.
+    """
     rng = np.random.default_rng(0)
-    points = rng.normal(size=(_TRIES, dimension)) * np.geomspace(0.3, 30, _TRIES)[:, None]
-    for count in (_PROBES, _TRIES):
-        if len(finite := points[:count][np.isfinite(density(points[:count]))]) >= _PROBES:
-            break
-    if len(finite):
-        near = finite[0] + 0.01 * rng.normal(size=(_PROBES, dimension))
-        return np.vstack([finite, near[np.isfinite(density(near))]])[:_PROBES]
-    return points[:_PROBES]
+    steps = rng.normal(size=(2, _TRIES, dimension))
+
+    def finite(points: Array) -> Iterator[Array]:
+        return (point for point in points if np.isfinite(density(point[None])[0]))
+
+    first = next(finite(steps[0] * np.geomspace(0.3, 30, _TRIES)[:, None]), None)
+    if first is None:
+        return steps[0, :_PROBES]
+    around = first + steps[1] * np.geomspace(0.3, 1e-3, _TRIES)[:, None]
+    return np.array([first, *islice(finite(around), _PROBES - 1)])

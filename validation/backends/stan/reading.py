@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,16 @@ from validation.backends.stan.leftovers import Leftovers
 from validation.backends.stan.observations import Observed
 from validation.backends.stan.priors import parameter_terms
 from validation.backends.stan.syntax import Program, Statement, UnreadableError, name, walk
-from validation.backends.stan.terms import Entries, Terms, agree
+from validation.backends.stan.terms import SOLVER, Entries, Terms, agree
+from validation.backends.stan.variants import Variant
 from validation.core.arrays import Array
 
 _PROBES = 96  # for each parameter that a cut depends on
 _NEGLIGIBLE = 40  # in log prior density
+
+
+def _passes(cut: Variant, points: Array) -> Array:
+    return np.where(cut.log_density(points) == -np.inf, -np.inf, 0.0)[:, None]
 
 
 class Reading:
@@ -93,8 +99,9 @@ class Reading:
                 continue
             if parents := terms.flow.parameters_in(*exprs) - terms.empty:
                 cut = terms.variants.cut(each)
-                if self._bites(cut.log_density, parents):
-                    terms.entries[label := self._named(each)] = Entries((), cut.pointwise)
+                # What a solver's result breaks is a domain error, and looking for it takes long.
+                if not SOLVER.search(cut.code) and self._bites(cut.log_density, parents):
+                    terms.entries[label := self._named(each)] = Entries((), partial(_passes, cut))
                     why = f"{each.line} rejects some values"
                     yield Term(label, "potential", frozenset(parents), 1, unchecked=why)
 

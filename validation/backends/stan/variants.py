@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from validation.backends.base import Part
 from validation.backends.stan.flow import Flow, sliced
 from validation.backends.stan.layout import Layout
 from validation.backends.stan.runtime import Compiled, in_one_line, pure_function
@@ -170,15 +169,10 @@ class Variants:
 
         return at
 
-    def cut(self, statement: Statement) -> Part:
-        """0 where a call, or the bounds of a transformed parameter, let a point pass; else −∞."""
-        if statement.type:
-            free = {s: unconstrained((s,)) for s in self._program.transformed if s.type}
-            program = self._program.with_statements(self._idle | free | {statement: (statement,)})
-            variant = self.of(program, [statement.name])
-        else:
-            variant = self.of(self.only({statement: (statement,)}))
-        return Part(
-            lambda points: np.where(variant.log_density(points) == -np.inf, -np.inf, 0.0)[:, None],
-            np.zeros_like,
-        )
+    def cut(self, statement: Statement) -> Variant:
+        """With only this call, or this transformed parameter's constraint, to reject a point."""
+        if not statement.type:
+            return self.of(self.only({statement: (statement,)}))
+        free = {s: unconstrained((s,)) for s in self._program.transformed if s.type}
+        program = self._program.with_statements(self._idle | free | {statement: (statement,)})
+        return self.of(program, [statement.name])
