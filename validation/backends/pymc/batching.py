@@ -139,9 +139,10 @@ class BatchedFunction:
 def stable(graphs: Sequence[Any], *, differentiable: bool = False) -> list[Any]:
     """Rewritten as PyMC does before it samples, to keep the digits of log(1 + eˣ) and its like.
 
-    The last stage keeps more of them, but brings in operations that have no gradient.
+    The last stage keeps more of them, but brings in operations that have no gradient. Unless
+    it knows the shapes, PyTensor 2 can go round in it for ever.
     """
-    stages = ("canonicalize", "stabilize", *(() if differentiable else ("specialize",)))
+    stages = ("canonicalize", "stabilize", *(() if differentiable else ("ShapeOpt", "specialize")))
     graph = FunctionGraph(outputs=list(graphs), copy_inputs=False)
     with without_compiler():
         return rewrite_graph(graph, include=stages, exclude=_UNWANTED_REWRITES).outputs
