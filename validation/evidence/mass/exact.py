@@ -127,7 +127,7 @@ def by_gaussian_formula(
             found.append((np.nan, np.nan))
             continue
         curvatures, axes = np.linalg.eigh(precision)
-        flat = curvatures < 1e-13 * curvatures[-1]
+        flat = curvatures <= 1e-13 * curvatures[-1]
         curvatures = np.where(flat, 1.0, curvatures)
         peak = axes @ (slopes[0] @ axes / curvatures)
         steps = peak + 3 * rng.normal(size=(64, size)) / np.sqrt(curvatures) @ axes.T
