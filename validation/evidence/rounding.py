@@ -18,6 +18,18 @@ def allowance(integrand: Integrand, draws: Array, rows: int) -> float:
     return max(3, rows**0.5) * noise(integrand, chain[1:], -np.diff(chain, axis=0))
 
 
+def swamps(integrand: Integrand, point: Array, steps: Array) -> bool:
+    """Whether rounding decides the log density at a point, far out where huge terms cancel.
+
+    A false summit is so sharp that its own ``steps`` may not move the point at all. So there are
+    also steps in the last digits of each coordinate.
+    """
+    at, height = np.tile(point, (len(steps), 1)), integrand.log_density(point[None])[0]
+    least = 1e-6 * np.abs(point) * np.sign(steps)
+    errors = np.spacing(abs(height)), noise(integrand, at, steps), noise(integrand, at, least)
+    return not all(error < 0.1 for error in errors)
+
+
 def noise(integrand: Integrand, points: Array, steps: Array) -> float:
     """The sd of the log density's rounding error near these points, along these ``steps``.
 

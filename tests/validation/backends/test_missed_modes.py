@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from tests.validation.backends.fitting import right
 from tests.validation.backends.test_meaning import enumerated
@@ -91,3 +91,24 @@ def test_bent_ridges_that_lie_side_by_side_are_both_counted(upper, others, rng):
     assert found.reliable
     assert low < np.log(cells.sum()) < high < low + 0.03
     assert found.unvisited == pytest.approx(missed, abs=0.02)
+
+
+@pytest.mark.slow
+def test_a_summit_made_of_rounding_is_no_mode(rng):
+    """Far out in a beta regression's precision, log-gammas cancel to any height at all."""
+    x = rng.normal(size=60)
+    y = rng.beta(6 * np.exp(x / 2), 9 * np.exp(x / 2))
+    with pm.Model() as model:
+        size = pm.math.exp(pm.Normal("level", 2, 2) + pm.Normal("slope") * x)
+        pm.Beta("y", 0.4 * size, 0.6 * size, observed=y)
+    level, slope = (each.ravel() for each in np.mgrid[1:4.5:0.01, -1:2:0.01])
+    sizes = np.exp(level[:, None] + slope[:, None] * x)
+    joint = stats.beta.logpdf(y, 0.4 * sizes, 0.6 * sizes).sum(axis=1)
+    joint += stats.norm.logpdf(level, 2, 2) + stats.norm.logpdf(slope)
+    for seed in range(3):
+        cells = rng.choice(len(joint), (4, 1000), p=special.softmax(joint))
+        blur = rng.uniform(-0.005, 0.005, (2, 4, 1000))
+        trace = {"level": level[cells] + blur[0], "slope": slope[cells] + blur[1]}
+        found = estimate_evidence(model, trace, seed=seed, target_mcse=0.001)
+        assert found.reliable
+        assert abs(found.log_evidence - special.logsumexp(joint, b=1e-4)) < 4 * found.mcse < 0.004

@@ -326,7 +326,7 @@ class Search:
         self._summits.append(mode)
         # Far out, what a density loses to rounding can look like a summit of any height.
         steps = self._rng.normal(size=(3, len(mode.root))) @ mode.root
-        if not rounding.noise(self._land.integrand, np.tile(mode.centre, (3, 1)), steps) < 0.1:
+        if rounding.swamps(self._land.integrand, mode.centre, steps):
             return
         masses = self._home_masses
         for k, home in enumerate(self._homes):

@@ -185,6 +185,7 @@ class Tracer(Arithmetic):
     def _point_by_point(self, node: Apply, inputs: list[Any]) -> list[Any]:
         moving = [i for i, each in enumerate(inputs) if getattr(each, "columns", 0)]
         fixed = [None if i in moving else known(each) for i, each in enumerate(inputs)]
+        node.op.prepare_node(node, None, None, "py")
         if not moving:
             return [self._wrapped(each) for each in _performed(node, fixed)]
 
@@ -214,6 +215,5 @@ class Tracer(Arithmetic):
 
 def _performed(node: Apply, inputs: list[Any]) -> list[Any]:
     outputs: list[list[Any]] = [[None] for _ in node.outputs]
-    node.op.prepare_node(node, None, None, "py")
     node.op.perform(node, inputs, outputs)
     return [output for (output,) in outputs]
