@@ -58,6 +58,19 @@ class Mass:
         return bool((np.abs(logs[np.isfinite(logs)]) > self._allowed).any())
 
 
+class Supplier:
+    """A potential that stands in for the prior of masked latents, and so takes over their mass."""
+
+    def __init__(self, link: Link, mass: Mass) -> None:
+        self._link, self._mass, self.parts = link, mass, np.r_[link.parts, mass.parts]
+
+    def logs(self, values: Array) -> Array:
+        return np.vstack([self._link.logs(values), self._mass.logs(values)])
+
+    def weights(self, values: Array) -> Array:
+        return self._link.weights(values) + self._mass.weights(values)
+
+
 class Chain:
     """The `terms` of a joint model once its latents are gone, and the `links` of those that change.
 
@@ -75,16 +88,20 @@ class Chain:
         self.tables = tables = Tables(grid, [t.name for t in (*priors, *touched)], fixed)
         self._probed = tables.values(grid.probes)
         self.mass, cuts = Mass(tables), [t.name for t in touched if self._only_rules_out(t)]
-        self.links: dict[str, Link | Mass] = {}
+        self.links: dict[str, Link | Mass | Supplier] = {}
         self.terms = [t for t in self._joint.values() if t.name not in tables.names]
         self.leaks = self.mass.is_off(self._probed)
-        if self.leaks:
+        flat = {t.name for t in priors if t.improper}
+        stated = (t.name for t in touched if t.kind == "potential" and flat <= t.parents)
+        supplier = next((name for name in stated if flat and name not in cuts), None)
+        if self.leaks and not supplier:
             self.links[priors[-1].name] = self.mass
             self.terms.append(self._lost_mass(priors))
         touched.sort(key=lambda term: (_ORDER[term.kind], term.name not in cuts))
         for k, term in enumerate(touched):
             before = [t.name for t in (*priors, *touched[:k])]
-            self.links[term.name] = Link(tables, term.name, before)
+            link = Link(tables, term.name, before)
+            self.links[term.name] = Supplier(link, self.mass) if term.name == supplier else link
             self.terms.append(self._summed(term, touched[:k], restricts=term.name in cuts))
 
     def _only_rules_out(self, term: Term) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,9 @@ from validation.backends.numpyro.sites import Entries
 from validation.backends.trace import numbered_axes
 from validation.core.errors import InputError
 from validation.core.user_code import users_code
+
+# Of the discrete entries in each of two points, how many are set at random, and not to their least.
+_SHARES = ((0, 1), (0.3, 1), (1, 1), (1, 1))
 
 
 class SiteLayout:
@@ -91,17 +95,37 @@ class SiteLayout:
         return point
 
     def _look_for_idle_entries(self, name: str) -> None:
+        """In a `scan`, a site's later entries may depend on its own masked ones."""
         if (mask := self._masks[name]).all():
             return
-        point, other = self._points
-        moved = jnp.where(_padded(mask, point[name].ndim), point[name], other[name])
-        before, after = self._elsewhere, self._program.run(from_free({**point, name: moved}))
-        if all(
-            np.array_equal(before.term(k), after.term(k), equal_nan=True)
-            for k in self.terms
-            if k != name
-        ):
-            self.kept[name] = mask
+        for point, other in self._pairs():
+            moved = jnp.where(_padded(mask, point[name].ndim), point[name], other[name])
+            runs = [self._program.run(from_free(at)) for at in (point, point | {name: moved})]
+            for k in self.terms:
+                before, after = (run.term(k, with_jacobian=k != name) for run in runs)
+                if not np.array_equal(before, after, equal_nan=True):
+                    return
+        self.kept[name] = mask
+
+    def _pairs(self) -> Iterator[list[dict[str, Any]]]:
+        """Of points. An entry may count only while discrete ones have certain values."""
+        yield self._points
+        rng, own = np.random.default_rng(0), {k: self.run.sites[k] for k in self.shapes}
+        ranges = {
+            name: sites.range_of(site, self.shapes[name])
+            for name, site in own.items()
+            if sites.is_discrete(site)
+        }
+
+        def drawn(share: float, low: Any, high: Any) -> Any:
+            high = jnp.where(jnp.isfinite(high), high, low + 4)
+            return jnp.where(rng.random(low.shape) < share, rng.integers(low, high + 1), low)
+
+        for shares in _SHARES if ranges else ():
+            yield [
+                point | {name: drawn(share, *ends) for name, ends in ranges.items()}
+                for point, share in zip(self._points, shares, strict=True)
+            ]
 
     def _look_for_data(self, name: str) -> None:
         mask, elsewhere = self._masks[name], np.array(self._elsewhere.value(name))
