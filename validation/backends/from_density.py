@@ -8,7 +8,7 @@ from itertools import chain, product
 import numpy as np
 from numpy.random import Generator
 
-from validation.backends.base import Part
+from validation.backends.records import Part
 from validation.core.arrays import Array
 from validation.core.errors import InputError
 from validation.evidence.mass.reading import Reading, RowsAtDraws

@@ -14,6 +14,8 @@ from validation.evidence.result import Evidence
 from validation.evidence.scheme import classical_scheme, flow_scheme
 from validation.evidence.weights import weigh
 
+_SURELY_WALKED = 5  # dimensions
+
 
 def bridge(
     integrand: Integrand,
@@ -44,7 +46,8 @@ def bridge(
         tails = proposal.tails if isinstance(proposal, Fitted) else None
         unreached = diagnostics.unreached(scheme, tails, solution, weights.proposal.size)
         # What may hide past the draws need not be guessed once the walks have measured it.
-        allowance = math.hypot(0 if tails and tails.complete else past, gaps, unreached)
+        measured = tails and tails.complete and draws.shape[2] <= _SURELY_WALKED
+        allowance = math.hypot(0 if measured else past, gaps, unreached)
         poor_overlap = diagnostics.out_of_reach(unreached)
         covered = diagnostics.covered(tails, weights, solution, allowance)
     elif np.isfinite(weights.each).all():  # no point met a boundary

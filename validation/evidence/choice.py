@@ -17,7 +17,7 @@ from validation.evidence.result import Evidence
 from validation.evidence.space import Space
 from validation.evidence.way import BRIEF, Way
 
-_EXACT_FIT, _CLOSE_FIT, _FAIR_FIT = 1e-4, 0.003, 0.02  # variances of the log weights
+_EXACT_FIT, _CLOSE_FIT, _FAIR_FIT, _FUNNEL = 1e-4, 0.003, 0.02, 0.5  # variances of the log weights
 _FEW, _QUICKLY_FITTED = 12, 100  # dimensions
 _EXPLORING = 2e9  # nanoseconds, of which a tenth or a fifth is spent
 _FEWEST_POINTS = 2000
@@ -82,8 +82,12 @@ class _Choice:
     def _ways(self, tried: list[Way]) -> Iterator[tuple[Way, bool]]:
         """Each, and whether it is sure to be the best. The caller adds to those ``tried``."""
         whole, d, close = self._whole, self._draws.shape[2], max(_CLOSE_FIT, self._good_enough)
-        loss = self.plain.fitted.loss if d <= _FEW else Fitted.to(self._training, math.inf).loss
+        loss = Fitted.to(self._training, math.inf).loss  # of a normal
         if loss < close or not whole.has_gradient or self._training.gradient is None:
+            yield self.plain, True
+            return
+        # A flow can fit a funnel closely at the draws, and yet lose its way down the neck.
+        if d <= _FEW and loss < _FUNNEL and self.plain.fitted.loss < close:
             yield self.plain, True
             return
         # Layers seldom take away more than this of a normal's loss in many dimensions.
@@ -91,9 +95,10 @@ class _Choice:
         limited, budget = whole.limited(self._limit), self._budget
         structure = Structure(limited, self._draws, self._space, self._training, budget, self._rng)
         for way in structure.exact(few_outer=True):
-            yield way, d > _FEW
+            yield way, d > _FEW or (loss >= _FUNNEL and way.draws.shape[2] <= d / 2)
         if d <= _FEW:
-            yield self.plain, False
+            loss = self.plain.fitted.loss
+            yield self.plain, loss < close
         if loss > _FAIR_FIT and (sampled := structure.nearly_gaussian()):
             few_left = sampled.draws.shape[2] <= min(_FEW / 2, d / 4)
             yield sampled, few_left and (d > _QUICKLY_FITTED or sampled.merit < hope)

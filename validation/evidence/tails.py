@@ -16,9 +16,9 @@ from validation.evidence.flow.base import log_normal
 from validation.evidence.integrand import Integrand
 
 LARGEST = 16  # dimensions
-_POINTS, _STOPS = 8, 14
+_POINTS, _STOPS, _TRIES = 8, 14, 4
 _FIRST_STEP, _GROWTH = 0.6, 1.3  # in sds
-_NEGLIGIBLE = math.log(1e-7)
+_SLIGHT, _NEGLIGIBLE = math.log(1e-4), math.log(1e-7)  # shares of the mass
 
 
 class Tails(NamedTuple):
@@ -66,13 +66,23 @@ def walked(
     frames[:, 0] *= _FIRST_STEP * signs[:, None]
     found = [(np.empty((0, _POINTS, d)), *np.empty((2, 0, _POINTS)))]
     x += frames[:, 0] / 2
+    each_fit, lost, before = 2 * d * integrand.gradient_cost, False, np.zeros(len(x))
     for _ in range(_STOPS):
-        if integrand.evaluations + len(x) * (2 * d * integrand.gradient_cost + _POINTS) > stop:
+        if integrand.evaluations + len(x) * (each_fit + _POINTS) > stop:
             break
         with np.errstate(all="ignore"):
-            x, frames = _settled(integrand, x, frames)
-            z = rng.normal(size=(len(x), _POINTS // 2, d))
-            z[..., 0] = rng.uniform(-0.5, 0.5, z.shape[:2])
+            astray = np.full(len(x), d > 1)
+            for _ in range(_TRIES):
+                if (
+                    not astray.any()
+                    or integrand.evaluations + astray.sum() * each_fit > stop - len(x) * _POINTS
+                ):
+                    break
+                x[astray], frames[astray], astray[astray] = _refitted(
+                    integrand, x[astray], frames[astray]
+                )
+            # In the slab's middle, since the normal may be far narrower at one face.
+            z = rng.normal(size=(len(x), _POINTS // 2, d)) * (np.arange(d) > 0)
             z = np.concatenate([z, -z], axis=1)
             points = x[:, None] + z @ frames
             values = integrand.log_density(points.reshape(-1, d)).reshape(z.shape[:2])
@@ -80,23 +90,26 @@ def walked(
         across = log_normal(z.reshape(-1, d)[:, 1:]).reshape(values.shape)
         logs = values - across + np.linalg.slogdet(frames)[1][:, None] - math.log(_POINTS)
         found.append((points, values, logs))
-        on = logsumexp(logs, axis=1) > log_evidence + _NEGLIGIBLE
-        x, frames = x[on], frames[on]
+        masses = logsumexp(logs, axis=1) - log_evidence
+        on = masses > _NEGLIGIBLE
+        # A walk that falls off its ridge finds no mass either. One that met a wall found nothing.
+        lost |= bool((astray & ~on & (before > _SLIGHT) & (masses > -np.inf)).any())
+        x, frames, before = x[on], frames[on], masses[on]
         if not on.any():
             break
         x += frames[:, 0] * (1 + _GROWTH) / 2
         frames[:, 0] *= _GROWTH
     points, values, logs = map(np.concatenate, zip(*found, strict=True))
-    return Tails(points.reshape(-1, d), values.ravel(), logs.ravel(), not len(x))
+    return Tails(points.reshape(-1, d), values.ravel(), logs.ravel(), not (len(x) or lost))
 
 
-def _settled(integrand: Integrand, x: Array, frames: Array) -> tuple[Array, Array]:
+def _refitted(integrand: Integrand, x: Array, frames: Array) -> tuple[Array, Array, np.ndarray]:
     """Climb across the slab, and then fit its normal to the gradient at a typical distance.
 
-    The curvature at a summit would make a heavy-tailed slab far too narrow.
+    The curvature at a summit would make a heavy-tailed slab far too narrow. Also says which
+    normals changed too much to be taken as found.
     """
-    if (d := x.shape[1]) == 1:
-        return x, frames
+    d = x.shape[1]
 
     def climbed(x: Array, frames: Array, gradient: Array) -> Array:
         pull = np.nan_to_num(frames[:, 1:] @ gradient[..., None], posinf=0, neginf=0)
@@ -111,7 +124,10 @@ def _settled(integrand: Integrand, x: Array, frames: Array) -> tuple[Array, Arra
     root = (axes / np.sqrt(np.abs(values).clip(0.25, 100))[:, None]) @ axes.mT
     slant = (curvature[..., :1].mT @ root @ root).clip(-10, 10)
     frames = np.concatenate([frames[:, :1] - slant @ frames[:, 1:], root @ frames[:, 1:]], axis=1)
-    return climbed(x, frames, (ahead + behind).mean(axis=1) / 2), frames
+    slope = (ahead + behind).mean(axis=1) / 2
+    change = ((frames[:, 1:] @ slope[..., None]) ** 2).sum(axis=(1, 2))
+    change += (np.log(np.abs(values) + 1e-9) ** 2).sum(axis=1)
+    return climbed(x, frames, slope), frames, ~(change < 2 + d / 2)
 
 
 def _frame(correlation: Array, held: int) -> Array:

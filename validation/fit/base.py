@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from analytic.base import Reference
-from validation.backends.base import Backend, Findings, as_shown, points_of
+from validation.backends.base import Backend, as_shown, points_of
 from validation.backends.evidence import estimate_evidence
 from validation.backends.frameworks import DEFAULT_EFFORT, as_backend
 from validation.backends.premises.roles import check_roles
+from validation.backends.records import Findings
 from validation.backends.sampling import Effort, settled_draws
 from validation.backends.trace import Trace
 from validation.core.arrays import Array, Arrays, side_by_side

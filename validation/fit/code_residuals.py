@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from validation.backends.base import Backend, Findings, Term, labels_of
+from validation.backends.base import Backend
 from validation.backends.from_density import FromDensity, censored_sides, sides_of
 from validation.backends.premises.likelihood import LikelihoodMass, likelihood_of
 from validation.backends.premises.roles import Roles, argument
+from validation.backends.records import Findings, Term, labels_of
 from validation.core.arrays import Array, strided
 from validation.core.errors import InputError
 from validation.core.text import listing, quote

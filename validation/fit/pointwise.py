@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from validation.backends.base import Backend, Findings, Term, labels_of
+from validation.backends.base import Backend
 from validation.backends.premises.likelihood import LikelihoodMass, likelihood_of
+from validation.backends.records import Findings, Term, labels_of
 from validation.core.arrays import Array, strided
 from validation.core.text import listing
 

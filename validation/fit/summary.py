@@ -12,7 +12,7 @@ import numpy as np
 from analytic import Estimator, Factor, PointEstimate, Posterior
 from analytic.covariates import INTERCEPT
 from analytic.estimators.validated import ValidatedEstimator
-from validation.backends.base import labels_of
+from validation.backends.records import labels_of
 from validation.core.arrays import side_by_side
 from validation.core.chains import autocorrelation_time, split_r_hat
 from validation.core.checks import Verdict

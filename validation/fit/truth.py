@@ -13,7 +13,7 @@ from scipy import special
 from analytic import Posterior
 from analytic.arrays import FloatArray, Parameters
 from analytic.marginal import Marginal, Tabulated
-from validation.backends.base import labels_of
+from validation.backends.records import labels_of
 from validation.backends.trace import Trace, numbered_axes
 from validation.core.arrays import side_by_side
 from validation.core.errors import InputError

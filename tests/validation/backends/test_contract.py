@@ -20,8 +20,9 @@ import pytest
 from scipy import stats
 
 from validation import NumPyroModel, StanModel
-from validation.backends.base import Backend, Part
+from validation.backends.base import Backend
 from validation.backends.frameworks import as_backend, as_refittable
+from validation.backends.records import Part
 from validation.core.errors import InputError
 
 X, Y, ALPHA = np.array([-1.0, 0, 1]), np.array([0.1, 0.9, 0.4]), [2.0, 3.0, 4.0]

@@ -141,7 +141,8 @@ def divergent(values, count=40):
 
 
 @pytest.mark.slow
-def test_divergences_do_not_matter_where_the_neck_is_followed_without_the_draws(rng):
+@pytest.mark.parametrize("target", [None, 0.001])
+def test_divergences_do_not_matter_where_the_neck_is_followed_without_the_draws(target, rng):
     """Eight centred schools, from a sampler that never took tau below 0.05."""
     y = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
     errors = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
@@ -155,8 +156,10 @@ def test_divergences_do_not_matter_where_the_neck_is_followed_without_the_draws(
     tau = rng.choice(taus[logs > -3], (4, 1000), p=special.softmax(joint[logs > -3]))
     shrunk = tau[..., None] ** 2 / (tau[..., None] ** 2 + errors**2)
     draws = {"tau": tau, "effects": rng.normal(shrunk * y, np.sqrt(shrunk) * errors)}
-    evidence = estimate_evidence(model, divergent(draws))
-    assert abs(evidence.log_evidence - special.logsumexp(joint, b=0.005)) < 4 * evidence.mcse < 0.01
+    evidence = estimate_evidence(model, divergent(draws), target_mcse=target)
+    assert (
+        abs(evidence.log_evidence - special.logsumexp(joint, b=0.005)) < 4 * evidence.mcse < 0.004
+    )
     assert evidence.covered
     classical = estimate_evidence(model, divergent(draws), method="warp3")
     assert not classical.reliable

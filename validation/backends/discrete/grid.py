@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from validation.backends.base import Backend, Term
+from validation.backends.base import Backend
+from validation.backends.records import Term
 from validation.core.arrays import Array
 from validation.core.errors import InputError
 from validation.core.text import listing

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from validation.backends.base import Factors
 from validation.backends.discrete.grid import Grid, UnsummableError
+from validation.backends.records import Factors
 from validation.core.arrays import Array
 
 NUMBERS_AT_ONCE = 2**20

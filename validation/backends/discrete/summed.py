@@ -9,20 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from validation.backends.base import (
-    Arguments,
-    Backend,
-    Density,
-    Findings,
-    Observation,
-    Parameter,
-    Part,
-    Term,
-)
+from validation.backends.base import Arguments, Backend
 from validation.backends.discrete.grid import Grid
 from validation.backends.discrete.sampling import sampler_of
 from validation.backends.discrete.terms import Chain
 from validation.backends.discrete.verification import doubts_of, frameworks_own
+from validation.backends.records import Density, Findings, Observation, Parameter, Part, Term
 from validation.backends.sampling import Effort, Sampler
 from validation.backends.trace import Trace
 from validation.core.arrays import Array, Arrays

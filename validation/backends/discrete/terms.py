@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
-from validation.backends.base import Term
 from validation.backends.discrete.grid import Grid, UnsummableError
 from validation.backends.discrete.tables import Tables
+from validation.backends.records import Term
 from validation.core.arrays import Array
 
 _ORDER = {"parameter": 0, "imputed": 0, "potential": 1, "observed": 2}

@@ -11,15 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from numpyro.infer.hmc import hmc
 
-from validation.backends.base import (
-    Arguments,
-    Density,
-    Findings,
-    Observation,
-    Parameter,
-    Part,
-    Refittable,
-)
+from validation.backends.base import Arguments, Refittable
 from validation.backends.numpyro import sites
 from validation.backends.numpyro.arguments import arguments_of
 from validation.backends.numpyro.cost import nanoseconds
@@ -29,6 +21,7 @@ from validation.backends.numpyro.model import NumPyroModel
 from validation.backends.numpyro.predictors import arguments_behind
 from validation.backends.numpyro.program import Execution, Program, drawn, from_free, precisely
 from validation.backends.numpyro.sites import Entries
+from validation.backends.records import Density, Findings, Observation, Parameter, Part
 from validation.backends.sampling import Effort, Sampler
 from validation.backends.trace import Trace
 from validation.core.arrays import Array, Arrays

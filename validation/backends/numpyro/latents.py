@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.infer import MCMC, NUTS, DiscreteHMCGibbs
 
-from validation.backends.base import Backend, Factors
+from validation.backends.base import Backend
 from validation.backends.numpyro import sites
 from validation.backends.numpyro.program import Execution, precisely
+from validation.backends.records import Factors
 from validation.backends.sampling import Effort
 from validation.backends.trace import Trace
 from validation.core.arrays import Array

@@ -13,11 +13,11 @@ import numpy as np
 import numpyro
 from numpyro.ops.provenance import eval_provenance
 
-from validation.backends.base import Findings, Parameter, Term
 from validation.backends.numpyro import sites
 from validation.backends.numpyro.program import Execution, Program, at_origin, from_free, precisely
 from validation.backends.numpyro.shifts import Shift, shift_of
 from validation.backends.numpyro.sites import Entries
+from validation.backends.records import Findings, Parameter, Term
 from validation.backends.trace import numbered_axes
 from validation.core.errors import InputError
 from validation.core.user_code import users_code

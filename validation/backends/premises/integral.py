@@ -7,7 +7,8 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
-from validation.backends.base import Backend, Findings
+from validation.backends.base import Backend
+from validation.backends.records import Findings
 from validation.core.arrays import Array
 from validation.core.precision import USUAL_TARGET
 from validation.core.text import quote

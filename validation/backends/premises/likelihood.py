@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from validation.backends.base import Backend, Findings, Part, Term
+from validation.backends.base import Backend
 from validation.backends.premises.roles import argument
+from validation.backends.records import Findings, Part, Term
 from validation.core.arrays import Array, spaced, strided
 from validation.core.text import listing
 from validation.evidence.mass.exact import Masses, by_gaussian_formula, halves

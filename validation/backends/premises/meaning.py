@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from validation.backends.base import Backend, Findings
+from validation.backends.base import Backend
 from validation.backends.premises.likelihood import likelihood_of
 from validation.backends.premises.prior import Normalisation, PriorMass
 from validation.backends.premises.roles import Roles, argument, fixed_bounds
 from validation.backends.premises.unit_mass import UnitMass
+from validation.backends.records import Findings
 from validation.core.arrays import Array
 from validation.core.text import listing
 from validation.evidence.observed import Observed, Rows, Sense

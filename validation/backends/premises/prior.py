@@ -11,8 +11,9 @@ from itertools import combinations
 
 import numpy as np
 
-from validation.backends.base import Backend, Findings, Part, Term
+from validation.backends.base import Backend
 from validation.backends.premises.integral import column_labels
+from validation.backends.records import Findings, Part, Term
 from validation.core.arrays import Array, strided
 from validation.core.errors import InputError
 from validation.core.text import listing

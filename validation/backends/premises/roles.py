@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from validation.backends.base import Backend, Findings, Term
+from validation.backends.base import Backend
+from validation.backends.records import Findings, Term
 from validation.core.arrays import Array, strided
 from validation.core.errors import InputError
 from validation.core.text import listing

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from validation.backends.base import Backend, Findings, Term
+from validation.backends.base import Backend
+from validation.backends.records import Findings, Term
 from validation.core.arrays import Array, spaced, strided
 from validation.evidence.mass import exact
 from validation.evidence.mass.exact import Masses

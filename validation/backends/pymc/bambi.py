@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from validation.backends.base import Findings, Parameter
 from validation.backends.pymc.density import ModelDensity
 from validation.backends.pymc.forward import variable_evaluator
+from validation.backends.records import Findings, Parameter
 from validation.backends.trace import Trace
 from validation.core.arrays import side_by_side
 from validation.core.text import listing

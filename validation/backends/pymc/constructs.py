@@ -20,12 +20,12 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors, io_toposort
 from pytensor.tensor.random.type import RandomType
 
-from validation.backends.base import Findings, Part, Term
 from validation.backends.pymc.batching import plain
 from validation.backends.pymc.flat import FlatModel
 from validation.backends.pymc.internals import default_transform, has_users_logp, kinds_of
 from validation.backends.pymc.lkj import lkj_log_mass
 from validation.backends.pymc.terms import TermGraphs
+from validation.backends.records import Findings, Part, Term
 from validation.core.errors import InputError
 
 # Operations are known by class name, since several classes are private or on one stack only.
@@ -77,7 +77,9 @@ def _term(graphs: TermGraphs, rv: Any, found: Findings) -> Term:
         if log_mass is None:
             term = replace(term, unchecked="its LKJ density may not integrate to 1")
     if not free:
-        term = replace(term, discrete=not _is_real(rv), censored="CensoredRV" in kinds)
+        # PyMC 5 gives censored counts the type of their bounds.
+        uncut = dist.owner.inputs[0] if "CensoredRV" in kinds_of(dist.owner.op) else rv
+        term = replace(term, discrete=not _is_real(uncut), censored="CensoredRV" in kinds)
         return replace(term, tied=_on_a_surface(dist))
 
     if _is_real(rv) and (kinds & _ATOMS or _flattens_a_draw(model, dist)):

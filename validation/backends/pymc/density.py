@@ -10,16 +10,7 @@ from numpy.random import Generator
 from pymc.distributions.distribution import support_point
 from pytensor.graph.traversal import ancestors
 
-from validation.backends.base import (
-    Arguments,
-    Backend,
-    Density,
-    Findings,
-    Observation,
-    Parameter,
-    Part,
-    stacked,
-)
+from validation.backends.base import Arguments, Backend, stacked
 from validation.backends.pymc import constructs
 from validation.backends.pymc.arguments import arguments_of
 from validation.backends.pymc.batching import BatchedFunction, without_compiler
@@ -30,6 +21,7 @@ from validation.backends.pymc.latents import PyMCLatents
 from validation.backends.pymc.predictors import arrays_behind
 from validation.backends.pymc.samplers import sampler_for
 from validation.backends.pymc.terms import TermGraphs
+from validation.backends.records import Density, Findings, Observation, Parameter, Part
 from validation.backends.sampling import Sampler
 from validation.core.arrays import Array
 from validation.core.errors import InputError

@@ -12,10 +12,11 @@ from pytensor.compile.ops import ViewOp
 from pytensor.tensor.math import Sum
 from pytensor.tensor.random.op import RandomVariable
 
-from validation.backends.base import Backend, Factors
+from validation.backends.base import Backend
 from validation.backends.pymc.batching import interpreted
 from validation.backends.pymc.internals import has_users_logp, kinds_of
 from validation.backends.pymc.terms import TermGraphs
+from validation.backends.records import Factors
 from validation.core.arrays import Array
 
 _SCANNED = 256  # values on each side of the start, for a family that is not known

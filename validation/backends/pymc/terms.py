@@ -12,7 +12,6 @@ from pymc.logprob.basic import transformed_conditional_logp
 from pytensor.graph.replace import clone_replace
 from pytensor.tensor.math import Sum
 
-from validation.backends.base import Density, Factors, Part
 from validation.backends.pymc.batching import (
     BatchedFunction,
     interpreted,
@@ -22,6 +21,7 @@ from validation.backends.pymc.batching import (
     without_compiler,
 )
 from validation.backends.pymc.flat import FlatModel, standing_for
+from validation.backends.records import Density, Factors, Part
 from validation.core.arrays import Array
 from validation.core.errors import InputError
 
@@ -216,7 +216,8 @@ class _OverData:
 
     def __init__(self, point: Any, values: Any, term: Any) -> None:
         self._dimension = point.type.shape[0]
-        self._slope = _Slope([values, point], [term], rewritten=True)
+        (term,) = stable([term], differentiable=True)
+        self._slope = _Slope([values, point], [term])
         # Never native code, which does not check an index.
         self._entries = BatchedFunction([values, point], term.ravel(), 0, rewritten=False)
         self._size = values.type.shape[0]

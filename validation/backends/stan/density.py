@@ -9,16 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from validation.backends.base import (
-    Arguments,
-    Backend,
-    Density,
-    Findings,
-    Observation,
-    Parameter,
-    Part,
-    Term,
-)
+from validation.backends.base import Arguments, Backend
+from validation.backends.records import Density, Findings, Observation, Parameter, Part, Term
 from validation.backends.sampling import Effort, Sampler
 from validation.backends.stan.arguments import arguments_of
 from validation.backends.stan.layout import Layout

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from validation.backends.base import Parameter
+from validation.backends.records import Parameter
 from validation.backends.stan.runtime import Compiled
 from validation.backends.stan.syntax import Type
 from validation.backends.stan_csv import positions_of

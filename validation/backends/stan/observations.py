@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from validation.backends.base import Observation, Part, Term
+from validation.backends.records import Observation, Part, Term
 from validation.backends.stan.attribution import Group
 from validation.backends.stan.families import family_of, is_discrete
 from validation.backends.stan.layout import stans_order

@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from validation.backends.base import Term
+from validation.backends.records import Term
 from validation.backends.stan.attribution import Group, Site
 from validation.backends.stan.families import (
     domain_of,

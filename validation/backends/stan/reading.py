@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from validation.backends.base import Findings, Term
+from validation.backends.records import Findings, Term
 from validation.backends.stan.layout import Layout
 from validation.backends.stan.leftovers import Leftovers
 from validation.backends.stan.observations import Observed

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from validation.backends.base import Part
+from validation.backends.records import Part
 from validation.backends.stan.attribution import Attribution, Site
 from validation.backends.stan.flow import Flow
 from validation.backends.stan.jacobians import Jacobians

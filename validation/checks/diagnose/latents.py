@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import stats
 
-from validation.backends.base import labels_of
+from validation.backends.records import labels_of
 from validation.checks.battery.health import MIN_ESS
 from validation.checks.diagnose.chains import STUCK_RHAT, often_moves
 from validation.core.arrays import Array, side_by_side, spaced

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from validation.backends.base import Term
+from validation.backends.records import Term
 from validation.checks.diff.mapping import Following
 from validation.checks.diff.masses import Masses
 from validation.checks.diff.pairing import Pairing, pair_terms

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from validation.backends.base import Term
+from validation.backends.records import Term
 from validation.checks.diff.mapping import Following
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from validation.backends.base import Backend, Part
+from validation.backends.base import Backend
+from validation.backends.records import Part
 from validation.core.arrays import Array
 
 # Frameworks keep the logarithms of some literals, and some data, in single precision.

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from validation.backends.base import Backend, Findings, Term
+from validation.backends.base import Backend
 from validation.backends.premises.roles import Roles, argument
 from validation.backends.premises.unit_mass import UnitMass
+from validation.backends.records import Findings, Term
 from validation.compare.hypotheses.measure import Measure
 from validation.compare.hypotheses.probing import Function, numeric_gradient
 from validation.core.arrays import Array

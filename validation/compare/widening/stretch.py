@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import optimize
 
-from validation.backends.base import Part
 from validation.backends.premises.integral import space_of
+from validation.backends.records import Part
 from validation.core.arrays import Array, strided
 from validation.core.text import listing
 from validation.evidence.estimator import integrate

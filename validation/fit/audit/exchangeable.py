@@ -13,7 +13,8 @@ import numpy as np
 from numpy.random import Generator
 
 from analytic.arrays import FloatArray
-from validation.backends.base import Backend, Parameter, Part, Term
+from validation.backends.base import Backend
+from validation.backends.records import Parameter, Part, Term
 
 _RANKS, _STEPS, _TUNING, _BINS = 16, 6, 24, 24
 _ENTRIES = 36_000  # of one variable, over all draws
