@@ -115,18 +115,28 @@ class _Choice:
             loose = way.fitted.loss > max(4 * BRIEF / way.work * target**2, way.noise)
         else:
             loose = not plain or way.points[1] > self._budget.usual
-        if loose or way.fitted.out_of_reach > max(target / 3, _UNREACHED):
-            points = way.affordable(_EXPLORING / (2 if target else 1), self._left(way))
-            way = way.explored(points // (10 if plain else 5), target, rng)
+        if explored := loose or way.fitted.out_of_reach > max(target / 3, _UNREACHED):
+            way = self._explored(way)
         if not target or way.error_at(self._affordable(way)) > 1.5 * target:
             return way.bridged(self._affordable(way), rng)
         way, work = way.piloted(self._left(way), rng), self._budget.work
         while True:
             points = min(way.points_for(target), way.affordable(work, self._left(way)))
             estimate, work = way.bridged(points, rng), work - points * way.work
-            if estimate.mcse <= target or way.affordable(work, self._left(way)) < 1.5 * points:
+            if estimate.mcse > 3 * max(target, way.error_at(points)) and not explored:
+                # A draw lies in a tail that the flow lacks, which more points would not mend.
+                if self._left(way) < 4 * way.points[0] * way.evaluations:
+                    return estimate
+                way, explored, work = self._explored(way), True, self._budget.work / 2
+            elif estimate.mcse <= target or way.affordable(work, self._left(way)) < 1.5 * points:
                 return estimate
-            way = way.after(estimate, points)
+            else:
+                way = way.after(estimate, points)
+
+    def _explored(self, way: Way) -> Way:
+        target, share = self._budget.target, 10 if way.integrand is self._whole else 5
+        points = way.affordable(_EXPLORING / (2 if target else 1), self._left(way))
+        return way.explored(points // share, target, self._rng)
 
     def _affordable(self, way: Way) -> int:
         return way.affordable(self._budget.work, self._left(way))

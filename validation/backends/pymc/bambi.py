@@ -101,7 +101,8 @@ class BambiDensity(ModelDensity):
             table, terms = part.component.design.data, part.component.design.model
             used = {key for term in terms.terms for key in term.var_names}
             groups = {key for term in terms.group_terms for key in term.factor.var_names}
-            for key in (key for key in table.columns if key in used):
+            # In the order of the user's table: that of the design's changes from run to run.
+            for key in (key for key in self._bambi.data.columns if key in used):
                 found[key] = table[key].to_numpy(str if key in groups else None)
         return found
 
