@@ -14,6 +14,7 @@ from validation.evidence.budget import DEFAULT_BUDGET
 from validation.evidence.estimator import bridge_sample, integrate
 from validation.evidence.integrand import Integrand, Problem
 from validation.evidence.modes.atlas import charted
+from validation.evidence.modes.clusters import clusters
 from validation.evidence.premises import Claim
 from validation.evidence.space import Space
 
@@ -257,3 +258,12 @@ def test_the_rounding_of_huge_counts_is_within_the_error(rows, rng):
         lambda u: y.sum() - rows * np.exp(u),
     )
     assert_right(evidence, expected, 0.01 * rows)
+
+
+def test_a_sticky_chain_in_many_dimensions_is_one_cluster(rng):
+    """Its few distinct draws leave gaps in most directions."""
+    integrand = Integrand(lambda x: (2 * x - np.exp(x)).sum(axis=1), None)
+    for _ in range(5):
+        moved = np.maximum.accumulate(np.where(rng.random(4000) < 0.9, 0, np.arange(4000)))
+        draws = np.log(rng.gamma(2, size=(4000, 100)))[moved].reshape(4, 1000, -1)
+        assert len(clusters(integrand, draws, 50)) == 1

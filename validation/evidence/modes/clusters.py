@@ -13,7 +13,7 @@ from validation.core.arrays import Array, strided
 from validation.evidence.integrand import Integrand
 
 FEWEST_DRAWS = 100  # in a cell
-_VALLEY = 3.0  # nats
+_VALLEY, _FEW = 3.0, 8  # nats, in up to so many dimensions
 _TRIED, _WITNESSES = 3, 8  # gaps, and the draws that are carried across each
 
 
@@ -78,12 +78,14 @@ def _valley(integrand: Integrand, below: Array, above: Array, normal: Array, lev
     t = ((level - a @ normal) / ((b - a) @ normal))[:, None]
     ends = np.minimum(integrand.log_density(a), integrand.log_density(b))
     # A point between two draws is nearer the centre in all other directions, and so higher than
-    # either. Another draw's offset in those directions makes up for that.
-    offset = a - np.roll(a, 1, axis=0)
+    # either. The offset between two other draws makes up for that.
+    offset = np.roll(a, 1, axis=0) - np.roll(a, 2, axis=0)
     offset -= (offset @ normal / ((b - a) @ normal))[:, None] * (b - a)
     spread = np.sqrt(t * (1 - t)) * offset * min(1, _size(b) / (_size(a) + 1e-300))
     between = integrand.log_density(a + t * (b - a) + spread)
-    return bool(np.mean(~(between > ends - _VALLEY)) > 0.7)
+    # In many dimensions, typical points differ by more than a valley's depth.
+    depth = _VALLEY + 1.5 * max(len(normal) - _FEW, 0) ** 0.5
+    return bool(np.mean(~(between > ends - depth)) > 0.7)
 
 
 def _size(x: Array) -> float:
