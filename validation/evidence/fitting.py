@@ -15,7 +15,7 @@ from validation.evidence.flow.search import fit_flow, refit_flow
 from validation.evidence.integrand import Integrand
 from validation.evidence.tails import LARGEST, Tails, walked
 
-_ROUNDS = 4
+_ROUNDS, _TRIAL_POINTS = 4, 300
 _OUTERMOST = 1e-5  # the tail probability past which a point is not worth fitting
 _NEGLIGIBLE_MASS = 2e-5
 
@@ -122,12 +122,10 @@ class Fitted:
             known = known.with_points(x[kept], values[kept], gradient[kept], emphasis)
             fits.append(flow := refit_flow(known, flow, self.wanted))
         # A later fit can break down just past its points, where an earlier one held.
-        reach = [self._out_of_reach(each) for each in fits]
-        flow = next(
-            f
-            for f, lost in zip(fits[::-1], reach[::-1], strict=True)
-            if lost <= 2 * min(reach) + _NEGLIGIBLE_MASS
-        )
+        z = rng.normal(size=(min(2 * count, _TRIAL_POINTS), d))
+        lost = [self._out_of_reach(each) + self._astray(integrand, each, z) for each in fits]
+        bar = 2 * min(lost) + _NEGLIGIBLE_MASS
+        flow = [each for each, share in zip(fits, lost, strict=True) if share <= bar][-1]
         loss = float(_log_weights(flow, self.training.points, self.training.log_density).var())
         return replace(self, flow=flow, loss=loss, tails_fitted=flow is not self.flow)
 
@@ -135,6 +133,14 @@ class Fitted:
         """The typical log weight, which is near the log of the integral."""
         logs = _log_weights(flow, self.training.points, self.training.log_density)
         return float(np.median(logs))
+
+    def _astray(self, integrand: Integrand, flow: Flow, z: Array) -> float:
+        """The share of these points that a flow throws to where the density is all but zero."""
+        with np.errstate(all="ignore"):
+            x, log_det = flow.inverse(z)
+            sane = np.isfinite(x.sum(axis=1) + log_det)
+            logs = integrand.log_density(x[sane]) + log_det[sane] - log_normal(z[sane])
+        return float(np.sum((logs < self._level(flow) - 50) & (logs > -np.inf)) / max(len(z), 1))
 
     def _out_of_reach(self, flow: Flow) -> float:
         if not (tails := self.tails):
