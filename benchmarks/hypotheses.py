@@ -102,7 +102,7 @@ def main():
         fit = TableFit(model, Design.from_arrays(X, y), seed=seed)
         asked = questions(model, X, y, fit.trace.end_to_end()["w"])
         texts = [text for text, *_ in asked.values()]
-        tested = validation.hypothesis(fit.twin, fit.trace, texts, seed=seed)
+        tested = validation.hypothesis(fit.twin, fit.trace, texts, seed=seed, target_mcse=None)
         for (kind, (_, truth, usual)), ours in zip(asked.items(), tested, strict=True):
             low, high = ours.interval(0.95)
             errors = ours.log_bayes_factor - truth, usual - truth
