@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from validation.backends.pymc.tape.recording import InPython, InRuns, Value
+from validation.backends.pymc.tape.recording import InPython, InRuns, Value, as_bits
 from validation.core.arrays import Array
 
 _NUMBERS = 2**16  # in a batch's largest array
@@ -117,7 +117,7 @@ class Playback:
 
     def _split(self, same: np.ndarray) -> _Split | None:
         if (key := same.tobytes()) not in self._splits:
-            others = ~sum(1 << column for column in np.flatnonzero(same).tolist())
+            others = ~as_bits(same)
             shared = {s.result: s for s in self._steps if not s.columns & others}
             rest = [
                 s._replace(operands=[~n if n in shared else n for n in s.operands], cost=s.cost / 8)

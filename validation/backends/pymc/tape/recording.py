@@ -141,12 +141,16 @@ class Tape:
             result = self.step(partial(_rows, rows, places.shape), source, each=0)
             result = replace(result, cost=0 if run else flat.size / 2)
             if (offset := self._first_columns.get(source.number)) is not None:
-                bits = sum(1 << column for column in set(flat.tolist())) if flat.size else 1
+                bits = as_bits(np.bincount(flat, minlength=1) > 0) or 1
                 result = replace(result, columns=bits << offset)
             if result.columns:
                 self._gathers[result.number] = source, places
             self._made[key] = result
         return replace(self._made[key], shape=shape)
+
+
+def as_bits(mask: np.ndarray) -> int:
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
 
 
 def broadcast(shape: Shape, array: np.ndarray) -> np.ndarray:
