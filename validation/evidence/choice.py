@@ -20,7 +20,7 @@ from validation.evidence.way import BRIEF, Way
 _EXACT_FIT, _CLOSE_FIT, _FAIR_FIT, _FUNNEL = 1e-4, 0.003, 0.02, 0.5  # variances of the log weights
 _FEW, _QUICKLY_FITTED = 12, 100  # dimensions
 _EXPLORING = 2e9  # nanoseconds, of which a tenth or a fifth is spent
-_FEWEST_POINTS = 2000
+_FEWEST_POINTS, _AMPLE = 2000, 50_000
 _USUAL_CUT = 5
 _UNREACHED = 2e-5  # of the mass
 
@@ -87,7 +87,9 @@ class _Choice:
             yield self.plain, True
             return
         # A flow can fit a funnel closely at the draws, and yet lose its way down the neck.
-        if d <= _FEW and loss < _FUNNEL and self.plain.fitted.loss < close:
+        # Integrating it out takes more evaluations than a tight budget has.
+        funnel = loss >= _FUNNEL and self._budget.with_effects >= _AMPLE
+        if d <= _FEW and not funnel and self.plain.fitted.loss < close:
             yield self.plain, True
             return
         # Layers seldom take away more than this of a normal's loss in many dimensions.
@@ -95,7 +97,7 @@ class _Choice:
         limited, budget = whole.limited(self._limit), self._budget
         structure = Structure(limited, self._draws, self._space, self._training, budget, self._rng)
         for way in structure.exact(few_outer=True):
-            yield way, d > _FEW or (loss >= _FUNNEL and way.draws.shape[2] <= d / 2)
+            yield way, d > _FEW or (funnel and way.draws.shape[2] <= d / 2)
         if d <= _FEW:
             loss = self.plain.fitted.loss
             yield self.plain, loss < close
