@@ -78,7 +78,8 @@ def weigh(integrand: Integrand, scheme: Scheme, draws: Array) -> Weights:
         controls.append(proposal.log_control(z).reshape(batch.shape[:2]))
         for sign, side in zip(signs, sides, strict=True):
             side.append(weigher.at_points(sign * z))
-        if scheme.training and d <= control.LARGEST:
+        # On a line the nets are already finer than a polynomial is.
+        if scheme.training and 1 < d <= control.LARGEST:
             every.append(batch)
         if len(kept) < min(_KEPT, 100_000 // d):
             kept = np.vstack([kept, z])
